@@ -1,0 +1,55 @@
+"""opkiln."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import opkiln as ok
+from benchmarks.contenders import THREADS, Case
+from benchmarks.workload import LEAKY_SLOPE, Arrays, Workload
+
+# The ops whose function has another name.
+FUNCTION_NAMES = {
+    "relu6": "relu",
+    "leaky_relu": "relu",
+    "max_pool": "max_pool2d",
+    "avg_pool": "avg_pool2d",
+    "depthwise": "depthwise_conv2d",
+    "conv": "conv2d",
+}
+
+
+def find_function(op: str) -> Callable[..., Any] | None:
+    """The function for `op`, if the installed version has one."""
+    return getattr(ok, FUNCTION_NAMES.get(op, op), None)
+
+
+def cases(w: Workload, xs: Arrays) -> Iterator[Case]:
+    fn = find_function(w.op)
+    if fn is None:
+        return
+    ok.set_num_threads(THREADS)
+    x, k = xs[0], xs[-1]
+    pool = partial(fn, x, w.arg, w.stride, w.pad)
+    conv = partial(fn, x, k, stride=w.stride, padding=w.pad)
+    ops = {
+        "concat": partial(fn, xs, w.axis),
+        "stack": partial(fn, xs, w.axis),
+        "split": partial(fn, x, w.arg, w.axis),
+        "fill": partial(fn, x.shape, w.arg, x.dtype),
+        "zeros_like": partial(fn, x),
+        "add_n": partial(fn, xs),
+        "tile": partial(fn, x, w.arg),
+        "add": partial(fn, x, k),
+        "relu": partial(fn, x),
+        "relu6": partial(fn, x, clip=6),
+        "leaky_relu": partial(fn, x, alpha=LEAKY_SLOPE),
+        "softmax": partial(fn, x, w.axis),
+        "max_pool": pool,
+        "avg_pool": pool,
+        "depthwise": conv,
+        "conv": conv,
+        "reshape": partial(fn, x, w.arg),
+        "transpose": partial(fn, x, w.arg),
+    }
+    yield Case(ops[w.op])

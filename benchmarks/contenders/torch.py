@@ -1,0 +1,68 @@
+"""PyTorch, eager and without gradients."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+from torch.nn import functional
+
+from benchmarks.contenders import THREADS, Case
+from benchmarks.contenders.idioms import add_in_place, from_nchw, to_oihw
+from benchmarks.workload import CONVS, LEAKY_SLOPE, SPATIAL, Array, Arrays, Workload
+
+
+def to_tensor(x: Array) -> Any:
+    if x.dtype == ml_dtypes.bfloat16:  # PyTorch does not know NumPy's bfloat16.
+        return torch.tensor(x.view(np.int16)).view(torch.bfloat16)
+    return torch.tensor(x)
+
+
+def from_bfloat16(y: Any) -> Any:
+    return y.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+
+
+def spatial_cases(w: Workload, xs: Arrays) -> Iterator[Case]:
+    nhwc = to_tensor(xs[0])
+    for layout in (torch.channels_last, torch.contiguous_format):
+        x = nhwc.permute(0, 3, 1, 2).contiguous(memory_format=layout)
+        if w.op in CONVS:
+            k = to_tensor(to_oihw(w, xs[1])).contiguous(memory_format=layout)
+            groups = x.shape[1] // k.shape[1]
+            run = partial(functional.conv2d, x, k, None, w.stride, w.pads[0], 1, groups)
+        else:
+            pool = functional.max_pool2d if w.op == "max_pool" else functional.avg_pool2d
+            run = partial(pool, x, w.window, w.stride, w.pads[0], ceil_mode=w.pad == "SAME")
+        yield Case(run, from_nchw, str(layout))
+    if w.op == "avg_pool" and w.window == nhwc.shape[1]:
+        yield Case(partial(nhwc.mean, (1, 2), True), variant="mean")
+
+
+def cases(w: Workload, xs: Arrays) -> Iterator[Case]:
+    torch.set_num_threads(THREADS)
+    torch.set_grad_enabled(False)
+    if w.op in SPATIAL:
+        yield from spatial_cases(w, xs)
+        return
+    ts = [to_tensor(x) for x in xs]
+    x = ts[0]
+    fill_options = {} if w.dtype == "float32" else {"dtype": x.dtype}  # A keyword costs time.
+    ops: dict[str, Callable[[], Any]] = {
+        "concat": partial(torch.cat, ts, w.axis),
+        "stack": partial(torch.stack, ts, w.axis),
+        "split": lambda: [y.contiguous() for y in x.chunk(w.arg, w.axis)],
+        "fill": partial(torch.full, x.shape, w.arg, **fill_options),
+        "zeros_like": partial(torch.zeros_like, x),
+        "add_n": partial(add_in_place, ts),
+        "tile": partial(x.repeat, w.arg),
+        "add": partial(torch.add, x, ts[-1]),
+        "relu": partial(torch.relu, x),
+        "relu6": partial(functional.relu6, x),
+        "leaky_relu": partial(functional.leaky_relu, x, LEAKY_SLOPE),
+        "softmax": partial(torch.softmax, x, w.axis),
+        "reshape": partial(x.reshape, w.arg),
+        "transpose": lambda: x.permute(w.arg).contiguous(),
+    }
+    yield Case(ops[w.op], from_bfloat16) if w.dtype == "bfloat16" else Case(ops[w.op])

@@ -1,0 +1,67 @@
+"""The description of one op on one set of shapes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes  # noqa: F401  Teaches NumPy the name "bfloat16".
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks import goals
+
+Array = NDArray[Any]
+Arrays = list[Array]
+Shape = tuple[int, ...]
+
+LEAKY_SLOPE = 0.1
+CONVS = ("conv", "depthwise")
+SPATIAL = (*CONVS, "max_pool", "avg_pool")
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Images are square and NHWC, conv weights HWIO, depthwise weights HWC.
+
+    Padding follows TensorFlow. `arg` is the number of parts for a split (whose pieces must be
+    contiguous), the value for a fill, the multiples for a tile, the window for a pool, the shape
+    for a reshape and the axes for a transpose (whose result must be contiguous).
+    """
+
+    name: str
+    family: goals.Family
+    op: str
+    shapes: list[Shape]
+    dtype: str = "float32"
+    axis: int = -1
+    arg: Any = None
+    stride: int = 1
+    pad: str = "VALID"
+
+    @property
+    def families(self) -> tuple[goals.Family, ...]:
+        """Every family whose mean this workload counts in."""
+        if self.family is goals.NARROW and self.op == "add":
+            return self.family, goals.NARROW_BROADCAST
+        has_long_rows = self.axis == -1 and self.shapes[0][-1] >= goals.LONG_ROW_LENGTH
+        if self.family is goals.SOFTMAX and has_long_rows:
+            return self.family, goals.LONG_SOFTMAX
+        return (self.family,)
+
+    @property
+    def window(self) -> int:
+        return int(self.arg) if self.op.endswith("pool") else self.shapes[1][0]
+
+    @property
+    def pads(self) -> tuple[int, int]:
+        """(before, after), the same for height and width."""
+        size = self.shapes[0][1]
+        total = (size - 1) // self.stride * self.stride + self.window - size
+        return (total // 2, total - total // 2) if self.pad == "SAME" else (0, 0)
+
+    def inputs(self) -> Arrays:
+        rng = np.random.default_rng(0)
+        dtype = np.dtype(self.dtype)
+        if np.issubdtype(dtype, np.integer):
+            limits = np.iinfo(dtype)
+            return [rng.integers(limits.min, limits.max + 1, s, dtype) for s in self.shapes]
+        return [(rng.random(s, np.float32) * 16 - 8).astype(dtype) for s in self.shapes]
