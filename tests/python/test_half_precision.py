@@ -1,0 +1,73 @@
+"""All 65536 values of each half type widen exactly, accumulate in float32 and round once."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import opkiln as ok
+from support import dtypes, reference
+from support.checks import assert_result
+
+
+@pytest.fixture(params=dtypes.HALVES, ids=str)
+def every_value(request):
+    return np.arange(2**16, dtype=np.uint16).view(request.param)
+
+
+def check_sum(arrays, weights=None):
+    expected = reference.add_n(arrays, weights=weights)
+    assert_result(ok.add_n(arrays, weights=weights), expected, any_nan=True)
+
+
+def test_every_value_survives_widening_and_narrowing(isa, every_value):
+    result = ok.add_n([every_value, -np.zeros_like(every_value)])
+    assert_result(result, every_value, any_nan=True)
+
+
+@pytest.mark.parametrize("wider", ["f4", "f8"])
+def test_every_value_is_promoted_exactly(isa, every_value, wider):
+    check_sum([every_value, -np.zeros(every_value.shape, wider)])
+
+
+@pytest.mark.parametrize("shift", [0, 1, 2, 3, 128, 1024, 2**15, 2**15 + 1])
+def test_every_value_adds_to_its_neighbours(isa, every_value, shift):
+    check_sum([every_value, np.roll(every_value, shift)])
+
+
+def test_every_value_adds_to_random_others(isa, rng, every_value):
+    for _ in range(8):
+        check_sum([every_value, rng.permutation(every_value)])
+
+
+@pytest.mark.parametrize("nudge", [-(2.0**-20), 0, 2.0**-20], ids=["below", "tie", "above"])
+def test_every_midpoint_rounds_to_nearest_even(isa, every_value, nudge):
+    # The weighted mean of two adjacent values is their midpoint, or a few float32 steps from it.
+    step = 2.0 ** ml_dtypes.finfo(every_value.dtype).nmant * nudge
+    check_sum([every_value, np.roll(every_value, -1)], weights=[0.5 - step, 0.5 + step])
+
+
+@pytest.mark.parametrize("weight", [2.0**-12, 1 / 3, 0.5, 1 + 2.0**-11, 1 + 2.0**-8, -3, 1000.1])
+def test_every_value_scales_through_underflow_and_overflow(isa, every_value, weight):
+    check_sum([every_value], weights=[weight])
+
+
+def test_a_short_tail_rounds_like_a_whole_vector(isa, every_value):
+    for tail in every_value[::47][:1393].reshape(-1, 7):
+        check_sum([tail, tail[::-1].copy()], weights=[1 / 3, 0.7])
+
+
+def test_terms_below_half_a_step_are_not_lost(isa):
+    arrays = [np.ones(67, np.float16)] + [np.full(67, 2**-11, np.float16)] * 7
+    assert_result(ok.add_n(arrays), np.full(67, 1.004, np.float16))
+
+
+@pytest.mark.parametrize("dtype", dtypes.HALVES, ids=str)
+def test_nothing_is_rounded_between_passes_over_many_inputs(isa, dtype):
+    eps = float(ml_dtypes.finfo(dtype).eps)
+    arrays = [np.ones(67, dtype)] + [np.full(67, eps / 32, dtype)] * 64
+    assert_result(ok.add_n(arrays), np.full(67, 1 + 2 * eps, dtype))
+
+
+def test_a_partial_sum_may_pass_the_largest_float16(isa):
+    big = np.full(67, 60000, np.float16)
+    assert_result(ok.add_n([big] * 10 + [-big] * 9), big)

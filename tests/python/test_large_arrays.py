@@ -1,0 +1,88 @@
+"""Arrays large enough for streaming stores and, in the long suite, for 64-bit indices."""
+
+import numpy as np
+import pytest
+
+import opkiln as ok
+from support.calls import Call
+from support.dtypes import random_bits
+
+# 12 bytes a row make 36 MiB, past the size at which stores bypass the cache. Odd, to leave a tail.
+ROWS = 3 * 2**20 + 1
+PAST_32_BITS = 2**31 + 16
+PERIOD = 251  # A prime, so an index that wraps at a power of two lands on another value.
+
+
+@pytest.fixture(scope="module")
+def rows():
+    return random_bits(np.random.default_rng(0), (ROWS, 3), np.uint32)
+
+
+STREAMING = {
+    "concat-blocks": lambda x: Call("concat", [x[:1001], x[1001:]]),
+    "concat-narrow": lambda x: Call("concat", [x.view("u1"), x.view("u1")[:, :1].copy()], 1),
+    "tile-blocks": lambda x: Call("tile", x[:1001], (3143, 1)),
+    "tile-narrow": lambda x: Call("tile", x[:, :1].copy(), (1, 3)),
+    "fill-value": lambda x: Call("fill", x.shape, 1.5, np.float32),
+    "fill-row": lambda x: Call("fill", x.shape, x[0]),
+    "add_n": lambda x: Call("add_n", [x, x, x]),
+}
+
+
+@pytest.mark.parametrize("name", STREAMING)
+def test_streaming_stores_respect_an_unaligned_out(isa, rows, name):
+    STREAMING[name](rows).check_between_sentinels(offset_items=3)
+
+
+def test_large_results_match_numpy(isa, rows):
+    Call("split", rows, [1001]).check()
+    Call("split", rows, [1], 1).check()
+    Call("zeros_like", rows).check()
+
+
+def periodic(length):
+    return np.resize(np.arange(PERIOD, dtype=np.uint8), length).view(np.int8)
+
+
+def equal(a, b):
+    """Compare in slabs: a mask of the whole would be as large as the arrays."""
+    step = 1 << 24
+    slabs = (np.array_equal(a[i : i + step], b[i : i + step]) for i in range(0, len(a), step))
+    return a.shape == b.shape and all(slabs)
+
+
+@pytest.mark.long
+class TestPastTwoToThe31:
+    def test_concat(self):
+        source = periodic(PAST_32_BITS // 2 + 1)
+        a, b = source[:-1], source[1:]
+        joined = ok.concat([a, b])
+        assert equal(joined[: a.size], a)
+        assert equal(joined[a.size :], b)
+
+    def test_stack_of_narrow_rows(self):
+        source = periodic(PAST_32_BITS // 2 + 1)
+        pairs = ok.stack([source[:-1], source[1:]], -1)
+        assert equal(pairs[:, 0], source[:-1])
+        assert equal(pairs[:, 1], source[1:])
+
+    def test_split(self):
+        x = periodic(PAST_32_BITS)
+        head, tail = ok.split(x, [2**31 + 3])
+        assert equal(head, x[: 2**31 + 3])
+        assert equal(tail, x[2**31 + 3 :])
+
+    def test_tile(self):
+        row, reps = periodic(PERIOD), PAST_32_BITS // PERIOD + 1
+        result = ok.tile(row, reps)
+        assert equal(result, periodic(PERIOD * reps))
+
+    def test_fill(self):
+        result = ok.fill(PAST_32_BITS, 7, np.int8)
+        assert equal(result, np.broadcast_to(np.int8(7), PAST_32_BITS))
+
+    def test_add_n(self):
+        x = periodic(PAST_32_BITS)
+        result = ok.add_n([x, x])
+        x += x
+        assert equal(result, x)

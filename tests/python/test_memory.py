@@ -1,0 +1,152 @@
+"""A call needs memory for its result and little else, and leaks nothing."""
+
+import contextlib
+import gc
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import opkiln as ok
+from support import dlpack, layouts
+from support.calls import OPS_WITH_OUT, one_call_per_op
+from support.processes import output_of
+
+MEASURING = f"""
+import runpy
+import numpy as np, opkiln as ok
+
+Tensor = runpy.run_path({dlpack.__file__!r})["Tensor"]
+ok.set_num_threads(2)
+
+def mebibytes(field):
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith(field)) / 1024
+
+def ones(dtype="f4", margin=0):
+    "8 Mi items, as a slice of longer rows if there is a margin."
+    return np.ones((4096, 2048 + margin), dtype)[:, :2048]
+"""
+# Less than a copy of any one input below, and room for thread stacks and huge pages.
+SCRATCH_MIB = 12
+
+
+@pytest.mark.parametrize(
+    ("inputs", "call", "result_mib"),
+    [
+        ("ones(), ones()", "ok.concat(x, 1)", 64),
+        ("ones(), ones()", "ok.stack(x, -1)", 64),
+        ("ones(), ones('f2')", "ok.concat(x, 1)", 64),
+        ("ones(margin=5), ones(margin=9)", "ok.concat(x, 1)", 64),
+        ("Tensor(ones()), Tensor(ones())", "ok.concat(x)", 64),
+        ("ones()", "ok.split(x, 4, 1)", 32),
+        ("ones()", "ok.tile(x, (1, 2))", 64),
+        ("ones()", "ok.constant(x)", 32),
+        ("ones()", "ok.fill((2, *x.shape), x)", 64),
+        ("ones('>f4', margin=1)", "ok.zeros_like(x)", 32),
+        ("[ones()] * 20", "ok.add_n(x)", 32),
+        ("[ones('f2')] * 20", "ok.add_n(x, weights=[0.05] * 20)", 16),
+        ("ones(), ones('f2'), ones('i2')", "ok.add_n(x)", 32),
+        ("ones(margin=5), ones(margin=9)", "ok.add_n(x)", 32),
+        ("ones(), ones(), ones()", "ok.add_n(x[:2], out=x[2])", 0),
+        ("ones(), ones()", "ok.add_n(x, out=x[0])", 0),
+    ],
+)
+def test_peak_memory_is_the_result_and_bounded_scratch(inputs, call, result_mib):
+    code = f"""
+        x = {inputs}
+        before = mebibytes("VmRSS")
+        result = {call}
+        print(mebibytes("VmHWM") - before)
+    """
+    assert float(output_of(code, imports=MEASURING)) < result_mib + SCRATCH_MIB
+
+
+def test_empty_cache_returns_memory_to_the_system():
+    code = """
+        before = mebibytes("VmRSS")
+        ok.fill(100 << 20, 1, np.uint8)
+        ok.empty_cache()
+        print(mebibytes("VmRSS") - before)
+    """
+    assert float(output_of(code, imports=MEASURING)) < SCRATCH_MIB
+
+
+class Workout:
+    """Every op, succeeding and failing, on inputs of one layout."""
+
+    def __init__(self, layout):
+        self.dtype = np.dtype("f4", metadata={"distinct": "so that its references can be counted"})
+        self.inputs = []
+        self.layout = layout
+        self.calls = one_call_per_op(self._make)
+        self.outs = {call.op: call.expected() for call in self.calls if call.op in OPS_WITH_OUT}
+
+    def _make(self, shape):
+        self.inputs.append(self.layout(np.ones(shape, self.dtype)))
+        return self.inputs[-1]
+
+    def run(self):
+        x = self.inputs[0]
+        for call in self.calls:
+            call.run()
+            call.explain()
+            if call.op in self.outs:
+                call.run(out=self.outs[call.op])
+                with contextlib.suppress(ValueError):
+                    call.run(out=self.outs[call.op][1:])
+        ok.constant(x, self.dtype)
+        ok.concat([x, np.ones((1, 3), "f8"), [[1, 2, 3]]])
+        ok.add_n([x, x], weights=[0.25, 0.75])
+        ok.concat_offset([(1000, 2000), (3000, 2000)])
+        with contextlib.suppress(TypeError):
+            ok.stack([x, x, None])
+
+    def reference_counts(self):
+        gc.collect()
+        arrays = [getattr(x, "array", x) for x in self.inputs]
+        watched = [self.dtype, *self.inputs, *arrays, *self.outs.values()]
+        watched += [x.dtype for x in arrays] + [call.args[0] for call in self.calls]
+        return [sys.getrefcount(item) for item in watched]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        layouts.dense,
+        layouts.stepped,
+        layouts.byte_swapped,
+        layouts.dlpack_dense,
+        layouts.dlpack_legacy,
+    ],
+)
+class TestRepeatedCalls:
+    def test_leave_reference_counts_flat(self, layout):
+        workout = Workout(layout)
+        workout.run()
+        before = workout.reference_counts()
+
+        for _ in range(20):
+            workout.run()
+
+        assert workout.reference_counts() == before
+
+    def test_leave_no_objects_behind(self, layout):
+        workout = Workout(layout)
+        rounds = 200
+
+        def bytes_after_rounds():
+            for _ in range(rounds):
+                workout.run()
+            gc.collect()
+            return tracemalloc.get_traced_memory()[0]
+
+        tracemalloc.start()
+        try:
+            warm = bytes_after_rounds()
+            growth = bytes_after_rounds() - warm
+        finally:
+            tracemalloc.stop()
+
+        assert growth < rounds * sys.getsizeof(1.0)

@@ -1,0 +1,203 @@
+"""out=: any layout, any overlap, and untouched when the call fails."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import opkiln as ok
+from support import dlpack, dtypes, layouts, reference
+from support.calls import OPS_WITH_OUT, Call, one_call_per_op
+from support.checks import assert_identical, raises_from
+from support.dtypes import random_array
+
+
+def call_of(op, dtype="f4"):
+    rng = np.random.default_rng(0)
+    calls = one_call_per_op(lambda shape: random_array(rng, shape, dtype))
+    return next(call for call in calls if call.op == op)
+
+
+@pytest.fixture(params=OPS_WITH_OUT)
+def call(request):
+    return call_of(request.param)
+
+
+@pytest.mark.parametrize("layout", layouts.WRITABLE)
+@pytest.mark.parametrize("op", OPS_WITH_OUT)
+def test_out_of_any_layout_is_filled_and_returned(op, layout):
+    for dtype in dtypes.ARITHMETIC if op == "add_n" else dtypes.MOVEMENT:
+        call = call_of(op, dtype)
+        expected = call.expected()
+        out = layout(np.zeros_like(expected))
+
+        assert call.run(out=out) is out
+        assert_identical(layouts.values_of(out), expected, call)
+
+
+@pytest.mark.parametrize("window", [np.s_[1:-1], np.s_[::2], np.s_[::-2]], ids=str)
+def test_the_gaps_in_a_strided_out_are_left_alone(isa, call, window):
+    result = call.expected()
+    shape = [2 * n if window.step else n + 2 for n in result.shape]
+    index = (window,) * result.ndim
+    memory = np.full(shape, 7, result.dtype)
+    expected = memory.copy()
+    expected[index] = result
+
+    call.run(out=memory[index])
+
+    assert_identical(memory, expected)
+
+
+@pytest.mark.parametrize("layout", [layouts.dlpack_dense, layouts.dlpack_backwards])
+def test_out_may_be_a_dlpack_tensor(call, layout):
+    out = layout(np.zeros_like(call.expected()))
+    assert call.run(out=out) is out
+    assert_identical(out.array, call.expected())
+
+
+def test_out_may_be_a_mapped_file(call, tmp_path):
+    expected = call.expected()
+    out = np.memmap(tmp_path / "out", expected.dtype, "w+", shape=expected.shape)
+
+    assert call.run(out=out) is out
+    out.flush()
+    assert (tmp_path / "out").read_bytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("shape", [(), (0, 3)])
+def test_out_may_be_a_scalar_or_empty(shape):
+    out = np.zeros(shape)
+    assert ok.add_n([np.ones(shape)] * 2, out=out) is out
+    assert_identical(out, np.full(shape, 2.0))
+
+
+def test_concat_can_rotate_an_array_in_place():
+    a = np.arange(4)
+    ok.concat([a[2:], a[:2]], out=a)
+    assert a.tolist() == [2, 3, 0, 1]
+
+
+@st.composite
+def views(draw, memory, shape):
+    """A 2-D view of the start of `memory`, in any direction, so that views often overlap."""
+    size = shape[0] * shape[1]
+    step = draw(st.sampled_from([1, 1, 2]))
+    start = draw(st.sampled_from([0, 0, 1, shape[1], size - 1, size]))
+    flat = memory[start : start + step * size : step][:: draw(st.sampled_from([1, 1, -1]))]
+    return flat.reshape(shape[::-1]).T if draw(st.booleans()) else flat.reshape(shape)
+
+
+@pytest.mark.parametrize("op", OPS_WITH_OUT)
+@given(data=st.data(), rows=st.sampled_from([1, 4, 1500]), count=st.sampled_from([1, 2, 4, 11]))
+def test_out_may_overlap_any_input(threads, op, data, rows, count):
+    memory = np.arange(12 * rows * count, dtype=np.float32)
+    arrays = [data.draw(views(memory, (rows, 4))) for _ in range(count)]
+    call = {
+        "concat": Call("concat", arrays, data.draw(st.sampled_from([0, 1]))),
+        "stack": Call("stack", [x[:, 0] for x in arrays], data.draw(st.sampled_from([0, 1]))),
+        "fill": Call("fill", (rows, 4), data.draw(st.sampled_from([arrays[0], arrays[0][-1]]))),
+        "tile": Call("tile", arrays[0], (1, count)),
+        "add_n": Call("add_n", arrays),
+    }[op]
+    expected = call.expected()
+    out = data.draw(views(memory, expected.shape))
+
+    call.run(out=out)
+
+    assert_identical(out, expected)
+
+
+@pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_add_n_may_accumulate_into_any_of_its_inputs(isa, rng, dtype, weighted):
+    values = random_array(rng, (19, 5003), dtype)
+    weights = rng.random(19) if weighted else None
+    expected = reference.add_n(values, weights=weights)
+    for position in (0, 1, 7, 8, 9, 18):
+        arrays = list(values.copy())
+        ok.add_n(arrays, weights=weights, out=arrays[position])
+        assert_identical(arrays[position], expected, position)
+
+
+def test_out_may_overlap_an_input_of_another_dtype():
+    out = np.arange(20000.0)
+    arrays = [out.view(np.int32)[:20000], np.ones(20000)]
+    expected = reference.add_n(arrays)
+    assert_identical(ok.add_n(arrays, out=out), expected)
+
+
+def test_overlap_is_seen_through_dlpack():
+    a = np.arange(400)
+    ok.tile(dlpack.Tensor(a[::-1]), 1, out=a)
+    assert_identical(a, np.arange(400)[::-1])
+
+
+def test_weights_may_live_in_out():
+    out = np.array([2.0, 3.0])
+    assert ok.add_n([np.ones(2), np.ones(2)], weights=out, out=out).tolist() == [5, 5]
+
+
+@pytest.mark.parametrize("op", ["concat", "stack"])
+class TestJoinsCastIntoOut:
+    @pytest.mark.parametrize("dtype", ["f2", "f8", ">f8", "c8"])
+    @pytest.mark.parametrize("layout", [layouts.dense, layouts.stepped])
+    def test_within_a_kind_or_upwards(self, op, dtype, layout):
+        call = call_of(op)
+        out = layout(np.zeros(call.expected().shape, dtype))
+        assert_identical(call.run(out=out), call.expected().astype(dtype))
+
+    def test_each_input_is_cast_directly(self, op):
+        # By way of the inputs' common type, float64, the large value would lose its last bit.
+        arrays = [np.array([2**62 + 1], "i8"), np.array([1], "u8")]
+        out = np.zeros(Call(op, arrays).expected().shape, "i8")
+        assert Call(op, arrays).run(out=out).ravel().tolist() == [2**62 + 1, 1]
+
+    def test_out_and_dtype_exclude_each_other(self, op):
+        call = call_of(op)
+        with raises_from(op, TypeError, "out", "dtype"):
+            call.run(out=call.expected(), dtype=np.float32)
+
+
+@pytest.mark.parametrize("op", ["fill", "tile", "add_n"])
+def test_other_ops_do_not_cast_into_out(op):
+    call = call_of(op)
+    with raises_from(op, TypeError, "float32", "float64"):
+        call.run(out=np.zeros(call.expected().shape, np.float64))
+
+
+def zero_stride(x):
+    return np.lib.stride_tricks.as_strided(x, strides=(0, *x.strides[1:]))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "error"),
+    [
+        pytest.param(lambda x: x[1:], ValueError, id="too-short"),
+        pytest.param(lambda x: x[None], ValueError, id="extra-axis"),
+        pytest.param(np.ravel, ValueError, id="flat"),
+        pytest.param(layouts.read_only, ValueError, id="read-only"),
+        pytest.param(layouts.dlpack_read_only, ValueError, id="read-only-dlpack"),
+        pytest.param(zero_stride, ValueError, id="zero-stride"),
+        pytest.param(lambda x: x.view(np.int32), TypeError, id="integer"),
+        pytest.param(lambda x: x.astype(object), TypeError, id="object"),
+        pytest.param(np.ma.array, TypeError, id="masked"),
+        pytest.param(np.ndarray.tolist, TypeError, id="list"),
+    ],
+)
+def test_an_unusable_out_is_refused_and_left_alone(call, spoil, error):
+    out = spoil(np.zeros_like(call.expected()))
+    with raises_from(call.op, error, "out"):
+        call.run(out=out)
+    assert not np.any(getattr(out, "array", out))
+
+
+@pytest.mark.parametrize(("op", "shape"), [("concat", 9), ("stack", (3, 3)), ("add_n", 3)])
+@pytest.mark.parametrize(
+    ("last", "error"), [(np.ones((3, 1)), ValueError), (np.array([1, 2, None]), TypeError)]
+)
+def test_nothing_is_written_when_the_last_input_is_bad(op, shape, last, error):
+    out = np.zeros(shape)
+    with raises_from(op, error):
+        getattr(ok, op)([np.ones(3), np.ones(3), last], out=out)
+    assert not out.any()
