@@ -1,9 +1,9 @@
 """Environment variables, and the default thread count inside a container."""
 
 import pytest
-from opkiln._settings import default_threads
 
 from opkiln import _core
+from opkiln._settings import default_threads
 from support.processes import output_of, run_python
 
 HOST_CPUS = 48

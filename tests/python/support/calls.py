@@ -97,4 +97,6 @@ def varied_calls(dtype):
             calls.append(Call("add_n", terms))
             if dtype not in dtypes.INTEGERS:
                 calls.append(Call("add_n", terms, weights=rng.random(count).tolist()))
+            if np.dtype(dtype).kind == "c":
+                calls.append(Call("add_n", terms, weights=[2j] * count))
     return calls

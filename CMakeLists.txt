@@ -1,0 +1,74 @@
+cmake_minimum_required(VERSION 3.25...4.1)
+project(opkiln LANGUAGES CXX)
+
+option(OPKILN_PYTHON "Build the Python module" ON)
+option(OPKILN_TESTS "Build the C++ tests" OFF)
+option(OPKILN_UNITY "Compile files in batches: a quicker full build, slower rebuilds" ON)
+set(OPKILN_SANITIZE "" CACHE STRING "Value for -fsanitize, such as address,undefined")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+if(OPKILN_SANITIZE)
+  add_compile_options(-fsanitize=${OPKILN_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_link_options(-fsanitize=${OPKILN_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+include(third_party/dependencies.cmake)
+
+# The compiler may not fuse a multiply and an add by itself: results would vary by instruction set.
+add_compile_options(-Wall -Wextra -Wno-psabi -ffp-contract=off)
+include_directories(cpp)
+
+# Everything but the bindings, shared by the module and the C++ tests. Most of a file's build time
+# is its headers, so files are compiled in batches, and their private names must differ.
+file(GLOB sources CONFIGURE_DEPENDS
+     cpp/core/*.cc cpp/ops/*.cc cpp/backends/cpu/*.cc cpp/runtime/*.cc)
+add_library(opkiln STATIC ${sources} cpp/backends/cpu/simd/tables.cc)
+target_link_libraries(opkiln PUBLIC Threads::Threads PRIVATE hwy::hwy)
+set_target_properties(opkiln PROPERTIES UNITY_BUILD ${OPKILN_UNITY} UNITY_BUILD_BATCH_SIZE 16)
+
+# The row kernels, once per vector width. Highway's pragmas enable the instructions, never -march.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(simd_targets NEON_WITHOUT_AES)
+else()
+  set(simd_targets SSE2 AVX2 AVX3)
+endif()
+file(GLOB simd_sources CONFIGURE_DEPENDS cpp/backends/cpu/simd/*.cc)
+list(FILTER simd_sources EXCLUDE REGEX "/tables.cc$")
+foreach(target ${simd_targets})
+  add_library(simd_${target} OBJECT ${simd_sources})
+  target_link_libraries(simd_${target} PRIVATE hwy::hwy)
+  target_compile_definitions(simd_${target} PRIVATE
+                             HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_${target})
+  set_target_properties(simd_${target} PROPERTIES UNITY_BUILD ${OPKILN_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  target_sources(opkiln PRIVATE $<TARGET_OBJECTS:simd_${target}>)
+endforeach()
+
+if(OPKILN_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+  find_package(pybind11 CONFIG REQUIRED)
+  file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cc)
+  # Not pybind11_add_module, whose link-time optimisation is slow to build and gains nothing here.
+  Python_add_library(_core MODULE WITH_SOABI ${bindings})
+  target_link_libraries(_core PRIVATE opkiln pybind11::headers Python::NumPy dlpack::dlpack)
+  target_compile_definitions(_core PRIVATE OPKILN_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
+  # One translation unit parses pybind11 once, and lets a small call inline from end to end.
+  set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  install(TARGETS _core DESTINATION opkiln)
+endif()
+
+if(OPKILN_TESTS)
+  file(GLOB tests CONFIGURE_DEPENDS tests/cpp/*.cc)
+  add_executable(opkiln_tests ${tests})
+  target_link_libraries(opkiln_tests PRIVATE opkiln GTest::gtest_main)
+  set_target_properties(opkiln_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endif()

@@ -1,0 +1,125 @@
+#include <complex>
+
+#include "backends/cpu/kernels.h"
+
+namespace opkiln::cpu {
+namespace {
+
+// The lanes whose sum is the sum of T: unsigned for integers, the parts for complex numbers.
+template <typename T>
+struct Summand
+    : std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>> {};
+template <typename T>
+struct Summand<std::complex<T>> : std::type_identity<T> {};
+
+template <typename T>
+const T* InputRow(const AddNPlan& plan, const Operands& io, size_t input, int64_t row) {
+  return reinterpret_cast<const T*>(Data(io.inputs[input]) +
+                                    (row == 0 ? 0 : row * plan.row_strides[input]));
+}
+
+// Calls visit(row, start, count) over all elements, `length` to a row.
+template <typename Visit>
+void ForEachStretch(const AddNPlan& plan, int64_t length, int64_t first, int64_t last,
+                    Visit visit) {
+  const Loop rows{plan.row_count, {0, 0}};
+  ForEachLine(
+      {&rows, 1}, length, first, last,
+      [&](const Odometer& at, int64_t start, int64_t count) { visit(at.index(0), start, count); });
+}
+
+template <typename T>
+void Sum(const CpuDevice& device, const AddNPlan& plan, int64_t length, const Operands& io) {
+  using Pass = SumPass<T>;
+  // With more inputs than one pass takes, a block's running sum waits in L1 between passes.
+  constexpr int64_t kBlock = (16 << 10) / sizeof(Accumulator<T>);
+  const size_t inputs = io.inputs.size();
+  const int64_t total = plan.row_count * length;
+  const bool stream = device.ShouldStream(total * int64_t{sizeof(T)});
+
+  const Cost cost{.bytes = static_cast<int64_t>((inputs + 1) * sizeof(Accumulator<T>)),
+                  .grain = kLineGrain};
+  device.ParallelFor(total, cost, [&](int64_t first, int64_t last) {
+    alignas(64) Accumulator<T> carry[kBlock];
+    Pass pass;
+    pass.weighted = !plan.weights.empty();
+    pass.stream = stream;
+    ForEachStretch(plan, length, first, last, [&](int64_t row, int64_t start, int64_t count) {
+      const int64_t block = inputs > Pass::kMaxInputs ? kBlock : count;
+      for (const int64_t end = start + count; start < end; start += block) {
+        pass.dst = Data<T>(io.outputs[0]) + row * length + start;
+        for (size_t done = 0; done < inputs; done += pass.count) {
+          pass.count = static_cast<int>(std::min<size_t>(inputs - done, Pass::kMaxInputs));
+          pass.carry_in = done > 0 ? carry : nullptr;
+          pass.carry_out = done + pass.count < inputs ? carry : nullptr;
+          for (int i = 0; i < pass.count; ++i) {
+            pass.src[i] = InputRow<T>(plan, io, done + i, row) + start;
+            if (pass.weighted)
+              pass.weights[i] = static_cast<Accumulator<T>>(plan.weights[done + i]);
+          }
+          device.simd<T>().add_n(pass, std::min(block, end - start));
+        }
+      }
+    });
+    if (stream) device.move().fence();
+  });
+}
+
+template <typename Device, typename T>
+struct AddNFunctor {
+  using Plan = AddNPlan;
+
+  static Refusal Check(const Device&, const Plan& plan) {
+    return plan.imaginary_weights.empty() ? kAccept : "the weights are complex";
+  }
+
+  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
+    using Lane = typename Summand<T>::type;
+    constexpr int64_t kParts = std::is_class_v<T> && !kIsHalf<T> ? 2 : 1;
+    Sum<Lane>(device, plan, plan.row_length * kParts, io);
+  }
+};
+
+template <typename Device, typename T>
+struct AddNComplexWeightsFunctor {
+  using Plan = AddNPlan;
+
+  static Refusal Check(const Device&, const Plan& plan) {
+    return plan.imaginary_weights.empty() ? "the weights are real" : kAccept;
+  }
+
+  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
+    using Real = typename T::value_type;
+    constexpr int64_t kBlock = 512;
+    const auto sum_block = [&](int64_t row, int64_t start, int64_t count) {
+      T sum[kBlock];
+      for (size_t input = 0; input < io.inputs.size(); ++input) {
+        const T* src = InputRow<T>(plan, io, input, row) + start;
+        const auto a = static_cast<Real>(plan.weights[input]);
+        const auto b = static_cast<Real>(plan.imaginary_weights[input]);
+        for (int64_t i = 0; i < count; ++i) {
+          // As NumPy multiplies; operator* would repair infinities, slowly.
+          const T term(a * src[i].real() - b * src[i].imag(),
+                       a * src[i].imag() + b * src[i].real());
+          sum[i] = input == 0 ? term : sum[i] + term;
+        }
+      }
+      std::copy_n(sum, count, Data<T>(io.outputs[0]) + row * plan.row_length + start);
+    };
+    const Cost cost{.cycles = 3 * std::ssize(io.inputs), .grain = kLineGrain};
+    device.ParallelFor(plan.row_count * plan.row_length, cost, [&](int64_t first, int64_t last) {
+      for (; first < last; first += kBlock) {
+        ForEachStretch(plan, plan.row_length, first, std::min(first + kBlock, last), sum_block);
+      }
+    });
+  }
+};
+
+}  // namespace
+
+void RegisterAddN(CpuTable& table) {
+  table.Add<AddNFunctor>("lanes", kIntegerTypes + kFloatTypes + kComplexTypes);
+  table.Add<AddNComplexWeightsFunctor>("complex_weights", kComplexTypes);
+}
+
+}  // namespace opkiln::cpu

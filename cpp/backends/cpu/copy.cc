@@ -1,0 +1,129 @@
+#include <cstdlib>
+
+#include "backends/cpu/copier.h"
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/replicate.h"
+#include "backends/cpu/streaming.h"
+
+namespace opkiln::cpu {
+namespace {
+
+template <typename Device, typename T>
+struct CopyReplicateFunctor {
+  using Plan = CopyPlan;
+  static Refusal Check(const Device&, const Plan& plan) { return CheckReplicate(plan); }
+  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
+    Replicate(device, plan, Data(io.inputs[0]), Data(io.outputs[0]));
+  }
+};
+
+// The source is contiguous along one loop and the output along another. Works in square tiles, so
+// that both sides use all of each cache line that they touch.
+template <typename Device, typename T>
+struct CopyTransposeFunctor {
+  using Plan = CopyPlan;
+  static constexpr int64_t kTileBytes = 256;  // Along each side.
+
+  static size_t FindColumns(const Plan& plan) {
+    return std::ranges::find(plan.loops, plan.run_bytes,
+                             [](const Loop& l) { return l.stride[kSrc]; }) -
+           plan.loops.begin();
+  }
+
+  static Refusal Check(const Device& device, const Plan& plan) {
+    const size_t columns = FindColumns(plan);
+    if (columns + 1 >= plan.loops.size() || plan.loops.back().stride[kDst] != plan.run_bytes ||
+        plan.loops.back().stride[kSrc] == 0) {
+      return "it is not a transposition";
+    }
+    if (plan.run_bytes >= 64) return "the runs fill cache lines by themselves";
+    const int64_t rows = plan.loops.back().size;
+    if (rows * plan.loops[columns].size < 64) return "the matrices are small";
+    const bool narrow =
+        rows * plan.run_bytes < 32 || plan.loops[columns].size * plan.run_bytes < 16;
+    return narrow && Copier::Check(Copier::Method::kShuffle, device, plan) == kAccept
+               ? "a side is narrower than a vector"
+               : kAccept;
+  }
+
+  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
+    const size_t column_loop = FindColumns(plan);
+    const Loop rows = plan.loops.back();
+    const Loop columns = plan.loops[column_loop];
+    const int64_t side = std::clamp<int64_t>(kTileBytes / plan.run_bytes, 16, 128);
+    const int64_t area = side * side;
+    // A tile of a thin matrix is as much longer as it is thinner.
+    const int64_t tile_rows =
+        std::min(rows.size, RoundUp(area / std::min(side, columns.size), side));
+    const int64_t tile_columns =
+        std::min(columns.size, RoundUp(area / std::min(side, rows.size), side));
+
+    Loop order[kMaxRank];
+    size_t count = 0;
+    for (size_t i = 0; i + 1 < plan.loops.size(); ++i) {
+      if (i != column_loop) order[count++] = plan.loops[i];
+    }
+    const auto tiles_of = [](const Loop& loop, int64_t tile) {
+      return Loop{CeilDiv(loop.size, tile), {tile * loop.stride[kSrc], tile * loop.stride[kDst]}};
+    };
+    order[count] = tiles_of(columns, tile_columns);
+    order[count + 1] = tiles_of(rows, tile_rows);
+    const Loops tiles(order, count + 2);
+
+    const std::byte* src = Data(io.inputs[0]);
+    std::byte* dst = Data(io.outputs[0]);
+    const Cost cost{.bytes = 4 * tile_rows * tile_columns * plan.run_bytes};
+    device.ParallelFor(IterationCount(tiles), cost, [&](int64_t first, int64_t last) {
+      for (Odometer at(tiles, first); first < last; ++first, at.Next()) {
+        device.move().transpose(
+            {src + at.offset(kSrc), rows.stride[kSrc]},
+            {dst + at.offset(kDst), columns.stride[kDst]}, plan.run_bytes,
+            std::min(tile_rows, rows.size - at.index(count + 1) * tile_rows),
+            std::min(tile_columns, columns.size - at.index(count) * tile_columns));
+      }
+    });
+  }
+};
+
+void CopyBy(Copier::Method method, const CpuDevice& device, const CopyPlan& plan,
+            const Operands& io) {
+  const Copier copy(method, device, plan);
+  const std::byte* src = Data(io.inputs[0]);
+  std::byte* dst = Data(io.outputs[0]);
+  const bool stream = device.ShouldStream(TotalBytes(plan)) && FirstDenseLoop(plan) == 0;
+  device.ParallelFor(copy.unit_count(), copy.unit_cost(), [&](int64_t first, int64_t last) {
+    WriteRows(device.move(), stream, dst, copy.unit_bytes(), first, last,
+              [&](std::byte* to, int64_t begin, int64_t end) {
+                copy(src, to, begin, end, begin * copy.unit_bytes());
+              });
+  });
+}
+
+template <Copier::Method kMethod>
+struct By {
+  template <typename Device, typename T>
+  struct Functor {
+    using Plan = CopyPlan;
+    static Refusal Check(const Device& device, const Plan& plan) {
+      return Copier::Check(kMethod, device, plan);
+    }
+    void operator()(const Device& device, const Plan& plan, const Operands& io) const {
+      CopyBy(kMethod, device, plan, io);
+    }
+  };
+};
+
+}  // namespace
+
+void RegisterCopy(CpuTable& table) {
+  using enum Copier::Method;
+  table.Add<CopyReplicateFunctor>("replicate", kAnyType);
+  table.Add<By<kBytes>::Functor>("bytes", kAnyType);
+  table.Add<CopyTransposeFunctor>("transpose", kAnyType);
+  table.Add<By<kShuffle>::Functor>("shuffle", kAnyType);
+  table.Add<By<kRepeat>::Functor>("repeat", kAnyType);
+  table.Add<By<kRows>::Functor>("rows", kAnyType);
+  table.Add<By<kTable>::Functor>("table", kAnyType);
+}
+
+}  // namespace opkiln::cpu

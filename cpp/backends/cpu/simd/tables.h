@@ -1,0 +1,109 @@
+// Row kernels as tables of function pointers, one table per instruction set. Nothing outside this
+// folder includes Highway. No kernel reads or writes outside its rows unless it says so.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <tuple>
+#include <vector>
+
+#include "core/dtype.h"
+#include "core/tensor.h"
+#include "kernels/movement.h"
+
+namespace opkiln {
+
+template <typename Byte>
+struct Strided {
+  Byte* data;
+  int64_t stride;  // Bytes between rows.
+
+  Byte* Row(int64_t row) const { return data + row * stride; }
+  Strided From(int64_t row) const { return {Row(row), stride}; }
+};
+using Source = Strided<const std::byte>;
+using Target = Strided<std::byte>;
+
+// One vector of a shuffle's output is the OR of its terms. A term is a window of the source,
+// copied to every 16-byte lane and permuted by a mask, in which 0x80 gives zero.
+inline constexpr int kShuffleWindow = 16;
+struct ShuffleTerm {
+  int64_t source;
+  int64_t offset;
+};
+struct ShuffleVector {
+  int32_t target;
+  int32_t offset;
+  int32_t first_term;
+  int32_t term_count;
+};
+struct ShuffleSteps {
+  std::span<const ShuffleVector> vectors;
+  const ShuffleTerm* terms;
+  const uint8_t* masks;  // One vector's worth per term.
+};
+
+struct RunOffsets {
+  int64_t src;
+  int64_t dst;
+};
+
+struct MoveKernels {
+  int vector_bytes;
+
+  void (*copy)(const std::byte* src, std::byte* dst, int64_t bytes);
+  // With non-temporal stores. Call `fence` before another thread may read the result.
+  void (*stream)(const std::byte* src, std::byte* dst, int64_t bytes);
+  void (*fence)();
+
+  void (*copy_rows)(Source src, Target dst, int64_t row_bytes, int64_t rows);
+  // Copies the runs at `offsets` within each row.
+  void (*copy_runs)(Source src, Target dst, std::span<const RunOffsets> offsets, int64_t run_bytes,
+                    int64_t rows);
+  // Copies row `row` of each array to its piece of `joined_row`.
+  void (*join_row)(Tensors arrays, const Piece* pieces, int64_t row, std::byte* joined_row);
+  // Fills each target row with repeats of the source row, of at most kShuffleWindow bytes.
+  // `row_bytes` is at least a vector. Null if the instruction set cannot permute bytes.
+  void (*repeat_rows)(Source src, int64_t item_bytes, Target dst, int64_t row_bytes, int64_t rows);
+  // `item_bytes` is a power of two up to 16, and divides `bytes`.
+  void (*fill)(const std::byte* item, int64_t item_bytes, std::byte* dst, int64_t bytes,
+               bool stream);
+  // The strides are per step. Null if the instruction set cannot permute bytes.
+  void (*shuffle)(const ShuffleSteps& program, const Source* src, const Target* dst, int64_t steps);
+  // dst[column][row] = src[row][column], for items of any size.
+  void (*transpose)(Source src, Target dst, int64_t item_bytes, int64_t rows, int64_t columns);
+};
+
+// One pass of a sum: carry_in + weights[0] * src[0] + ..., into carry_out or else into dst.
+template <typename T>
+struct SumPass {
+  static constexpr int kMaxInputs = 8;  // More streams than this defeat the prefetchers.
+  const T* src[kMaxInputs];
+  Accumulator<T> weights[kMaxInputs];
+  int count;
+  bool weighted;
+  bool stream;
+  const Accumulator<T>* carry_in;  // May be null.
+  Accumulator<T>* carry_out;       // May be null.
+  T* dst;
+};
+
+// Signed integers wrap as unsigned ones do, and use their sums.
+template <typename T>
+struct RowKernels {
+  void (*add_n)(const SumPass<T>& pass, int64_t n);
+};
+
+struct SimdTables {
+  const char* isa;
+  MoveKernels move;
+  std::tuple<RowKernels<uint8_t>, RowKernels<uint16_t>, RowKernels<uint32_t>, RowKernels<uint64_t>,
+             RowKernels<Float16>, RowKernels<BFloat16>, RowKernels<float>, RowKernels<double>>
+      rows;
+};
+
+// A table for each instruction set that this build has and the processor runs, best first.
+const std::vector<SimdTables>& SupportedSimdTables();
+
+}  // namespace opkiln

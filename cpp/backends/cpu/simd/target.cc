@@ -1,0 +1,11 @@
+#include "backends/cpu/simd/target.h"
+
+namespace opkiln::HWY_NAMESPACE {
+
+void AddKernels(SimdTables& tables) {
+  AddMoveKernels(tables);
+  AddShuffleKernels(tables);
+  AddSumKernels(tables);
+}
+
+}  // namespace opkiln::HWY_NAMESPACE

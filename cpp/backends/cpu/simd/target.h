@@ -1,0 +1,23 @@
+// The files that include this are compiled once per instruction set, each time into a namespace of
+// that set's own. Only code between HWY_BEFORE_NAMESPACE and HWY_AFTER_NAMESPACE may use its
+// instructions, so nothing that the linker shares between the copies does.
+#pragma once
+
+#include "backends/cpu/simd/tables.h"
+#include "hwy/cache_control.h"
+#include "hwy/highway.h"
+
+namespace opkiln::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr hn::ScalableTag<uint8_t> kBytes;
+inline constexpr int64_t kVector = HWY_MAX_BYTES;
+inline constexpr int64_t kLine = 64;  // Bytes in a cache line.
+
+// Each fills its part of the tables.
+void AddMoveKernels(SimdTables& tables);
+void AddShuffleKernels(SimdTables& tables);
+void AddSumKernels(SimdTables& tables);
+
+}  // namespace opkiln::HWY_NAMESPACE

@@ -1,0 +1,103 @@
+#include "bindings/arguments.h"
+
+#include <limits>
+
+namespace opkiln {
+namespace {
+
+// Returns the sign of the overflow, or 0 if `value` holds the integer.
+int ReadInt(PyObject* object, Name name, int64_t& value) {
+  int overflow = 0;
+  if (!PyLong_CheckExact(object)) {
+    Require<TypeError>(PyIndex_Check(object) != 0 && !PyBool_Check(object), name, " is ",
+                       Shown{object}, "; it must be an integer");
+    return ReadInt(
+        Blaming(name, [&] { return Steal(PyNumber_Long(Steal(PyNumber_Index(object)).ptr())); })
+            .ptr(),
+        name, value);
+  }
+  value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  return overflow;
+}
+
+}  // namespace
+
+int64_t ToInt(PyObject* object, Name name, Beyond beyond) {
+  int64_t value = 0;
+  const int overflow = ReadInt(object, name, value);
+  if (overflow == 0) return value;
+  Require<ValueError>(beyond == Beyond::kSaturate, name, " is ", Shown{object},
+                      ", which is out of range");
+  return overflow * std::numeric_limits<int64_t>::max();
+}
+
+int64_t ToAxis(PyObject* object) {
+  int64_t axis = 0;
+  if (ReadInt(object, "axis", axis) != 0) Helper("refuse_axis")(py::handle(object));
+  return axis;
+}
+
+bool IsSingle(PyObject* object) {
+  if (PyTuple_Check(object) || PyList_Check(object)) return false;
+  if (PyLong_Check(object)) return true;
+  if (PyArray_Check(object)) return PyArray_NDIM(AsArray(object)) == 0;
+  if (PyObject_Length(object) >= 0) return false;  // A tensor of rank 0 refuses.
+  PyErr_Clear();
+  return true;
+}
+
+std::span<PyObject*> ToItems(Call& call, PyObject* sequence, Name name, const char* what,
+                             int64_t limit) {
+  const bool builtin = PyList_CheckExact(sequence) || PyTuple_CheckExact(sequence);
+  Require<TypeError>(builtin || (PySequence_Check(sequence) != 0 && !PyUnicode_Check(sequence) &&
+                                 !PyBytes_Check(sequence) && !IsSingle(sequence)),
+                     name, " is ", Shown{sequence}, "; it must be a sequence of ", what);
+  const int64_t count = builtin ? Py_SIZE(sequence) : static_cast<int64_t>(py::len(sequence));
+  Require<ValueError>(count <= limit, name, " has ", count, " items; the limit is ", limit);
+
+  const std::span<PyObject*> items = call.arena().New<PyObject*>(count);
+  call.Keep(items);
+  if (builtin) {
+    PyObject** source = PySequence_Fast_ITEMS(sequence);
+    for (int64_t i = 0; i < count; ++i) items[i] = NewReference(source[i]);
+  } else {
+    std::ranges::fill(items, nullptr);
+    for (int64_t i = 0; i < count; ++i) items[i] = Checked(PySequence_GetItem(sequence, i));
+  }
+  return items;
+}
+
+std::span<int64_t> ToInts(Call& call, PyObject* sequence, Name name, int64_t limit, Beyond beyond) {
+  const std::span<PyObject*> items = ToItems(call, sequence, name, "integers", limit);
+  const std::span<int64_t> values = call.arena().New<int64_t>(items.size());
+  for (int64_t i = 0; i < std::ssize(items); ++i) {
+    values[i] = ToInt(items[i], name.index < 0 ? Name(name.argument, i) : name, beyond);
+  }
+  return values;
+}
+
+Dims ToDims(Call& call, PyObject* object, Name name) {
+  if (!IsSingle(object)) return ToInts(call, object, name, kMaxRank);
+  return {&(call.arena().New<int64_t>(1)[0] = ToInt(object, name)), 1};
+}
+
+std::optional<DType> ToDType(Call& call, PyObject* object) {
+  if (object == Py_None) return std::nullopt;
+  if (PyArray_DescrCheck(object)) return call.Native(call.TypeOf(AsDescr(object), "the result"));
+  PyArray_Descr* descr = nullptr;
+  if (PyArray_DescrConverter(object, &descr) == NPY_SUCCEED)
+    return ToDType(call, Steal(descr).ptr());
+  PyErr_Clear();
+  return ToDType(
+      call, Blaming("dtype", [&] { return Helper("extended_dtype")(py::handle(object)); }).ptr());
+}
+
+void RequireHostDevice(PyObject* device) {
+  if (device == Py_None) return;
+  Require<TypeError>(PyUnicode_Check(device), "device is ", Shown{device},
+                     "; it must be a device's id or None");
+  Require<ValueError>(PyUnicode_CompareWithASCIIString(device, "cpu") == 0, "device is ",
+                      Shown{device}, "; the only device is 'cpu'");
+}
+
+}  // namespace opkiln

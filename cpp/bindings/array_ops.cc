@@ -1,0 +1,212 @@
+#include "ops/array_ops.h"
+
+#include <cstring>
+
+#include "bindings/arguments.h"
+#include "bindings/arrays.h"
+#include "bindings/function.h"
+#include "ops/copy.h"
+
+namespace opkiln {
+namespace {
+
+// (arrays, axis, out, dtype)
+Promoted ReadJoinArguments(Call& call, Arguments args, Promotion::Rule rule) {
+  SetOut(call, args[2]);
+  std::optional<DType> requested = ToDType(call, args[3]);
+  if (call.out() != nullptr) {
+    Require<TypeError>(!requested, "takes out or dtype, not both; dtype is ", Shown{args[3]});
+    requested = call.Native(call.out()->dtype);
+  }
+  return ToTensors(call, args[0], "arrays",
+                   {rule, requested, call.out() != nullptr ? "out" : "dtype"});
+}
+
+PyObject* CallConcat(Call& call, Arguments args) {
+  const auto [arrays, dtype] = ReadJoinArguments(call, args, Promotion::kConcat);
+  Concat(call, arrays, args[1] == Py_None ? std::nullopt : std::optional(ToAxis(args[1])), dtype);
+  return call.Result();
+}
+
+PyObject* CallStack(Call& call, Arguments args) {
+  const auto [arrays, dtype] = ReadJoinArguments(call, args, Promotion::kStack);
+  Stack(call, arrays, ToAxis(args[1]), dtype);
+  return call.Result();
+}
+
+// (shapes, axis)
+PyObject* CallConcatOffset(Call& call, Arguments args) {
+  const std::span<PyObject*> items = ToItems(call, args[0], "shapes", "shapes");
+  const std::span<Dims> shapes = call.arena().New<Dims>(items.size());
+  for (int64_t i = 0; i < std::ssize(items); ++i)
+    shapes[i] = ToInts(call, items[i], {"shapes", i}, kMaxRank);
+  int64_t axis = ToAxis(args[1]);
+
+  py::list result;
+  for (const int64_t offset : ConcatOffsets(call.arena(), shapes, axis)) {
+    const py::tuple start(shapes[0].rank());
+    for (int i = 0; i < shapes[0].rank(); ++i) start[i] = i == axis ? offset : 0;
+    result.append(start);
+  }
+  return result.release().ptr();
+}
+
+// (x, indices_or_sections, axis)
+PyObject* CallSplit(Call& call, Arguments args) {
+  constexpr const char* kName = "indices_or_sections";
+  const Tensor x = ToTensor(call, args[0], "x");
+  const int64_t axis = ToAxis(args[2]);
+  if (IsSingle(args[1])) {
+    SplitEvenly(call, x, ToInt(args[1], kName), axis, call.Native(x.dtype));
+  } else {
+    SplitAt(call, x, ToInts(call, args[1], kName, kMaxItems, Beyond::kSaturate), axis,
+            call.Native(x.dtype));
+  }
+  return call.Results();
+}
+
+// (value, dtype, device)
+PyObject* CallConstant(Call& call, Arguments args) {
+  RequireHostDevice(args[2]);
+  const std::optional<DType> dtype = ToDType(call, args[1]);
+  py::object value = ToNumPy(args[0], "value", dtype);
+  // Only NumPy can complete a dtype such as "U" or "datetime64" from the values.
+  const bool incomplete =
+      dtype && dtype->opaque != nullptr && PyArray_DESCR(AsArray(value)) != DescrOf(*dtype);
+  if (incomplete && !PyList_Check(args[0]) && !PyTuple_Check(args[0])) {
+    call.TypeOf(PyArray_DESCR(AsArray(value)), "value");
+    value = Blaming("value", [&] { return value.attr("astype")(AsHandle(DescrOf(*dtype))); });
+  }
+  const Tensor x = ToTensor(call, value.ptr(), "value");
+  const Tensor copy = CopyOf(call, x, dtype && !incomplete ? *dtype : call.Native(x.dtype));
+
+  // NumPy lets anyone make an array writable again, unless its base is not a writable buffer.
+  const py::capsule owner(static_cast<void*>(call.Result()), [](void* array) { Py_DECREF(array); });
+  py::object frozen =
+      Steal(PyArray_NewFromDescr(&PyArray_Type, NewReference(DescrOf(copy.dtype)), copy.rank(),
+                                 copy.shape.data(), nullptr, copy.buffer, 0, nullptr));
+  if (PyArray_SetBaseObject(AsArray(frozen), owner.inc_ref().ptr()) < 0)
+    throw py::error_already_set();
+  return frozen.release().ptr();
+}
+
+// As numpy.empty does: "U" becomes "U1", and the shape of a subarray dtype joins the array's.
+void CompleteType(Call& call, DType& dtype, Dims& shape) {
+  if (dtype.opaque == nullptr) return;
+  const int64_t none[] = {0};
+  const py::object probe = Steal(PyArray_Empty(1, none, NewReference(DescrOf(dtype)), 0));
+  const Tensor empty = call.ViewOf(AsArray(probe), "the result");
+  const std::span<int64_t> dims = call.arena().New<int64_t>(shape.rank() + empty.rank() - 1);
+  std::ranges::copy(empty.shape.From(1), std::ranges::copy(shape, dims.begin()).out);
+  dtype = empty.dtype;
+  shape = dims;
+}
+
+// (shape, fill_value, dtype, device, out)
+PyObject* CallFill(Call& call, Arguments args) {
+  Dims shape = ToDims(call, args[0], "shape");
+  PyObject* value = args[1];
+  std::optional<DType> dtype = ToDType(call, args[2]);
+  RequireHostDevice(args[3]);
+  SetOut(call, args[4]);
+  if (!dtype && call.out() != nullptr && IsWeakScalar(value) &&
+      Absorbs(call.Native(call.out()->dtype), value)) {
+    dtype = call.Native(call.out()->dtype);
+  }
+  if (!dtype && PyFloat_CheckExact(value)) dtype = DTypeOf(ScalarType::kFloat64);
+
+  if (dtype && IsWeakScalar(value) && Absorbs(*dtype, value)) {
+    const Tensor item = ToScalar(call, value, "fill_value", *dtype);
+    Fill(call, shape, {HostAddress(item), static_cast<size_t>(dtype->bytes)}, *dtype);
+    return call.Result();
+  }
+
+  py::object array = ToNumPy(value, "fill_value");
+  const DType given = call.TypeOf(PyArray_DESCR(AsArray(array)), "fill_value");
+  DType result = dtype.value_or(call.Native(given));
+  CompleteType(call, result, shape);
+  if (given != result) {
+    array =
+        Blaming("fill_value", [&] { return Helper("assigned")(array, AsHandle(DescrOf(result))); });
+  }
+  const Tensor x = ToTensor(call, array.ptr(), "fill_value");
+  if (x.size() == 1) {
+    const std::span<const std::byte> item(HostAddress(x), result.bytes);
+    Fill(call, shape, call.arena().Copy(item), result);
+  } else {
+    FillBroadcast(call, shape, x);
+  }
+  return call.Result();
+}
+
+// (x, dtype, device)
+PyObject* CallZerosLike(Call& call, Arguments args) {
+  const Tensor x = ToTensor(call, args[0], "x");
+  RequireHostDevice(args[2]);
+  DType dtype = ToDType(call, args[1]).value_or(call.Native(x.dtype));
+  Dims shape = x.shape;
+  CompleteType(call, dtype, shape);
+  const std::span<std::byte> zero = call.arena().New<std::byte>(dtype.bytes);
+  std::ranges::fill(zero, std::byte{0});
+  Fill(call, shape, zero, dtype);
+  return call.Result();
+}
+
+// (x, reps, out)
+PyObject* CallTile(Call& call, Arguments args) {
+  const Tensor x = ToTensor(call, args[0], "x");
+  SetOut(call, args[2]);
+  Tile(call, x, ToDims(call, args[1], "reps"), call.Native(x.dtype));
+  return call.Result();
+}
+
+Weights ToWeights(Call& call, PyObject* object) {
+  if (PyList_CheckExact(object) || PyTuple_CheckExact(object)) {
+    const std::span items(PySequence_Fast_ITEMS(object), Py_SIZE(object));
+    if (std::ranges::all_of(items, [](PyObject* item) { return PyFloat_CheckExact(item); })) {
+      const std::span<double> real = call.arena().New<double>(items.size());
+      std::ranges::transform(items, real.begin(), PyFloat_AsDouble);
+      return {real, {}};
+    }
+  }
+  const py::object array = ToNumPy(object, "weights");
+  const Tensor given = call.ViewOf(AsArray(array), "weights");
+  const DType dtype = call.Native(given.dtype);
+  Require<TypeError>(IsNumber(dtype) || dtype.scalar == ScalarType::kBool, "weights has dtype ",
+                     dtype, "; it must hold numbers");
+  Require<ValueError>(given.rank() == 1 && given.shape[0] <= kMaxItems, "weights has shape ",
+                      given.shape, "; it must hold one number per array");
+  const auto doubles = [&](const py::object& part) -> std::span<const double> {
+    const py::object dense =
+        Steal(PyArray_FROM_OTF(part.ptr(), NPY_DOUBLE, NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST));
+    return call.arena().Copy(
+        std::span(static_cast<const double*>(PyArray_DATA(AsArray(dense))), given.shape[0]));
+  };
+  if (!IsComplex(dtype)) return {doubles(array), {}};
+  return {doubles(array.attr("real")), doubles(array.attr("imag"))};
+}
+
+// (arrays, weights, out)
+PyObject* CallAddN(Call& call, Arguments args) {
+  const auto [arrays, dtype] = ToTensors(call, args[0], "arrays", {Promotion::kArithmetic});
+  SetOut(call, args[2]);
+  AddN(call, arrays, args[1] == Py_None ? std::nullopt : std::optional(ToWeights(call, args[1])),
+       dtype);
+  return call.Result();
+}
+
+}  // namespace
+
+void DefineArrayOps(py::module_& module) {
+  DefineOp<CallConcat, 4>(module, "concat");
+  DefineOp<CallStack, 4>(module, "stack");
+  DefineOp<CallConcatOffset, 2>(module, "concat_offset");
+  DefineOp<CallSplit, 3>(module, "split");
+  DefineOp<CallConstant, 3>(module, "constant");
+  DefineOp<CallFill, 5>(module, "fill");
+  DefineOp<CallZerosLike, 3>(module, "zeros_like");
+  DefineOp<CallTile, 3>(module, "tile");
+  DefineOp<CallAddN, 3>(module, "add_n");
+}
+
+}  // namespace opkiln

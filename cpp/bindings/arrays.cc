@@ -1,0 +1,209 @@
+#include "bindings/arrays.h"
+
+#include "bindings/arguments.h"
+#include "bindings/dlpack.h"
+#include "core/overlap.h"
+
+namespace opkiln {
+namespace {
+
+// Looks inside lists too, where NumPy would drop the masks in silence.
+bool HoldsMask(PyObject* object, PyTypeObject* masked, Name name, int depth = 0) {
+  if (!PyList_Check(object) && !PyTuple_Check(object)) {
+    return masked != nullptr && PyObject_TypeCheck(object, masked) != 0;
+  }
+  // NumPy can take for ever over a list that holds itself.
+  Require<ValueError>(depth < kMaxRank, name, " is nested more than ", kMaxRank, " deep");
+  PyObject* previous = nullptr;
+  for (Py_ssize_t i = 0; i < Py_SIZE(object); ++i) {
+    PyObject* item = PySequence_Fast_GET_ITEM(object, i);
+    if (item == previous || IsWeakScalar(item)) continue;
+    if (HoldsMask(item, masked, name, depth + 1)) return true;
+    previous = item;
+  }
+  return false;
+}
+
+void RequireUnmasked(PyObject* object, Name name) {
+  // Until its module is imported, there can be no masked array.
+  static PyTypeObject* masked = nullptr;
+  if (masked == nullptr && PyDict_GetItemString(PyImport_GetModuleDict(), "numpy.ma") != nullptr) {
+    masked = reinterpret_cast<PyTypeObject*>(
+        py::object(py::module_::import("numpy.ma").attr("MaskedArray")).release().ptr());
+  }
+  Require<TypeError>(!HoldsMask(object, masked, name), name,
+                     " is or holds a masked array; use its filled() method");
+}
+
+bool IsPythonData(PyObject* object) {
+  return PyList_Check(object) || PyTuple_Check(object) || PyArray_IsAnyScalar(object);
+}
+
+bool IsDLPackProducer(PyObject* object) {
+  return !PyArray_Check(object) && !IsPythonData(object) &&
+         PyObject_HasAttrString(object, "__dlpack__") != 0;
+}
+
+bool HasLayoutOf(PyArrayObject* array, const Tensor& x) {
+  if (PyArray_NDIM(array) != x.rank()) return false;
+  for (int i = 0; i < x.rank(); ++i) {
+    if (PyArray_DIM(array, i) != x.shape[i] || PyArray_STRIDE(array, i) != x.strides[i])
+      return false;
+  }
+  return true;
+}
+
+// The dtypes and weak scalars among some inputs, each once.
+class Mixture {
+ public:
+  void Add(Arena& arena, DType dtype) {
+    if (std::ranges::find(dtypes_.items(), dtype) == dtypes_.items().end())
+      dtypes_.Append(arena, dtype);
+  }
+  void Add(Arena& arena, PyObject* scalar) {
+    if (std::ranges::count(scalars_.items(), Py_TYPE(scalar),
+                           [](PyObject* s) { return Py_TYPE(s); }) == 0) {
+      scalars_.Append(arena, scalar);
+    }
+  }
+  bool has_scalars() const { return !scalars_.items().empty(); }
+
+  DType Resolve(Call& call, const char* name, Promotion promotion) const {
+    const std::span<DType> dtypes = dtypes_.items();
+    if (dtypes.empty() && !has_scalars()) return DTypeOf(ScalarType::kFloat64);
+    if (dtypes.size() == 1 && dtypes[0].opaque == nullptr &&
+        promotion.requested.value_or(dtypes[0]) == dtypes[0] &&
+        std::ranges::all_of(scalars_.items(),
+                            [&](PyObject* scalar) { return Absorbs(dtypes[0], scalar); })) {
+      return dtypes[0];
+    }
+    py::list descrs;
+    py::list scalars;
+    for (const DType dtype : dtypes) descrs.append(AsHandle(DescrOf(dtype)));
+    for (PyObject* scalar : scalars_.items()) scalars.append(py::handle(scalar));
+    const py::object descr = Blaming(promotion.requested ? promotion.requested_by : name, [&] {
+      if (promotion.rule == Promotion::kArithmetic)
+        return Helper("arithmetic_dtype")(descrs, scalars);
+      const py::handle requested =
+          promotion.requested ? AsHandle(DescrOf(*promotion.requested)) : Py_None;
+      return Helper("joined_dtype")(descrs, scalars, requested);
+    });
+    return call.Native(call.TypeOf(AsDescr(descr), name));
+  }
+
+ private:
+  ArenaList<DType> dtypes_;
+  ArenaList<PyObject*> scalars_;
+};
+
+// name_of(i) names item i.
+template <typename NameOf>
+Promoted ReadItems(Call& call, std::span<PyObject* const> items, const char* name,
+                   Promotion promotion, NameOf name_of) {
+  const std::span<Tensor> tensors = call.arena().New<Tensor>(items.size());
+  const auto is_weak = [&](PyObject* item) {
+    return promotion.rule != Promotion::kStack && IsWeakScalar(item);
+  };
+  Mixture mixture;
+  PyArray_Descr* previous_descr = nullptr;  // Of the item just before, if no Python code ran since.
+  for (int64_t i = 0; i < std::ssize(items); ++i) {
+    PyArrayObject* array = AsArray(items[i]);
+    if (!PyArray_CheckExact(array)) [[unlikely]] {
+      previous_descr = nullptr;
+      if (is_weak(items[i])) {
+        mixture.Add(call.arena(), items[i]);
+        continue;
+      }
+      array = AsArray(call.Keep(ToNumPy(items[i], name_of(i))));
+    }
+    if (PyArray_DESCR(array) == previous_descr && HasLayoutOf(array, tensors[i - 1])) {
+      tensors[i] = tensors[i - 1];
+      tensors[i].buffer = PyArray_DATA(array);
+      continue;
+    }
+    tensors[i] = call.ViewOf(array, name_of(i));
+    if (PyArray_DESCR(array) != previous_descr) mixture.Add(call.arena(), tensors[i].dtype);
+    previous_descr = PyArray_DESCR(array);
+  }
+
+  const DType dtype = mixture.Resolve(call, name, promotion);
+  for (int64_t i = 0; mixture.has_scalars() && i < std::ssize(items); ++i) {
+    if (is_weak(items[i])) tensors[i] = ToScalar(call, items[i], name_of(i), dtype);
+  }
+  call.Reads(tensors);
+  return {tensors, dtype};
+}
+
+Promoted ReadFirstAxis(Call& call, PyObject* array, const char* name, Promotion promotion) {
+  const Tensor whole = ToTensor(call, array, name);
+  Require<TypeError>(whole.rank() > 0, name, " has shape (); it must be a sequence of arrays");
+  Require<ValueError>(whole.shape[0] <= kMaxItems, name, " has ", whole.shape[0],
+                      " items; the limit is ", kMaxItems);
+  const std::span<Tensor> tensors = call.arena().New<Tensor>(whole.shape[0]);
+  for (int64_t i = 0; i < whole.shape[0]; ++i) {
+    tensors[i] = whole.View(whole.shape.From(1), whole.strides + 1, i * whole.strides[0]);
+  }
+  Mixture mixture;
+  mixture.Add(call.arena(), whole.dtype);
+  return {tensors, mixture.Resolve(call, name, promotion)};
+}
+
+}  // namespace
+
+py::object ToNumPy(PyObject* object, Name name, std::optional<DType> dtype) {
+  if (PyArray_CheckExact(object)) return py::reinterpret_borrow<py::object>(object);
+  if (IsDLPackProducer(object)) return ImportDLPack(object, name);
+  if (!IsWeakScalar(object)) RequireUnmasked(object, name);
+  if (PyArray_Check(object)) return py::reinterpret_borrow<py::object>(object);
+
+  return Blaming(name, [&] {
+    // Given a dtype, NumPy would read None as NaN, and anything at all as a string or a bool.
+    PyArray_Descr* descr = dtype && IsPythonData(object) ? NewReference(DescrOf(*dtype)) : nullptr;
+    py::object array = Steal(PyArray_FromAny(object, descr, 0, 0, NPY_ARRAY_FORCECAST, nullptr));
+    if (PyLong_Check(object) && PyArray_TYPE(AsArray(array)) == NPY_OBJECT) {
+      PyErr_SetString(PyExc_OverflowError, Join(Shown{object}, " fits no integer dtype").c_str());
+      throw py::error_already_set();
+    }
+    return array;
+  });
+}
+
+Tensor ToTensor(Call& call, PyObject* object, Name name) {
+  // The caller's frame keeps an argument alive.
+  PyObject* array = PyArray_CheckExact(object) ? object : call.Keep(ToNumPy(object, name));
+  const std::span<Tensor> tensor = call.arena().New<Tensor>(1);
+  tensor[0] = call.ViewOf(AsArray(array), name);
+  call.Reads(tensor);
+  return tensor[0];
+}
+
+Tensor ToScalar(Call& call, PyObject* scalar, Name name, DType dtype) {
+  void* item = call.arena().New<std::byte>(dtype.bytes).data();
+  Blaming(name, [&] {
+    if (PyArray_Pack(DescrOf(dtype), item, scalar) < 0) throw py::error_already_set();
+  });
+  return {item, 0, dtype, Dims(nullptr, 0), nullptr};
+}
+
+void SetOut(Call& call, PyObject* out) {
+  if (out == Py_None) return;
+  Require<TypeError>(PyArray_Check(out) || IsDLPackProducer(out), "out is ", Shown{out},
+                     "; it must be an array");
+  PyArrayObject* array = AsArray(call.Keep(ToNumPy(out, "out")));
+  const Tensor view = call.ViewOf(array, "out");
+  Require<ValueError>(PyArray_ISWRITEABLE(array), "out, of shape ", view.shape, ", is read-only");
+  Require<ValueError>(!RepeatsElements(view), "out has shape ", view.shape, " and strides ",
+                      Dims(view.strides, view.rank()), ", so its elements share memory");
+  call.WriteTo(out, view);
+}
+
+Promoted ToTensors(Call& call, PyObject* sequence, const char* name, Promotion promotion) {
+  if ((PyArray_Check(sequence) && PyArray_TYPE(AsArray(sequence)) != NPY_OBJECT) ||
+      IsDLPackProducer(sequence)) {
+    return ReadFirstAxis(call, sequence, name, promotion);
+  }
+  return ReadItems(call, ToItems(call, sequence, name, "arrays"), name, promotion,
+                   [name](int64_t i) { return Name(name, i); });
+}
+
+}  // namespace opkiln

@@ -1,0 +1,187 @@
+#include "bindings/call.h"
+
+#include <unistd.h>
+
+#include "bindings/allocator.h"
+#include "core/overlap.h"
+#include "ops/copy.h"
+#include "runtime/host.h"
+
+namespace opkiln {
+namespace {
+
+// Shorter kernels keep the GIL: giving it up can mean waiting 5 ms to get it back.
+constexpr int64_t kMinBytesWithoutGil = int64_t{256} << 10;
+
+int live_explanations = 0;  // Spares ordinary calls the thread-local look-up.
+thread_local Explanation* current_explanation = nullptr;
+
+class WithoutGil {
+ public:
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      // At exit, Python before 3.14 ends a daemon thread here by unwinding it, which would release
+      // objects without the GIL. Park it instead, as later versions do.
+      while (true) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_;
+};
+
+// An estimate, which spares a walk over a long list.
+bool IsLarge(Tensors tensors) {
+  return !tensors.empty() && (tensors[0].bytes() >= kMinBytesWithoutGil ||
+                              tensors[0].bytes() * std::ssize(tensors) >= kMinBytesWithoutGil);
+}
+
+void CastWithNumPy(const Tensor& src, const Tensor& dst) {
+  const auto wrap = [](const Tensor& x) {
+    return Steal(PyArray_NewFromDescr(&PyArray_Type, NewReference(DescrOf(x.dtype)), x.rank(),
+                                      x.shape.data(), x.strides, HostAddress(x),
+                                      NPY_ARRAY_WRITEABLE, nullptr));
+  };
+  if (PyArray_CopyInto(AsArray(wrap(dst)), AsArray(wrap(src))) < 0) throw py::error_already_set();
+}
+
+}  // namespace
+
+Explanation::Explanation() : outer_(std::exchange(current_explanation, this)) {
+  ++live_explanations;
+}
+
+Explanation::~Explanation() {
+  current_explanation = outer_;
+  --live_explanations;
+}
+
+Explanation* Explanation::Current() {
+  return live_explanations > 0 ? current_explanation : nullptr;
+}
+
+Call::~Call() {
+  for (PyObject* result : results_.items()) Py_DECREF(result);
+  for (const std::span<PyObject*> objects : kept_.items()) {
+    for (PyObject* object : objects) Py_XDECREF(object);
+  }
+}
+
+PyObject* Call::Keep(py::object object) {
+  const std::span<PyObject*> slot = arena().New<PyObject*>(1);
+  Keep(slot);
+  return slot[0] = object.release().ptr();
+}
+
+DType Call::OpaqueTypeOf(PyArray_Descr* descr, Name name) {
+  RequirePlainData(descr, name);
+  const auto bytes = static_cast<int32_t>(PyDataType_ELSIZE(descr));
+  for (PyArray_Descr* seen : opaque_types_.items()) {
+    if (seen == descr || (PyDataType_ELSIZE(seen) == bytes && seen->type_num == descr->type_num &&
+                          PyArray_EquivTypes(seen, descr) != 0)) {
+      return {ScalarType::kOpaque, bytes, seen};
+    }
+  }
+  Keep(py::reinterpret_borrow<py::object>(AsHandle(descr)));
+  opaque_types_.Append(arena(), descr);
+  return {ScalarType::kOpaque, bytes, descr};
+}
+
+DType Call::NativeOpaque(DType dtype) {
+  return TypeOf(AsDescr(Steal(PyArray_DescrNewByteorder(DescrOf(dtype), NPY_NATIVE))), "dtype");
+}
+
+Tensor Call::ViewOf(PyArrayObject* array, Name name) {
+  const int rank = PyArray_NDIM(array);
+  int64_t* dims = arena().New<int64_t>(2 * static_cast<size_t>(rank)).data();
+  for (int i = 0; i < rank; ++i) {
+    dims[i] = PyArray_DIM(array, i);
+    dims[rank + i] = PyArray_STRIDE(array, i);
+  }
+  return {PyArray_DATA(array), 0, TypeOf(PyArray_DESCR(array), name), Dims(dims, rank),
+          dims + rank};
+}
+
+void Call::WriteTo(PyObject* object, const Tensor& view) {
+  out_object_ = object;
+  out_ = view;
+  out_is_pending_ = true;
+}
+
+bool Call::CanWriteOutDirectly(DType dtype, InPlace in_place) const {
+  if (out_.dtype != dtype || !IsDense(out_) || (IsNumber(dtype) && !IsAligned(out_))) return false;
+  for (const Tensors tensors : inputs_.items()) {
+    for (const Tensor& x : tensors) {
+      // A cast can fail half way: a string that does not decode, a warning that is an error.
+      if (x.dtype != dtype && in_place == InPlace::kUnsafe) return false;
+      if (MayOverlap(x, out_) && !(in_place == InPlace::kSafe && IsSameView(x, out_))) return false;
+    }
+  }
+  return true;
+}
+
+Tensor Call::Output(DType dtype, Dims shape, InPlace in_place) {
+  if (out_is_pending_) {
+    out_is_pending_ = false;
+    CheckedBytes(shape, dtype.bytes);
+    Require<ValueError>(out_.shape == shape, "out has shape ", out_.shape,
+                        " but the result has shape ", shape);
+    Require<TypeError>(Native(out_.dtype) == dtype, "out has dtype ", out_.dtype,
+                       " but the result has dtype ", dtype);
+    if (CanWriteOutDirectly(dtype, in_place)) {
+      return out_.View(out_.shape, DenseStrides(arena(), shape, dtype.bytes));
+    }
+    staged_out_ = &(arena().New<Tensor>(1)[0] = Scratch(dtype, shape));
+    return *staged_out_;
+  }
+  py::object array = Steal(Explanation::Current() != nullptr ? NewZeroArray(dtype, shape)
+                                                             : NewArray(dtype, shape));
+  results_.Append(arena(), array.ptr());
+  // No Python code can reach the array yet, so its own dims are safe to point at.
+  PyArrayObject* result = AsArray(array.release());
+  return {PyArray_DATA(result), 0, dtype, Dims(PyArray_DIMS(result), shape.rank()),
+          PyArray_STRIDES(result)};
+}
+
+Tensor Call::Scratch(DType dtype, Dims shape) {
+  PyArrayObject* array = AsArray(Keep(Steal(NewArray(dtype, shape))));
+  return {PyArray_DATA(array), 0, dtype, Dims(PyArray_DIMS(array), shape.rank()),
+          PyArray_STRIDES(array)};
+}
+
+void Call::Launch(const Plan& plan, Tensors inputs, Tensors outputs) {
+  const Operands io{inputs, outputs};
+  const bool is_cast = std::holds_alternative<CastPlan>(plan);
+  if (Explanation* explanation = Explanation::Current()) [[unlikely]] {
+    explanation->launches.push_back(is_cast ? "cast.numpy on cpu: " + DescribeOperands(io)
+                                            : Host::Get().Explain(plan, io));
+    return;
+  }
+  if (is_cast) return CastWithNumPy(inputs[0], outputs[0]);
+
+  const Host::Kernel kernel = Host::Get().Select(plan, io.scalar());
+  if (!IsLarge(outputs) && !IsLarge(inputs)) return kernel.Run(plan, io);
+  const WithoutGil released;
+  kernel.Run(plan, io);
+}
+
+PyObject* Call::Result() {
+  if (out_object_ == nullptr) return NewReference(results_.items()[0]);
+  if (staged_out_ != nullptr) CopyInto(*this, *std::exchange(staged_out_, nullptr), out_);
+  return NewReference(out_object_);
+}
+
+PyObject* Call::Results() {
+  const std::span<PyObject*> results = results_.items();
+  PyObject* list = Checked(PyList_New(std::ssize(results)));
+  for (Py_ssize_t i = 0; i < std::ssize(results); ++i)
+    PyList_SET_ITEM(list, i, NewReference(results[i]));
+  return list;
+}
+
+}  // namespace opkiln

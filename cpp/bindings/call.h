@@ -1,0 +1,84 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backends/cpu/float_mode.h"
+#include "bindings/dtypes.h"
+#include "bindings/python.h"
+#include "kernels/context.h"
+
+namespace opkiln {
+
+// One eager call of an op: it keeps the Python objects alive, allocates the results, handles
+// `out=`, and runs each kernel as the op launches it.
+class Call final : public Context {
+ public:
+  Call() {}  // NOLINT(modernize-use-equals-default): see Arena.
+  ~Call();
+
+  // Steals references and holds them until the call ends. The items of a span may be set later,
+  // and may stay null.
+  PyObject* Keep(py::object object);
+  void Keep(std::span<PyObject*> objects) { kept_.Append(arena(), objects); }
+
+  // Equal dtypes give equal DTypes. `name` is blamed if the items hold pointers.
+  DType TypeOf(PyArray_Descr* descr, Name name) {
+    const ScalarType scalar = ScalarTypeOf(descr);
+    return scalar != ScalarType::kOpaque ? DTypeOf(scalar) : OpaqueTypeOf(descr, name);
+  }
+  // The same type in native byte order.
+  DType Native(DType dtype) { return dtype.opaque == nullptr ? dtype : NativeOpaque(dtype); }
+
+  // Its dims are copies: Python code that runs meanwhile can reshape an array in place.
+  Tensor ViewOf(PyArrayObject* array, Name name);
+
+  // Declares tensors that the op reads, so that `out` is not written while they are in use.
+  void Reads(Tensors tensors) { inputs_.Append(arena(), tensors); }
+
+  // The first Output goes to `view`, and Result returns `object`.
+  void WriteTo(PyObject* object, const Tensor& view);
+  const Tensor* out() const { return out_object_ != nullptr ? &out_ : nullptr; }
+
+  Tensor Output(DType dtype, Dims shape, InPlace in_place) override;
+  Tensor Scratch(DType dtype, Dims shape) override;
+  void Launch(const Plan& plan, Tensors inputs, Tensors outputs) override;
+
+  // New references to the first Output, and to a list of all of them.
+  PyObject* Result();
+  PyObject* Results();
+
+ private:
+  DType OpaqueTypeOf(PyArray_Descr* descr, Name name);
+  DType NativeOpaque(DType dtype);
+  bool CanWriteOutDirectly(DType dtype, InPlace in_place) const;
+
+  DefaultFloatMode float_mode_;  // For the conversions of arguments as well as the kernels.
+  ArenaList<std::span<PyObject*>> kept_;
+  ArenaList<PyObject*> results_;
+  ArenaList<Tensors> inputs_;
+  ArenaList<PyArray_Descr*> opaque_types_;
+  PyObject* out_object_ = nullptr;
+  Tensor out_;
+  bool out_is_pending_ = false;  // The op has yet to ask for its first Output.
+  const Tensor* staged_out_ = nullptr;
+};
+
+// While one lives, the ops that its thread calls describe their launches here and run nothing.
+// Their results are zeros.
+class Explanation {
+ public:
+  Explanation();
+  Explanation(const Explanation&) = delete;
+  Explanation& operator=(const Explanation&) = delete;
+  ~Explanation();
+
+  static Explanation* Current();
+
+  std::vector<std::string> launches;
+
+ private:
+  Explanation* outer_;
+};
+
+}  // namespace opkiln

@@ -1,0 +1,35 @@
+// Puts ops in the module.
+#pragma once
+
+#include "bindings/call.h"
+
+namespace opkiln {
+
+using Arguments = PyObject* const*;
+
+// Defines `name(*arguments)`, which returns the new reference that kBody does. It takes exactly
+// kCount arguments, by position, which the wrappers in python/opkiln supply.
+//
+// pybind11's own dispatcher would be a third of a small call's time.
+template <PyObject* (*kBody)(Call&, Arguments), int kCount>
+void DefineOp(py::module_& module, const char* name) {
+  static PyMethodDef definition;
+  constexpr auto kEntry = +[](PyObject*, Arguments arguments, Py_ssize_t count) -> PyObject* {
+    try {
+      Require<TypeError>(count == kCount, "takes ", kCount, " arguments, not ", count);
+      Call call;
+      return kBody(call, arguments);
+    } catch (...) {
+      SetPythonError(definition.ml_name);
+      return nullptr;
+    }
+  };
+  definition = {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(kEntry)),
+                METH_FASTCALL, nullptr};
+  module.add_object(
+      name, Steal(PyCFunction_NewEx(&definition, module.ptr(), module.attr("__name__").ptr())));
+}
+
+void DefineArrayOps(py::module_& module);
+
+}  // namespace opkiln

@@ -1,0 +1,66 @@
+#include <pybind11/stl.h>
+
+#include "bindings/arguments.h"
+#include "bindings/arrays.h"
+#include "bindings/function.h"
+#include "runtime/buffer_cache.h"
+#include "runtime/host.h"
+
+namespace opkiln {
+namespace {
+
+PyObject* CallSetNumThreads(Call&, Arguments args) {
+  Host::Get().set_threads(ToInt(args[0], "n"));
+  Py_RETURN_NONE;
+}
+
+PyObject* CallSetIsa(Call&, Arguments args) {
+  Host::Get().set_isa(py::cast<std::string>(args[0]));
+  Py_RETURN_NONE;
+}
+
+// (x, name). Lets raw_ops look at an input's dtype and shape.
+PyObject* CallAsArray(Call& call, Arguments args) {
+  const auto name = py::cast<std::string>(args[1]);
+  py::object array = ToNumPy(args[0], name.c_str());
+  call.TypeOf(PyArray_DESCR(AsArray(array)), name.c_str());
+  return array.release().ptr();
+}
+
+void DefineControl(py::module_& module) {
+  DefineOp<CallSetNumThreads, 1>(module, "set_num_threads");
+  DefineOp<CallSetIsa, 1>(module, "set_isa");
+  DefineOp<CallAsArray, 2>(module, "as_array");
+  module.def("get_num_threads", [] { return Host::Get().threads(); });
+  module.def("get_isa", [] { return Host::Get().isa(); });
+  module.def("supported_isas", SupportedIsas);
+  module.def("empty_cache", [] { BufferCache::Shared().Trim(0); });
+  module.def("set_cache_limit", [](size_t bytes) { BufferCache::Shared().set_limit(bytes); });
+  module.def("cached_bytes", [] { return BufferCache::Shared().idle_bytes(); });
+  module.def("explain", [](const py::function& call) {
+    Explanation explanation;
+    call();
+    return std::move(explanation.launches);
+  });
+}
+
+// These let the tests reach every kernel with small arrays.
+void DefineTestHooks(py::module_& module) {
+  module.def("kernel_names", [] { return Host::Get().table().names(); });
+  module.def("prefer_kernel", [](const std::optional<std::string>& name) {
+    Host::Get().table().Prefer(name.value_or(""));
+  });
+  module.def("set_eager_threads", [](bool eager) { Host::Get().set_eager(eager); });
+}
+
+}  // namespace
+}  // namespace opkiln
+
+PYBIND11_MODULE(_core, module) {
+  if (PyArray_ImportNumPyAPI() < 0) throw pybind11::error_already_set();
+  module.attr("version") = OPKILN_VERSION;
+  opkiln::InitDTypes();
+  opkiln::DefineControl(module);
+  opkiln::DefineTestHooks(module);
+  opkiln::DefineArrayOps(module);
+}

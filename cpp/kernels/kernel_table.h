@@ -1,0 +1,139 @@
+// Per device, the ordered candidates for each kernel and dtype.
+#pragma once
+
+#include <array>
+#include <complex>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "core/dtype.h"
+#include "kernels/plan.h"
+
+namespace opkiln {
+
+// Why a candidate does not take a plan, or null if it does.
+using Refusal = const char*;
+inline constexpr Refusal kAccept = nullptr;
+
+// A set of scalar types, one bit each.
+using TypeSet = uint32_t;
+template <typename... Scalars>
+constexpr TypeSet SetOf(Scalars... scalars) {
+  return ((TypeSet{1} << static_cast<int>(scalars)) | ...);
+}
+
+// The dtypes that a functor instantiated for T serves. std::byte serves all of them.
+template <typename T>
+constexpr TypeSet TypesServedBy() {
+  using enum ScalarType;
+  if (std::is_same_v<T, int8_t>) return SetOf(kInt8);
+  if (std::is_same_v<T, int16_t>) return SetOf(kInt16);
+  if (std::is_same_v<T, int32_t>) return SetOf(kInt32);
+  if (std::is_same_v<T, int64_t>) return SetOf(kInt64);
+  if (std::is_same_v<T, uint8_t>) return SetOf(kUInt8);
+  if (std::is_same_v<T, uint16_t>) return SetOf(kUInt16);
+  if (std::is_same_v<T, uint32_t>) return SetOf(kUInt32);
+  if (std::is_same_v<T, uint64_t>) return SetOf(kUInt64);
+  if (std::is_same_v<T, Float16>) return SetOf(kFloat16);
+  if (std::is_same_v<T, BFloat16>) return SetOf(kBFloat16);
+  if (std::is_same_v<T, float>) return SetOf(kFloat32);
+  if (std::is_same_v<T, double>) return SetOf(kFloat64);
+  if (std::is_same_v<T, std::complex<float>>) return SetOf(kComplex64);
+  if (std::is_same_v<T, std::complex<double>>) return SetOf(kComplex128);
+  return ~TypeSet{0};
+}
+
+template <typename... Ts>
+struct Types {};
+
+template <typename... As, typename... Bs>
+constexpr Types<As..., Bs...> operator+(Types<As...>, Types<Bs...>) {
+  return {};
+}
+
+inline constexpr Types<std::byte> kAnyType;
+inline constexpr Types<int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>
+    kIntegerTypes;
+inline constexpr Types<Float16, BFloat16, float, double> kFloatTypes;
+inline constexpr Types<std::complex<float>, std::complex<double>> kComplexTypes;
+
+// A functor is a `template <typename Device, typename T> struct` with
+//
+//   using Plan = ...;
+//   void operator()(const Device&, const Plan&, const Operands&) const;
+//   static Refusal Check(const Device&, const Plan&);   // Optional. Without it, it takes all.
+template <typename Device>
+class KernelTable {
+ public:
+  struct Candidate {
+    std::string name;  // "kernel.candidate"
+    Refusal (*check)(const Device&, const Plan&);
+    void (*run)(const Device&, const Plan&, const Operands&);
+  };
+
+  // Add the most specialised candidate first, and end with one that accepts everything.
+  template <template <typename, typename> typename Functor, typename... Ts>
+  void Add(const char* name, Types<Ts...>) {
+    (AddOne<Functor<Device, Ts>>(name, TypesServedBy<Ts>()), ...);
+  }
+
+  // The first candidate to accept, or null. Each refusal goes to refused(candidate, reason).
+  template <typename Refused>
+  const Candidate* Select(const Device& device, const Plan& plan, ScalarType scalar,
+                          Refused refused) const {
+    const std::vector<Candidate>& candidates = table_[plan.index()][static_cast<int>(scalar)];
+    if (!preferred_.empty()) [[unlikely]] {
+      for (const Candidate& candidate : candidates) {
+        if (candidate.name == preferred_ && candidate.check(device, plan) == kAccept)
+          return &candidate;
+      }
+    }
+    for (const Candidate& candidate : candidates) {
+      const Refusal refusal = candidate.check(device, plan);
+      if (refusal == kAccept) return &candidate;
+      refused(candidate, refusal);
+    }
+    return nullptr;
+  }
+
+  const std::vector<std::string>& names() const { return names_; }
+
+  // For tests: the named candidate runs whenever it accepts. An empty name undoes it.
+  void Prefer(std::string name) { preferred_ = std::move(name); }
+
+ private:
+  template <typename Functor>
+  void AddOne(const char* name, TypeSet types) {
+    using P = typename Functor::Plan;
+    Insert(
+        Plan(P{}).index(), types, P::kName, name,
+        []([[maybe_unused]] const Device& device, [[maybe_unused]] const Plan& plan) -> Refusal {
+          if constexpr (requires { &Functor::Check; }) {
+            return Functor::Check(device, *std::get_if<P>(&plan));
+          } else {
+            return kAccept;
+          }
+        },
+        [](const Device& device, const Plan& plan, const Operands& io) {
+          Functor{}(device, *std::get_if<P>(&plan), io);
+        });
+  }
+
+  [[gnu::noinline]] void Insert(size_t kernel, TypeSet types, const char* kernel_name,
+                                const char* name, decltype(Candidate::check) check,
+                                decltype(Candidate::run) run) {
+    const Candidate candidate{std::string(kernel_name) + "." + name, check, run};
+    for (int scalar = 0; scalar < kScalarTypeCount; ++scalar) {
+      if ((types >> scalar & 1) != 0) table_[kernel][scalar].push_back(candidate);
+    }
+    if (names_.empty() || names_.back() != candidate.name) names_.push_back(candidate.name);
+  }
+
+  std::array<std::array<std::vector<Candidate>, kScalarTypeCount>, std::variant_size_v<Plan>>
+      table_;
+  std::vector<std::string> names_;
+  std::string preferred_;
+};
+
+}  // namespace opkiln

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <variant>
+
+#include "core/tensor.h"
+#include "kernels/add_n.h"
+#include "kernels/movement.h"
+
+namespace opkiln {
+
+// What a kernel is to do: sizes and scalars, never a tensor's address. Its lists live in the
+// context's arena.
+using Plan = std::variant<FillPlan, CopyPlan, CastPlan, ConcatPlan, SplitPlan, AddNPlan>;
+
+// The tensors of one launch. A kernel takes their addresses from here and all else from its plan.
+struct Operands {
+  Tensors inputs;
+  Tensors outputs;
+
+  // The type that selects the kernel.
+  ScalarType scalar() const { return (inputs.empty() ? outputs : inputs)[0].dtype.scalar; }
+};
+
+}  // namespace opkiln

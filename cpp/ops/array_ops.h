@@ -1,0 +1,37 @@
+// The array ops. Each takes the result's `dtype`, which the bindings have found by NumPy's
+// promotion rules, and converts the inputs that have another.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include "kernels/context.h"
+
+namespace opkiln {
+
+// Without an axis, the inputs are flattened.
+Tensor Concat(Context& ctx, Tensors arrays, std::optional<int64_t> axis, DType dtype);
+Tensor Stack(Context& ctx, Tensors arrays, int64_t axis, DType dtype);
+
+// Where each shape starts along `axis` of the joined array. Normalises `axis`.
+std::span<int64_t> ConcatOffsets(Arena& arena, std::span<const Dims> shapes, int64_t& axis);
+
+// Each piece is one Output, in order.
+void SplitEvenly(Context& ctx, const Tensor& x, int64_t sections, int64_t axis, DType dtype);
+void SplitAt(Context& ctx, const Tensor& x, std::span<const int64_t> indices, int64_t axis,
+             DType dtype);
+
+// `item` is one element of `dtype`.
+Tensor Fill(Context& ctx, Dims shape, std::span<const std::byte> item, DType dtype);
+Tensor FillBroadcast(Context& ctx, Dims shape, const Tensor& value);
+
+Tensor Tile(Context& ctx, const Tensor& x, Dims reps, DType dtype);
+
+struct Weights {
+  std::span<const double> real;
+  std::span<const double> imaginary;  // Empty unless the weights were complex.
+};
+Tensor AddN(Context& ctx, Tensors arrays, const std::optional<Weights>& weights, DType dtype);
+
+}  // namespace opkiln

@@ -1,0 +1,67 @@
+#include "ops/blocks.h"
+
+#include <algorithm>
+
+#include "core/fold.h"
+#include "ops/copy.h"
+
+namespace opkiln {
+namespace {
+
+constexpr int64_t kScratchBytes = int64_t{2} << 20;    // For all inputs together.
+constexpr int64_t kMinBlockBytes = int64_t{16} << 10;  // Per input: pays for its launch.
+
+}  // namespace
+
+void ForEachBlock(Context& ctx, Tensors inputs, const Tensor& out,
+                  const std::function<bool(const Tensor&)>& usable,
+                  const std::function<void(Tensors, const Tensor&)>& launch) {
+  Arena& arena = ctx.arena();
+  const std::span<bool> staged = arena.New<bool>(inputs.size());
+  std::ranges::transform(inputs, staged.begin(), std::not_fn(usable));
+  const int64_t staged_count = std::ranges::count(staged, true);
+  if (staged_count == 0) return launch(inputs, out);
+
+  // A block is `step` indices of `axis`, and all of the later axes.
+  const int64_t limit = std::max(kScratchBytes / staged_count, kMinBlockBytes) / out.dtype.bytes;
+  int axis = 0;
+  while (axis + 1 < out.rank() && out.shape.From(axis + 1).Product() > limit) ++axis;
+  const bool scalar = out.rank() == 0;
+  const int64_t length = scalar ? 1 : out.shape[axis];
+  const int64_t inner = scalar ? 1 : out.shape.From(axis + 1).Product();
+  const int64_t step = std::min(length, limit / inner);
+
+  // Each input's scratch starts on a cache line.
+  const int64_t scratch_shape[] = {staged_count, RoundUp(step * inner, 64)};
+  const Tensor scratch = ctx.Scratch(out.dtype, scratch_shape);
+  const std::span<int64_t> shape = arena.Copy(out.shape.From(axis).span());
+  const std::span<Tensor> blocks = arena.New<Tensor>(inputs.size());
+
+  const int64_t outer = out.shape.Slice(0, axis).Product();
+  for (int64_t line = 0; line < outer; ++line) {
+    for (int64_t start = 0; start < length; start += step) {
+      if (!scalar) shape[0] = std::min(step, length - start);
+      const auto block_of = [&](const Tensor& x) {
+        int64_t offset = scalar ? 0 : start * x.strides[axis];
+        int64_t rest = line;
+        for (int i = axis - 1; i >= 0; --i) {
+          offset += rest % out.shape[i] * x.strides[i];
+          rest /= out.shape[i];
+        }
+        return x.View(shape, x.strides + axis, offset);
+      };
+      const Tensor out_block = block_of(out);
+      for (size_t i = 0, slot = 0; i < inputs.size(); ++i) {
+        blocks[i] = block_of(inputs[i]);
+        if (!staged[i]) continue;
+        const Tensor copy = scratch.View(shape, out_block.strides,
+                                         static_cast<int64_t>(slot++) * scratch.strides[0]);
+        CopyInto(ctx, blocks[i], copy);
+        blocks[i] = copy;
+      }
+      launch(blocks, out_block);
+    }
+  }
+}
+
+}  // namespace opkiln

@@ -1,0 +1,27 @@
+#include "ops/copy.h"
+
+namespace opkiln {
+
+void CopyInto(Context& ctx, const Tensor& src, const Tensor& dst) {
+  if (dst.bytes() == 0) return;
+  if (src.dtype != dst.dtype) return ctx.Launch(CastPlan{}, One(src), One(dst));
+
+  CopyPlan plan{.run_bytes = dst.dtype.bytes,
+                .loops = Fold(ctx.arena(), dst.shape, src.strides, dst.strides)};
+  if (!plan.loops.empty()) {
+    const Loop& inner = plan.loops.back();
+    if (inner.stride[kSrc] == plan.run_bytes && inner.stride[kDst] == plan.run_bytes) {
+      plan.run_bytes *= inner.size;
+      plan.loops = plan.loops.first(plan.loops.size() - 1);
+    }
+  }
+  ctx.Launch(plan, One(src), One(dst));
+}
+
+Tensor CopyOf(Context& ctx, const Tensor& x, DType dtype) {
+  const Tensor out = ctx.Output(dtype, x.shape);
+  CopyInto(ctx, x, out);
+  return out;
+}
+
+}  // namespace opkiln

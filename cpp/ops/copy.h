@@ -1,0 +1,19 @@
+// Lowerings to the Copy and Cast kernels that many ops share.
+#pragma once
+
+#include "kernels/context.h"
+
+namespace opkiln {
+
+// dst[...] = src, for one shape and any strides. Converts if the dtypes differ.
+void CopyInto(Context& ctx, const Tensor& src, const Tensor& dst);
+
+// A dense result that holds `x` as `dtype`.
+Tensor CopyOf(Context& ctx, const Tensor& x, DType dtype);
+
+// Whether arithmetic kernels can read `x` as it is.
+inline bool IsReady(const Tensor& x, DType dtype) {
+  return x.dtype == dtype && IsAligned(x) && IsDense(x);
+}
+
+}  // namespace opkiln

@@ -1,0 +1,63 @@
+// The CPU as the process sees it: its settings, its kernel table, and how a plan gets run.
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backends/cpu/device.h"
+
+namespace opkiln {
+
+class Host {
+ public:
+  // A plan's kernel, with the settings that it was chosen for.
+  class Kernel {
+   public:
+    // The thread must be in the DefaultFloatMode.
+    void Run(const Plan& plan, const Operands& io) const { candidate_->run(device_, plan, io); }
+
+   private:
+    friend class Host;
+    Kernel(CpuDevice device, const CpuTable::Candidate* candidate)
+        : device_(device), candidate_(candidate) {}
+
+    CpuDevice device_;
+    const CpuTable::Candidate* candidate_;
+  };
+
+  // Never destroyed: daemon threads may run kernels while the process exits.
+  static Host& Get() {
+    static Host* const host = new Host;
+    return *host;
+  }
+
+  Kernel Select(const Plan& plan, ScalarType scalar) const;
+
+  // The kernel that Select would choose, and below it why each earlier candidate refused.
+  std::string Explain(const Plan& plan, const Operands& io) const;
+
+  int threads() const { return threads_; }
+  void set_threads(int64_t threads);
+  const char* isa() const { return tables_.load()->isa; }
+  void set_isa(std::string_view name);
+  void set_eager(bool eager) { eager_ = eager; }
+  CpuTable& table() { return table_; }
+
+ private:
+  Host();
+  CpuDevice device() const { return {*tables_, threads_, eager_}; }
+
+  CpuTable table_;
+  std::atomic<const SimdTables*> tables_;
+  std::atomic<int> threads_{1};
+  std::atomic<bool> eager_{false};
+};
+
+std::vector<std::string> SupportedIsas();
+
+// "2 inputs -> float32(8, 8)"
+std::string DescribeOperands(const Operands& io);
+
+}  // namespace opkiln

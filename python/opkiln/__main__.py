@@ -1,0 +1,27 @@
+"""The `opkiln` command."""
+
+from __future__ import annotations
+
+import argparse
+
+import opkiln
+from opkiln import _core
+
+
+def _info() -> None:
+    print(f"opkiln {opkiln.__version__}")
+    print(f"instruction set: {_core.get_isa()} (available: {', '.join(_core.supported_isas())})")
+    print(f"threads: {opkiln.get_num_threads()}")
+    print("devices: cpu")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="opkiln", description="Tensor kernels for Python.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("info", help="print the version, instruction set, threads and devices")
+    parser.parse_args()
+    _info()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""Conversions and messages that the compiled module needs too rarely to be worth C++."""
+
+from __future__ import annotations
+
+import functools
+import reprlib
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.exceptions import AxisError
+from numpy.typing import NDArray
+
+_DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+_DLPACK_BYTES = {
+    6: "bool",
+    7: "float8_e3m4",
+    8: "float8_e4m3",
+    9: "float8_e4m3b11fnuz",
+    10: "float8_e4m3fn",
+    11: "float8_e4m3fnuz",
+    12: "float8_e5m2",
+    13: "float8_e5m2fnuz",
+    14: "float8_e8m0fnu",
+}
+
+
+def describe(value: object) -> str:
+    if isinstance(value, int) and value.bit_length() > 1000:
+        return f"an integer of {value.bit_length()} bits"
+    return f"{reprlib.repr(value)} ({type(value).__name__})"
+
+
+def prefixed(prefix: str, error: BaseException) -> BaseException:
+    """Return an error about bad input with `prefix` before its message, and any other as it is."""
+    for kind in (AxisError, TypeError, ValueError, OverflowError, MemoryError):
+        if isinstance(error, kind):
+            renamed = kind(f"{prefix}: {error}")
+            renamed.__cause__ = error.__cause__
+            renamed.__suppress_context__ = True
+            return renamed
+    return error
+
+
+def axis_error(axis: int, rank: int, op: str) -> AxisError:
+    return AxisError(axis, rank, op)
+
+
+def refuse_axis(axis: object) -> NoReturn:
+    raise AxisError(f"axis {describe(axis)} is out of bounds")
+
+
+def extended_dtype(name: Any) -> np.dtype[Any]:
+    """Like `numpy.dtype`, but imports ml_dtypes if that has the name."""
+    if isinstance(name, str) and name.startswith(("bfloat16", "float8_")):
+        try:
+            import ml_dtypes  # noqa: F401
+        except ImportError:
+            raise TypeError(
+                f"{name} needs the ml_dtypes package; install opkiln's bfloat16 extra"
+            ) from None
+    return np.dtype(name)
+
+
+@functools.cache
+def dlpack_dtype(code: int, bits: int) -> np.dtype[Any]:
+    if bits == 8 and code in _DLPACK_BYTES:
+        return extended_dtype(_DLPACK_BYTES[code])
+    if code in _DLPACK_KINDS and 8 <= bits <= (128 if code == 5 else 64):
+        return extended_dtype(f"{_DLPACK_KINDS[code]}{bits}")
+    raise TypeError(f"DLPack type code {code} with {bits} bits has no NumPy dtype")
+
+
+def export_dlpack(producer: Any) -> object:
+    # PyTorch negates some views lazily, and exports their memory without saying so.
+    if hasattr(producer, "is_neg") and producer.is_neg():
+        raise TypeError("the tensor is a lazily negated view; call its resolve_neg()")
+    try:
+        try:
+            return producer.__dlpack__(max_version=(1, 0))
+        except TypeError:  # It predates DLPack 1.0.
+            return producer.__dlpack__()
+    except (BufferError, RuntimeError) as error:
+        raise TypeError(f"cannot be read through DLPack: {error}") from error
+
+
+def arithmetic_dtype(dtypes: list[np.dtype[Any]], scalars: list[complex]) -> np.dtype[Any]:
+    """The dtype of a sum of arrays of `dtypes` and Python `scalars`."""
+    try:
+        common = np.result_type(*dtypes) if dtypes else np.result_type(*scalars)
+    except TypeError:
+        # NumPy's `+` finds a loop for bfloat16 beside float16 or wide integers; promotion does not.
+        common = np.result_type(*(np.float32 if d.name == "bfloat16" else d for d in dtypes))
+    if common.name == "bfloat16":
+        return np.dtype(np.complex64) if complex in map(type, scalars) else common
+    return np.result_type(common, *scalars)
+
+
+def joined_dtype(
+    dtypes: list[np.dtype[Any]], scalars: list[complex], requested: np.dtype[Any] | None
+) -> np.dtype[Any]:
+    """The dtype that `numpy.concatenate` would give, or its error."""
+    zeros: list[Any] = [type(scalar)() for scalar in scalars]
+    probes = [np.empty(0, dtype) for dtype in dtypes] + zeros
+    if requested is not None and requested.subdtype is not None:
+        raise TypeError(f"cannot be joined into the subarray dtype {requested}")
+    joined: NDArray[Any] = np.concatenate(probes, axis=None, dtype=requested)
+    return joined.dtype
+
+
+def assigned(value: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Convert `value` as `numpy.full` does."""
+    converted = np.empty(value.shape, dtype)
+    np.copyto(converted, value, casting="unsafe")
+    return converted

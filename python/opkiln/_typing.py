@@ -1,0 +1,23 @@
+"""Type aliases for the public signatures."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Protocol, SupportsIndex, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack__(self) -> object: ...
+
+
+HostArray: TypeAlias = npt.NDArray[Any]
+ArrayLike: TypeAlias = npt.ArrayLike | SupportsDLPack
+Arrays: TypeAlias = Sequence[ArrayLike] | HostArray | SupportsDLPack
+Out: TypeAlias = HostArray | SupportsDLPack | None
+DTypeLike: TypeAlias = npt.DTypeLike | None
+Ints: TypeAlias = Sequence[SupportsIndex] | npt.NDArray[np.integer[Any]]
+Shape: TypeAlias = SupportsIndex | Ints
+DeviceLike: TypeAlias = str | None

@@ -1,0 +1,151 @@
+"""The array ops under TensorFlow's names, keywords and strict rules.
+
+Nothing is promoted: the arrays of one call have one dtype, which plain lists and numbers beside
+them take too.
+"""
+
+from __future__ import annotations
+
+import functools as _functools
+import typing as _t
+
+import numpy as _np
+
+from opkiln import _convert, _core
+
+if _t.TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from opkiln._typing import ArrayLike, DTypeLike, HostArray, Ints
+
+__all__ = ["AddN", "Concat", "ConcatOffset", "ConcatV2", "Const", "Fill", "Tile", "ZerosLike"]
+
+_P = _t.ParamSpec("_P")
+_R = _t.TypeVar("_R")
+_PLAIN = (list, tuple, bool, int, float, complex)
+
+
+def _raw_op(op: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Put the raw op's name on errors, in place of the name of the op that it calls."""
+
+    @_functools.wraps(op)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        try:
+            return op(*args, **kwargs)
+        except Exception as error:
+            inner, _, message = str(error).partition(": ")
+            if message and hasattr(_core, inner):
+                error = type(error)(message)
+            raise _convert.prefixed(op.__name__, error) from None
+
+    return call
+
+
+def _same_dtype(values: Sequence[ArrayLike], name: str, least: int) -> list[HostArray]:
+    if not isinstance(values, list | tuple):
+        raise TypeError(f"{name} is {_convert.describe(values)}; it must be a list of arrays")
+    if len(values) < least:
+        raise ValueError(f"{name} has {len(values)} arrays; it needs at least {least}")
+    arrays = [
+        x if type(x) is _np.ndarray else _core.as_array(x, f"{name}[{i}]")
+        for i, x in enumerate(values)
+    ]
+    first = next((i for i, x in enumerate(values) if type(x) not in _PLAIN), 0)
+    dtype = arrays[first].dtype.newbyteorder("=")
+    for i, x in enumerate(arrays):
+        if x.dtype == dtype or x.dtype.newbyteorder("=") == dtype:
+            continue
+        if type(values[i]) not in _PLAIN or not _takes(dtype, x):
+            raise TypeError(f"{name}[{i}] has dtype {x.dtype} but {name}[{first}] has {dtype}")
+        arrays[i] = _np.array(values[i], dtype)
+    return arrays
+
+
+def _takes(dtype: _np.dtype[_t.Any], plain: HostArray) -> bool:
+    """Whether Python values, which NumPy read as `plain`, can have `dtype`."""
+    if plain.size == 0 or (plain.dtype.kind in "SU" and plain.dtype.kind == dtype.kind):
+        return plain.size == 0 or plain.itemsize <= dtype.itemsize
+    kind = "f" if dtype.name == "bfloat16" else dtype.kind
+    return kind in {"i": "iufc", "u": "iufc", "f": "fc", "c": "c"}.get(plain.dtype.kind, "")
+
+
+def _vector(values: Ints, name: str) -> Ints:
+    if not isinstance(values, list | tuple) and _core.as_array(values, name).ndim != 1:
+        raise ValueError(f"{name} is {_convert.describe(values)}; it must be a vector")
+    return values
+
+
+def _concat(values: Sequence[ArrayLike], axis: _t.SupportsIndex) -> HostArray:
+    if axis is None:
+        raise TypeError("the axis is None; it must be an integer")
+    return _core.concat(_same_dtype(values, "values", 2), axis, None, None)
+
+
+@_raw_op
+def Concat(concat_dim: _t.SupportsIndex, values: Sequence[ArrayLike]) -> HostArray:
+    """Join two or more `values` along axis `concat_dim`."""
+    return _concat(values, concat_dim)
+
+
+@_raw_op
+def ConcatV2(values: Sequence[ArrayLike], axis: _t.SupportsIndex) -> HostArray:
+    """Join two or more `values` along `axis`.
+
+    Examples
+    --------
+    >>> ConcatV2(values=[[1, 2], [3]], axis=0)
+    array([1, 2, 3])
+    """
+    return _concat(values, axis)
+
+
+@_raw_op
+def ConcatOffset(concat_dim: _t.SupportsIndex, shape: Sequence[Ints]) -> list[HostArray]:
+    """Return where each of two or more shapes starts in their concatenation.
+
+    The vectors are int32, or int64 if a shape is an int64 array or an offset needs it.
+    """
+    offsets = _np.array(_core.concat_offset(shape, concat_dim), _np.int64)
+    if len(offsets) < 2:
+        raise ValueError(f"shape has {len(offsets)} shapes; it needs at least 2")
+    arrays = [_core.as_array(s, "shape") for s in shape if not isinstance(s, list | tuple)]
+    wide = offsets.max() >= 2**31 or any(s.itemsize == 8 for s in arrays)
+    return [row.astype(_np.int64 if wide else _np.int32) for row in offsets]
+
+
+@_raw_op
+def Const(value: ArrayLike, dtype: DTypeLike) -> HostArray:
+    """Return a read-only copy of `value` as `dtype`."""
+    return _core.constant(value, dtype, None)
+
+
+@_raw_op
+def Fill(dims: Ints, value: ArrayLike) -> HostArray:
+    """Return an array of shape `dims` that holds the scalar `value`."""
+    scalar = _core.as_array(value, "value")
+    if scalar.ndim != 0:
+        raise ValueError(f"value has shape {scalar.shape}; it must be a scalar")
+    return _core.fill(_vector(dims, "dims"), scalar, None, None, None)
+
+
+@_raw_op
+def ZerosLike(x: ArrayLike) -> HostArray:
+    """Return zeros with the shape and dtype of `x`."""
+    return _core.zeros_like(x, None, None)
+
+
+@_raw_op
+def AddN(inputs: Sequence[ArrayLike]) -> HostArray:
+    """Sum `inputs` from left to right."""
+    return _core.add_n(_same_dtype(inputs, "inputs", 1), None, None)
+
+
+@_raw_op
+def Tile(input: ArrayLike, multiples: Ints) -> HostArray:
+    """Repeat `input` along each axis. There must be one multiple per axis."""
+    x = _core.as_array(input, "input")
+    if len(_vector(multiples, "multiples")) != x.ndim:
+        raise ValueError(
+            f"multiples has {len(multiples)} items but input, of shape {x.shape}, has {x.ndim} axes"
+        )
+    return _core.tile(x, multiples, None)
