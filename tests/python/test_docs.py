@@ -1,0 +1,55 @@
+"""The examples in the README and in docs/ run, and the API page matches the package."""
+
+import doctest
+import inspect
+import re
+import textwrap
+
+import pytest
+
+import opkiln as ok
+from support import REPOSITORY
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"^ *```(?:python|pycon)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture(autouse=True)
+def restore_thread_count():
+    before = ok.get_num_threads()
+    yield
+    ok.set_num_threads(before)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run_and_print_what_they_say(page):
+    """A page's blocks share their variables. Those with prompts are doctests."""
+    text = page.read_text(encoding="utf-8")
+    names = {}
+    for block in EXAMPLE.finditer(text):
+        code = textwrap.dedent(block[1])
+        line = text.count("\n", 0, block.start(1))
+        if not code.startswith(">>>"):
+            exec(compile("\n" * line + code, str(page), "exec"), names)
+            continue
+        test = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), line)
+        runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
+        report = []
+        assert runner.run(test, out=report.append, clear_globs=False).failed == 0, "".join(report)
+        names = test.globs
+
+
+def without_annotations(function):
+    signature = inspect.signature(function)
+    parameters = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+    return inspect.Signature(parameters)
+
+
+@pytest.mark.parametrize("module", [ok, ok.raw_ops], ids=lambda module: module.__name__)
+def test_the_api_page_gives_every_public_name_and_signature(module):
+    text = (REPOSITORY / "docs" / "api.md").read_text(encoding="utf-8")
+    for name in module.__all__:
+        value = getattr(module, name)
+        assert re.search(rf"\b{name}\b", text), name
+        if inspect.isfunction(value):
+            assert f"`{value.__name__}{without_annotations(value)}`" in text
