@@ -103,11 +103,17 @@ TEST(BufferCache, WorksInAChildForkedWhileAnotherThreadUsesIt) {
     return buffer != nullptr;
   };
   ASSERT_TRUE(cycle());
+  std::atomic<bool> started = false;
   std::atomic<bool> stop = false;
   std::thread user([&] {
-    while (!stop) cycle();
+    while (!stop) {
+      cycle();
+      BufferCache::Shared().Trim(0);  // Holds the lock for as long as a system call takes.
+      started = true;
+    }
   });
-  for (int i = 0; i < 10 && !HasFailure(); ++i) EXPECT_TRUE(HoldsInForkedChild(cycle));
+  while (!started) std::this_thread::yield();
+  for (int i = 0; i < 20 && !HasFailure(); ++i) EXPECT_TRUE(HoldsInForkedChild(cycle));
   stop = true;
   user.join();
 }

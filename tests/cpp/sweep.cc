@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <string_view>
 
 #include "backends/cpu/kernels.h"
 
@@ -73,7 +74,7 @@ void Sweep::Run(const std::string& what, const std::function<void(GuardedContext
 void Sweep::ExpectEveryCandidateRan() const {
   if (testing::Test::HasFailure()) return;
   // The byte permutations are missing from the x86 baseline.
-  if (SupportedSimdTables().front().move.shuffle == nullptr) return;
+  if (std::string_view(SupportedSimdTables().front().isa) == "sse2") return;
   for (const std::string& candidate : candidates_) {
     EXPECT_TRUE(launched_.contains(candidate)) << "no case reached " << candidate;
   }
