@@ -142,12 +142,20 @@ TEST(MoveKernels, TransposeHandlesRaggedTiles) {
       for (const int64_t rows : {1, 3, 4, 7, 8, 15, 16, 17, 31, 32, 33}) {
         for (const int64_t columns : {1, 2, 3, 4, 7, 8, 15, 16, 17}) {
           const RowSpan from{rows, columns * item, columns * item};
-          ASSERT_TRUE(MovesRows(
+          bool fits = false;
+          const testing::AssertionResult transposed = MovesRows(
               from, {columns, rows * item, rows * item + 1}, edge,
-              [&](Source src, Target dst) { tables.move.transpose(src, dst, item, rows, columns); },
+              [&](Source src, Target dst) {
+                fits = tables.move.transpose(src, dst, item, rows, columns);
+              },
               [&](int64_t column, int64_t i) {
                 return from.Start(i / item) + column * item + i % item;
-              }));
+              });
+          // It may decline an odd item, or a matrix that is smaller than a tile.
+          const bool must_fit = 8 % item == 0 && rows >= 32 && columns >= 16;
+          if (fits || must_fit) {
+            ASSERT_TRUE(transposed);
+          }
         }
       }
     }
