@@ -40,12 +40,16 @@ set_target_properties(opkiln PROPERTIES UNITY_BUILD ${OPKILN_UNITY} UNITY_BUILD_
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(simd_targets NEON_WITHOUT_AES)
 else()
-  set(simd_targets SSE2 AVX2 AVX3)
+  set(simd_targets SSE2 AVX2 AVX3 AVX3_DL)
 endif()
 file(GLOB simd_sources CONFIGURE_DEPENDS cpp/backends/cpu/simd/*.cc)
 list(FILTER simd_sources EXCLUDE REGEX "/tables.cc$")
 foreach(target ${simd_targets})
-  add_library(simd_${target} OBJECT ${simd_sources})
+  set(target_sources ${simd_sources})
+  if(target STREQUAL AVX3_DL)  # Of what later AVX-512 processors add, only byte permutes matter.
+    set(target_sources cpp/backends/cpu/simd/shuffle.cc)
+  endif()
+  add_library(simd_${target} OBJECT ${target_sources})
   target_link_libraries(simd_${target} PRIVATE hwy::hwy)
   target_compile_definitions(simd_${target} PRIVATE
                              HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_${target})

@@ -29,8 +29,9 @@ test-long: install peers sanitize
 sanitize: sanitize-address,undefined sanitize-thread
 
 # ThreadSanitizer cannot start with the address randomisation of newer kernels, hence setarch.
+# With it, gcc 12 crashes in its scalar replacement pass.
 sanitize-%: $(VENV)/.dev
-	$(BIN)/cmake -S . -B build/$(subst $(COMMA),-,$*) -G Ninja -DCMAKE_CXX_FLAGS=-O1 \
+	$(BIN)/cmake -S . -B build/$(subst $(COMMA),-,$*) -G Ninja -DCMAKE_CXX_FLAGS='-O1 -fno-tree-sra' \
 		-DOPKILN_PYTHON=OFF -DOPKILN_TESTS=ON -DOPKILN_SANITIZE=$* --log-level=WARNING
 	$(BIN)/cmake --build build/$(subst $(COMMA),-,$*)
 	setarch -R build/$(subst $(COMMA),-,$*)/opkiln_tests --gtest_brief=1

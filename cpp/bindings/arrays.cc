@@ -44,15 +44,6 @@ bool IsDLPackProducer(PyObject* object) {
          PyObject_HasAttrString(object, "__dlpack__") != 0;
 }
 
-bool HasLayoutOf(PyArrayObject* array, const Tensor& x) {
-  if (PyArray_NDIM(array) != x.rank()) return false;
-  for (int i = 0; i < x.rank(); ++i) {
-    if (PyArray_DIM(array, i) != x.shape[i] || PyArray_STRIDE(array, i) != x.strides[i])
-      return false;
-  }
-  return true;
-}
-
 // The dtypes and weak scalars among some inputs, each once.
 class Mixture {
  public:
@@ -105,7 +96,9 @@ Promoted ReadItems(Call& call, std::span<PyObject* const> items, const char* nam
     return promotion.rule != Promotion::kStack && IsWeakScalar(item);
   };
   Mixture mixture;
-  PyArray_Descr* previous_descr = nullptr;  // Of the item just before, if no Python code ran since.
+  // The last view made, and its dtype if no Python code has run since.
+  Tensor previous{};
+  PyArray_Descr* previous_descr = nullptr;
   for (int64_t i = 0; i < std::ssize(items); ++i) {
     PyArrayObject* array = AsArray(items[i]);
     if (!PyArray_CheckExact(array)) [[unlikely]] {
@@ -116,14 +109,26 @@ Promoted ReadItems(Call& call, std::span<PyObject* const> items, const char* nam
       }
       array = AsArray(call.Keep(ToNumPy(items[i], name_of(i))));
     }
-    if (PyArray_DESCR(array) == previous_descr && HasLayoutOf(array, tensors[i - 1])) {
-      tensors[i] = tensors[i - 1];
-      tensors[i].buffer = PyArray_DATA(array);
-      continue;
+    if (PyArray_DESCR(array) != previous_descr || PyArray_NDIM(array) != previous.rank()) {
+      previous = call.ViewOf(array, name_of(i));
+      previous_descr = PyArray_DESCR(array);
+      mixture.Add(call.arena(), previous.dtype);
+    } else {
+      const int rank = previous.rank();
+      const auto shared = [&](const int64_t* own, const int64_t* last) {
+        return Dims(own, rank) == Dims(last, rank)
+                   ? last
+                   : call.arena().Copy(Dims(own, rank).span()).data();
+      };
+      previous.shape = {shared(PyArray_DIMS(array), previous.shape.data()), rank};
+      previous.strides = shared(PyArray_STRIDES(array), previous.strides);
     }
-    tensors[i] = call.ViewOf(array, name_of(i));
-    if (PyArray_DESCR(array) != previous_descr) mixture.Add(call.arena(), tensors[i].dtype);
-    previous_descr = PyArray_DESCR(array);
+    // Field by field: a wide copy of what was just written piecemeal would stall.
+    tensors[i] = {PyArray_DATA(array),
+                  0,
+                  previous.dtype,
+                  {previous.shape.data(), previous.rank()},
+                  previous.strides};
   }
 
   const DType dtype = mixture.Resolve(call, name, promotion);

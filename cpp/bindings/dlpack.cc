@@ -45,7 +45,7 @@ py::object ViewOf(const DLTensor& tensor, bool writable, py::object owner, Name 
 // Takes the tensor over from its capsule. The returned object calls its deleter.
 template <typename Managed>
 py::object Consume(py::handle capsule, Managed* managed, const char* used_name) {
-  const py::capsule owner(managed, [](void* pointer) {
+  py::capsule owner(managed, [](void* pointer) {
     auto* tensor = static_cast<Managed*>(pointer);
     if (tensor->deleter != nullptr) tensor->deleter(tensor);
   });

@@ -75,9 +75,11 @@ inline bool IsAligned(const Tensor& x) {
 
 // Reads `x` as rows: the axes before `axis` count them, and the others make up a row. Returns the
 // distance between rows, if they are contiguous and evenly spaced. `x` must not be empty.
-inline std::optional<int64_t> RowStride(const Tensor& x, int axis) {
-  if (FirstDenseAxis(x) > axis) return std::nullopt;
-  int64_t stride = x.shape.From(axis).Product() * x.dtype.bytes;
+[[gnu::always_inline]] inline std::optional<int64_t> RowStride(const Tensor& x, int axis) {
+  int64_t stride = x.dtype.bytes;
+  for (int i = x.rank() - 1; i >= axis; stride *= x.shape[i--]) {
+    if (x.strides[i] != stride && x.shape[i] != 1) return std::nullopt;
+  }
   int64_t rows = 1;
   for (int i = axis - 1; i >= 0; --i) {
     if (x.shape[i] == 1) continue;

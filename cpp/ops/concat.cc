@@ -5,7 +5,8 @@ namespace opkiln {
 namespace {
 
 // Checks that shape `index` can be joined to the first along `axis`, and adds it to `length`.
-void Extend(const char* list, Dims first, Dims shape, size_t index, int axis, int64_t& length) {
+[[gnu::always_inline]] inline void Extend(const char* list, Dims first, Dims shape, size_t index,
+                                          int axis, int64_t& length) {
   bool fits = shape.rank() == first.rank();
   for (int i = 0; fits && i < first.rank(); ++i) fits = i == axis || shape[i] == first[i];
   Require<ValueError>(fits, list, "[", index, "] has shape ", shape, " but ", list,
@@ -15,35 +16,46 @@ void Extend(const char* list, Dims first, Dims shape, size_t index, int axis, in
                       "], of shape ", shape);
 }
 
+// Copies `x` to the part of each row of `out` that starts at `offset`.
+[[gnu::noinline]] void CopyApart(Context& ctx, const Tensor& x, int axis, const Tensor& out,
+                                 int64_t offset) {
+  const std::span<int64_t> strides = ctx.arena().New<int64_t>(x.rank());
+  std::copy_n(out.strides, axis, strides.begin());
+  std::copy_n(DenseStrides(ctx.arena(), x.shape.From(axis), out.dtype.bytes), x.rank() - axis,
+              strides.begin() + axis);
+  CopyInto(ctx, x, out.View(x.shape, strides.data(), offset));
+}
+
 // Copies the arrays side by side into `out`. The axes before `axis` are common and count rows.
 // The Concat kernel takes the arrays that are evenly spaced rows; the rest get a copy each.
 void JoinInto(Context& ctx, Tensors arrays, int axis, const Tensor& out) {
   if (out.bytes() == 0) return;
   const int64_t item_bytes = out.dtype.bytes;
   const std::span<Piece> pieces = ctx.arena().New<Piece>(arrays.size());
-  ConcatPlan plan{};
-  plan.row_count = out.shape.Slice(0, axis).Product();
-  plan.pieces = pieces;
-
+  int64_t offset = 0;
+  int64_t copied_bytes = 0;  // Of each row, by other launches.
   int64_t bytes = 0;
-  std::optional<int64_t> row_stride;
-  for (size_t i = 0; i < arrays.size(); ++i) {
+  int64_t row_stride = 0;
+  bool is_rows = false;
+  for (size_t i = 0; i < arrays.size(); ++i, offset += bytes) {
     const Tensor& x = arrays[i];
     if (i == 0 || !SharesLayout(x, arrays[i - 1])) {
       bytes = x.shape.From(axis).Product() * item_bytes;
-      row_stride = bytes > 0 && x.dtype == out.dtype ? RowStride(x, axis) : std::nullopt;
+      const std::optional<int64_t> stride =
+          bytes > 0 && x.dtype == out.dtype ? RowStride(x, axis) : std::nullopt;
+      is_rows = stride.has_value();
+      row_stride = stride.value_or(0);
     }
-    pieces[i] = {plan.row_stride, row_stride ? bytes : 0, row_stride.value_or(0)};
-    plan.row_bytes += pieces[i].bytes;
-    if (!row_stride && bytes > 0) {
-      const std::span<int64_t> strides = ctx.arena().New<int64_t>(x.rank());
-      std::copy_n(out.strides, axis, strides.begin());
-      std::copy_n(DenseStrides(ctx.arena(), x.shape.From(axis), item_bytes), x.rank() - axis,
-                  strides.begin() + axis);
-      CopyInto(ctx, x, out.View(x.shape, strides.data(), plan.row_stride));
+    pieces[i] = {offset, is_rows ? bytes : 0, row_stride};
+    if (!is_rows && bytes > 0) [[unlikely]] {
+      CopyApart(ctx, x, axis, out, offset);
+      copied_bytes += bytes;
     }
-    plan.row_stride += bytes;
   }
+  const ConcatPlan plan{{.row_count = out.shape.Slice(0, axis).Product(),
+                         .row_bytes = offset - copied_bytes,
+                         .row_stride = offset,
+                         .pieces = pieces}};
   if (plan.row_bytes > 0) ctx.Launch(plan, arrays, One(out));
 }
 
@@ -70,8 +82,9 @@ Tensor Concat(Context& ctx, Tensors arrays, std::optional<int64_t> axis, DType d
   Require<ValueError>(first.rank() > 0, "arrays[0] has shape (); join scalars with stack");
   const int dim = NormalizeAxis(*axis, first.rank());
   int64_t length = 0;
-  for (size_t i = 0; i < arrays.size(); ++i)
+  for (size_t i = 0; i < arrays.size(); ++i) {
     Extend("arrays", first, arrays[i].shape, i, dim, length);
+  }
   const std::span<int64_t> shape = ctx.arena().Copy(first.span());
   shape[dim] = length;
 

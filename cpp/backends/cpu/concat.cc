@@ -1,5 +1,5 @@
 // Concat and Split, which are mirror images: both move between pieces and rows of a joined array.
-#include <array>
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 
@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kMinLongPieceBytes = 1024;
 constexpr int64_t kMaxShuffledPieceBytes = 24;  // On average. Wider pieces fill plain moves.
 
+// Another core takes longer to fetch the list of many short pieces than it saves by copying them.
+constexpr int64_t kMinSharedBytesOfShortPieces = int64_t{1} << 20;
 constexpr int64_t kMinBlockRows = 16;  // Pays for the call per piece, and fills its cache lines.
 
 int64_t AveragePieceBytes(const JoinedRows& plan) {
@@ -27,9 +29,26 @@ Refusal CheckSpans(const JoinedRows& plan) {
              : "the pieces are short";
 }
 
+// A shuffle's cost per vector grows with the number of pieces, and a transposition's does not.
+Refusal CheckPlanes(const JoinedRows& plan, size_t min_pieces) {
+  if (plan.pieces.size() < min_pieces || plan.row_bytes < 16) return "there are few pieces";
+  const int64_t bytes = plan.pieces[0].bytes;
+  if (bytes > 8 || !std::has_single_bit(static_cast<uint64_t>(bytes))) {
+    return "the pieces are not of 1, 2, 4 or 8 bytes";
+  }
+  for (int64_t offset = 0; const Piece& piece : plan.pieces) {
+    if (piece.offset != offset || piece.bytes != bytes || piece.row_stride != bytes) {
+      return "the pieces are not equal and dense";
+    }
+    offset += bytes;
+  }
+  return kAccept;
+}
+
 Refusal CheckShuffle(const CpuDevice& device, const JoinedRows& plan) {
-  if (device.move().shuffle == nullptr) return "the instruction set cannot permute bytes";
-  if (plan.row_count < Shuffle::kMinRows) return "there are few rows";
+  if (!device.move().CanShuffle()) return "the instruction set cannot permute bytes";
+  if (!Shuffle::Repays(device, plan.row_count * std::ssize(plan.pieces)))
+    return "there are few rows";
   if (std::ssize(plan.pieces) > Shuffle::kMaxStreams) return "there are many pieces";
   if (plan.row_bytes > Shuffle::kMaxRowBytes || AveragePieceBytes(plan) > kMaxShuffledPieceBytes) {
     return "the rows are wide";
@@ -44,7 +63,9 @@ Cost RowCost(const JoinedRows& plan) {
 }
 
 int64_t BlockRows(const JoinedRows& plan) {
-  return std::max(kStagingBytes / plan.row_bytes, kMinBlockRows);
+  const int64_t rows = kStagingBytes / plan.row_bytes;
+  const int64_t least = AveragePieceBytes(plan) <= 8 ? kLineGrain : kMinBlockRows;
+  return std::max(rows - rows % least, least);
 }
 
 // Long pieces, or few rows. Threads divide the output by bytes, wherever the pieces end.
@@ -78,8 +99,14 @@ struct ConcatSpansFunctor {
       };
       int64_t first = 0;
       int64_t last = std::ssize(plan.pieces);
-      if (begin > 0) copy_clipped((first = index_at(begin) + 1) - 1);
-      if (end < plan.row_stride && (last = index_at(end)) >= first) copy_clipped(last);
+      if (begin > 0) {
+        first = index_at(begin) + 1;
+        copy_clipped(first - 1);
+      }
+      if (end < plan.row_stride) {
+        last = index_at(end);
+        if (last >= first) copy_clipped(last);
+      }
       if (stream) {
         for (int64_t i = first; i < last; ++i) copy_clipped(i);
       } else if (first < last) {
@@ -87,7 +114,10 @@ struct ConcatSpansFunctor {
       }
     };
     const Loop rows{plan.row_count, {0, 0}};
-    device.ParallelFor(total, {.bytes = 2, .grain = kLineGrain}, [&](int64_t first, int64_t last) {
+    const bool alone = total < kMinSharedBytesOfShortPieces && plan.pieces.size() > 64 &&
+                       AveragePieceBytes(plan) < kMinLongPieceBytes;
+    const Cost cost{.bytes = alone ? 0 : 2, .grain = kLineGrain};
+    device.ParallelFor(total, cost, [&](int64_t first, int64_t last) {
       ForEachLine({&rows, 1}, plan.row_stride, first, last, copy_span);
       if (stream) kernels.fence();
     });
@@ -107,7 +137,7 @@ struct ConcatShuffleFunctor {
     Shuffle::Run runs[Shuffle::kMaxStreams];
     const std::byte* starts[Shuffle::kMaxStreams];
     int64_t strides[Shuffle::kMaxStreams];
-    std::byte padded[Shuffle::kMaxStreams][kShuffleWindow] = {};
+    std::byte padded[Shuffle::kMaxStreams][kMaxShuffleWindow] = {};
     size_t count = 0;
     for (size_t i = 0; i < plan.pieces.size(); ++i) {
       const Piece& piece = plan.pieces[i];
@@ -115,7 +145,7 @@ struct ConcatShuffleFunctor {
       runs[count] = {static_cast<int>(count), 0, 0, piece.offset, piece.bytes};
       strides[count] = piece.row_stride;
       starts[count] = Data(io.inputs[i]);
-      if (piece.row_stride == 0 && piece.bytes < kShuffleWindow) {
+      if (piece.row_stride == 0 && piece.bytes < kMaxShuffleWindow) {
         std::memcpy(padded[count], starts[count], piece.bytes);
         starts[count] = padded[count];
       }
@@ -135,30 +165,29 @@ struct ConcatShuffleFunctor {
   }
 };
 
-// Piece by piece, within blocks of rows that stay in cache.
-template <typename Device, typename T>
-struct ConcatFunctor {
-  using Plan = ConcatPlan;
-
-  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
-    const MoveKernels& kernels = device.move();
-    const int64_t block = BlockRows(plan);
-    const bool stream = device.ShouldStream(plan.row_count * plan.row_bytes) && CoversRows(plan);
-    const auto write = [&](std::byte* to, int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; row += block, to += block * plan.row_stride) {
-        for (size_t i = 0; i < plan.pieces.size(); ++i) {
-          const Piece& piece = plan.pieces[i];
-          kernels.copy_rows(Source{Data(io.inputs[i]), piece.row_stride}.From(row),
-                            {to + piece.offset, plan.row_stride}, piece.bytes,
-                            std::min(block, end - row));
-        }
+// Piece by piece, within blocks of rows that stay in cache. With kPlanes, by transposition.
+template <bool kPlanes>
+void ConcatBlocks(const CpuDevice& device, const ConcatPlan& plan, const Operands& io) {
+  const MoveKernels& kernels = device.move();
+  const int64_t block = BlockRows(plan);
+  const int64_t width = plan.pieces[0].bytes;
+  const bool stream = device.ShouldStream(plan.row_count * plan.row_bytes) && CoversRows(plan);
+  const auto write = [&](std::byte* to, int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; row += block, to += block * plan.row_stride) {
+      const int64_t rows = std::min(block, end - row);
+      if (kPlanes && kernels.interleave(io.inputs, row * width, {to, plan.row_stride}, width, rows))
+        continue;
+      for (size_t i = 0; i < plan.pieces.size(); ++i) {
+        const Piece& piece = plan.pieces[i];
+        kernels.copy_rows(Source{Data(io.inputs[i]), piece.row_stride}.From(row),
+                          {to + piece.offset, plan.row_stride}, piece.bytes, rows);
       }
-    };
-    device.ParallelFor(plan.row_count, RowCost(plan), [&](int64_t first, int64_t last) {
-      WriteRows(kernels, stream, Data(io.outputs[0]), plan.row_stride, first, last, write);
-    });
-  }
-};
+    }
+  };
+  device.ParallelFor(plan.row_count, RowCost(plan), [&](int64_t first, int64_t last) {
+    WriteRows(kernels, stream, Data(io.outputs[0]), plan.row_stride, first, last, write);
+  });
+}
 
 // Long pieces, or few rows. Threads divide the outputs, taken row by row, by bytes.
 template <typename Device, typename T>
@@ -228,35 +257,55 @@ struct SplitShuffleFunctor {
   }
 };
 
-template <typename Device, typename T>
-struct SplitFunctor {
-  using Plan = SplitPlan;
-
-  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
-    const int64_t block = BlockRows(plan);
-    device.ParallelFor(plan.row_count, RowCost(plan), [&](int64_t first, int64_t last) {
-      for (int64_t row = first; row < last; row += block) {
-        const std::byte* joined = Data(io.inputs[0]) + row * plan.row_stride;
-        for (size_t i = 0; i < plan.pieces.size(); ++i) {
-          const Piece& piece = plan.pieces[i];
-          device.move().copy_rows({joined + piece.offset, plan.row_stride},
-                                  Target{Data(io.outputs[i]), piece.bytes}.From(row), piece.bytes,
-                                  std::min(block, last - row));
-        }
+template <bool kPlanes>
+void SplitBlocks(const CpuDevice& device, const SplitPlan& plan, const Operands& io) {
+  const MoveKernels& kernels = device.move();
+  const int64_t block = BlockRows(plan);
+  const int64_t width = plan.pieces[0].bytes;
+  device.ParallelFor(plan.row_count, RowCost(plan), [&](int64_t first, int64_t last) {
+    for (int64_t row = first; row < last; row += block) {
+      const Source joined = Source{Data(io.inputs[0]), plan.row_stride}.From(row);
+      const int64_t rows = std::min(block, last - row);
+      if (kPlanes && kernels.deinterleave(joined, io.outputs, row * width, width, rows)) continue;
+      for (size_t i = 0; i < plan.pieces.size(); ++i) {
+        const Piece& piece = plan.pieces[i];
+        kernels.copy_rows({joined.data + piece.offset, joined.stride},
+                          Target{Data(io.outputs[i]), piece.bytes}.From(row), piece.bytes, rows);
       }
-    });
-  }
+    }
+  });
+}
+
+template <typename P, bool kPlanes>
+struct ByBlocks {
+  template <typename Device, typename T>
+  struct Functor {
+    using Plan = P;
+    static Refusal Check(const Device& device, const Plan& plan) {
+      const bool shuffle_lasts = std::is_same_v<P, ConcatPlan> && device.move().vector_bytes == 64;
+      return kPlanes ? CheckPlanes(plan, shuffle_lasts ? 7 : 5) : kAccept;
+    }
+    void operator()(const Device& device, const Plan& plan, const Operands& io) const {
+      if constexpr (std::is_same_v<P, ConcatPlan>) {
+        ConcatBlocks<kPlanes>(device, plan, io);
+      } else {
+        SplitBlocks<kPlanes>(device, plan, io);
+      }
+    }
+  };
 };
 
 }  // namespace
 
 void RegisterConcatAndSplit(CpuTable& table) {
   table.Add<ConcatSpansFunctor>("spans", kAnyType);
+  table.Add<ByBlocks<ConcatPlan, true>::Functor>("planes", kAnyType);
   table.Add<ConcatShuffleFunctor>("shuffle", kAnyType);
-  table.Add<ConcatFunctor>("rows", kAnyType);
+  table.Add<ByBlocks<ConcatPlan, false>::Functor>("rows", kAnyType);
   table.Add<SplitSpansFunctor>("spans", kAnyType);
+  table.Add<ByBlocks<SplitPlan, true>::Functor>("planes", kAnyType);
   table.Add<SplitShuffleFunctor>("shuffle", kAnyType);
-  table.Add<SplitFunctor>("rows", kAnyType);
+  table.Add<ByBlocks<SplitPlan, false>::Functor>("rows", kAnyType);
 }
 
 }  // namespace opkiln::cpu

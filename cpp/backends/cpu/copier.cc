@@ -69,13 +69,11 @@ Refusal Copier::Check(Method method, const CpuDevice& device, const CopyPlan& pl
   const Loop& inner = plan.loops.back();
   switch (method) {
     case Method::kShuffle: {
-      if (device.move().shuffle == nullptr) return "the instruction set cannot permute bytes";
+      if (!device.move().CanShuffle()) return "the instruction set cannot permute bytes";
       if (plan.run_bytes > kMaxShuffledRunBytes) return "the runs fill vectors by themselves";
       const std::optional<size_t> line = FindShuffleLine(plan);
       if (!line) return "no long axis has narrow rows";
-      return IterationCount(plan.loops.first(*line + 1)) >= Shuffle::kMinRows
-                 ? kAccept
-                 : "there are few rows";
+      return Shuffle::Repays(device, IterationCount(plan.loops)) ? kAccept : "there are few rows";
     }
     case Method::kRepeat:
       if (device.move().repeat_rows == nullptr) return "the instruction set cannot permute bytes";

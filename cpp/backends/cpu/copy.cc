@@ -17,6 +17,22 @@ struct CopyReplicateFunctor {
   }
 };
 
+void TransposeTile(const MoveKernels& kernels, Source src, Target dst, int64_t item_bytes,
+                   int64_t rows, int64_t columns) {
+  if (kernels.transpose(src, dst, item_bytes, rows, columns)) return;
+  if (rows >= columns) {
+    for (int64_t c = 0; c < columns; ++c) {
+      kernels.copy_rows({src.data + c * item_bytes, src.stride}, {dst.Row(c), item_bytes},
+                        item_bytes, rows);
+    }
+  } else {
+    for (int64_t r = 0; r < rows; ++r) {
+      kernels.copy_rows({src.Row(r), item_bytes}, {dst.data + r * item_bytes, dst.stride},
+                        item_bytes, columns);
+    }
+  }
+}
+
 // The source is contiguous along one loop and the output along another. Works in square tiles, so
 // that both sides use all of each cache line that they touch.
 template <typename Device, typename T>
@@ -75,11 +91,10 @@ struct CopyTransposeFunctor {
     const Cost cost{.bytes = 4 * tile_rows * tile_columns * plan.run_bytes};
     device.ParallelFor(IterationCount(tiles), cost, [&](int64_t first, int64_t last) {
       for (Odometer at(tiles, first); first < last; ++first, at.Next()) {
-        device.move().transpose(
-            {src + at.offset(kSrc), rows.stride[kSrc]},
-            {dst + at.offset(kDst), columns.stride[kDst]}, plan.run_bytes,
-            std::min(tile_rows, rows.size - at.index(count + 1) * tile_rows),
-            std::min(tile_columns, columns.size - at.index(count) * tile_columns));
+        TransposeTile(device.move(), {src + at.offset(kSrc), rows.stride[kSrc]},
+                      {dst + at.offset(kDst), columns.stride[kDst]}, plan.run_bytes,
+                      std::min(tile_rows, rows.size - at.index(count + 1) * tile_rows),
+                      std::min(tile_columns, columns.size - at.index(count) * tile_columns));
       }
     });
   }

@@ -21,10 +21,10 @@ inline constexpr int64_t kLineGrain = 64;
 // What a CPU functor runs on: an instruction set and a number of threads. It is a cheap value.
 class CpuDevice {
  public:
-  // About 1.5 us of work pays for a thread: handing over and joining take 0.4 us on Zen 3.
+  // Below about 1.5 us of work each, a second thread gains nothing (Zen 4).
   static constexpr int64_t kMinCyclesPerThread = 4096;
   // Non-temporal stores skip reading the output, but lose to ordinary ones while it fits in the
-  // last-level cache. They draw level at about this size on Zen 3, which has 32 MiB.
+  // last-level cache. This is half of that cache on Zen 3 and Zen 4.
   static constexpr int64_t kMinStreamedBytes = int64_t{16} << 20;
 
   // With `eager`, jobs of any size are threaded and streamed: small tests then reach those paths.
@@ -38,6 +38,7 @@ class CpuDevice {
   }
 
   int threads() const { return threads_; }
+  bool eager() const { return eager_; }
   bool ShouldStream(int64_t output_bytes) const {
     return output_bytes >= kMinStreamedBytes || (eager_ && output_bytes % 3 == 0);
   }

@@ -9,9 +9,6 @@ namespace opkiln::cpu {
 namespace {
 
 constexpr int64_t kMaxStepBytes = 1024;  // Bounds the tables, unless a vector needs more rows.
-// The kernel passes over a block once per vector of a step, so the block must stay in L1.
-constexpr int64_t kBlockBytes = 4096;
-constexpr int64_t kMinStepsPerBlock = 8;
 
 }  // namespace
 
@@ -20,11 +17,11 @@ Shuffle::Shuffle(const MoveKernels& kernels, std::span<const Run> runs,
     : kernels_(kernels),
       runs_(runs.begin(), runs.end()),
       source_strides_(source_strides.begin(), source_strides.end()),
-      target_strides_(target_strides.begin(), target_strides.end()),
-      step_rows_(ChooseStepRows()) {
+      target_strides_(target_strides.begin(), target_strides.end()) {
+  ChooseKernel();
+  step_rows_ = ChooseStepRows();
   const int64_t vector_bytes = kernels.vector_bytes;
   const int64_t step_bytes = step_rows_ * std::reduce(target_strides.begin(), target_strides.end());
-  steps_per_block_ = std::max(kBlockBytes / step_bytes, kMinStepsPerBlock);
 
   int64_t ends[kMaxStreams];
   for (int source = 0; source < std::ssize(source_strides); ++source) {
@@ -54,6 +51,22 @@ Shuffle::Shuffle(const MoveKernels& kernels, std::span<const Run> runs,
   }
 }
 
+// Narrow windows are cheaper to load. Wide ones pay if a vector draws on more of one source.
+void Shuffle::ChooseKernel() {
+  const int64_t narrowest = std::ranges::min(target_strides_);
+  const bool needs_wide = std::ranges::any_of(source_strides_, [&](int64_t stride) {
+    return std::abs(stride) * kernels_.vector_bytes > kShuffleWindow * narrowest;
+  });
+
+  int64_t sizes = 4;
+  for (const Run& run : runs_) {
+    sizes |= run.source_offset | run.target_offset | run.bytes | source_strides_[run.source];
+  }
+  const auto [narrow, wide] = kernels_.shuffles[std::countr_zero(static_cast<uint64_t>(sizes))];
+  kernel_ = needs_wide && wide != nullptr ? wide : narrow;
+  if (kernel_ == wide) window_bytes_ = kernels_.vector_bytes;
+}
+
 Shuffle::Extent Shuffle::SourceExtent(int source, int64_t rows) const {
   Extent extent{std::numeric_limits<int64_t>::max(), std::numeric_limits<int64_t>::min()};
   for (const Run& run : runs_) {
@@ -63,7 +76,7 @@ Shuffle::Extent Shuffle::SourceExtent(int source, int64_t rows) const {
   }
   const int64_t stride = source_strides_[source];
   (stride < 0 ? extent.begin : extent.end) += (rows - 1) * stride;
-  if (stride == 0) extent.end = std::max(extent.end, extent.begin + kShuffleWindow);
+  if (stride == 0) extent.end = std::max(extent.end, extent.begin + window_bytes_);
   return extent;
 }
 
@@ -80,7 +93,7 @@ int64_t Shuffle::ChooseStepRows() const {
     }
   }
   for (int source = 0; source < std::ssize(source_strides_); ++source) {
-    for (Extent e = SourceExtent(source, rows); e.end - e.begin < kShuffleWindow;) {
+    for (Extent e = SourceExtent(source, rows); e.end - e.begin < window_bytes_;) {
       rows *= 2;
       e = SourceExtent(source, rows);
     }
@@ -91,8 +104,7 @@ int64_t Shuffle::ChooseStepRows() const {
 // Covers the vector greedily: each window starts at the lowest byte that is still missing.
 void Shuffle::AddVector(int target, int64_t offset, std::span<ShuffleTerm> origins,
                         std::span<const int64_t> ends) {
-  ShuffleVector vector{target, static_cast<int32_t>(offset), static_cast<int32_t>(terms_.size()),
-                       0};
+  ShuffleVector vector{target, static_cast<int32_t>(offset), 0};
   uint64_t missing = ~uint64_t{0} >> (64 - origins.size());
   while (missing != 0) {
     ShuffleTerm window = origins[std::countr_zero(missing)];
@@ -100,14 +112,14 @@ void Shuffle::AddVector(int target, int64_t offset, std::span<ShuffleTerm> origi
       const ShuffleTerm& origin = origins[std::countr_zero(rest)];
       if (origin.source == window.source) window.offset = std::min(window.offset, origin.offset);
     }
-    window.offset = std::min(window.offset, ends[window.source] - kShuffleWindow);
+    window.offset = std::min(window.offset, ends[window.source] - window_bytes_);
 
     masks_.resize(masks_.size() + origins.size(), 0x80);
     uint8_t* mask = masks_.data() + masks_.size() - origins.size();
     for (uint64_t rest = missing; rest != 0; rest &= rest - 1) {
       const int i = std::countr_zero(rest);
       const int64_t index = origins[i].offset - window.offset;
-      if (origins[i].source != window.source || index >= kShuffleWindow) continue;
+      if (origins[i].source != window.source || index >= window_bytes_) continue;
       mask[i] = static_cast<uint8_t>(index);
       missing &= ~(uint64_t{1} << i);
     }
@@ -127,7 +139,7 @@ void Shuffle::RunSteps(const std::byte* const* sources, std::byte* const* target
   for (size_t i = 0; i < target_strides_.size(); ++i) {
     dst[i] = {targets[i] + first_row * target_strides_[i], step_rows_ * target_strides_[i]};
   }
-  kernels_.shuffle({vectors_, terms_.data(), masks_.data()}, src, dst, steps);
+  kernel_({vectors_, terms_.data(), masks_.data()}, src, dst, steps);
 }
 
 void Shuffle::operator()(const std::byte* const* sources, std::byte* const* targets,
@@ -141,9 +153,7 @@ void Shuffle::operator()(const std::byte* const* sources, std::byte* const* targ
     return;
   }
   const int64_t steps = rows / step_rows_;
-  for (int64_t step = 0; step < steps; step += steps_per_block_) {
-    RunSteps(sources, targets, step * step_rows_, std::min(steps_per_block_, steps - step));
-  }
+  RunSteps(sources, targets, 0, steps);
   // The rows that are left over end a step that overlaps the previous one.
   if (steps * step_rows_ < rows) RunSteps(sources, targets, rows - step_rows_, 1);
 }

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "backends/cpu/simd/tables.h"
+#include "backends/cpu/device.h"
 
 namespace opkiln::cpu {
 
@@ -12,15 +12,20 @@ namespace opkiln::cpu {
 //
 // Which byte goes where repeats every few rows: three float32 columns fill 32-byte vectors exactly
 // after eight rows. Such a stretch is a step. For each vector of a step, the constructor finds the
-// 16-byte windows of the sources that feed it, and a mask for each. Concat, split, tile, channel
+// windows of the sources that feed it, and a mask for each. Concat, split, tile, channel
 // reversal and narrow transposes differ only in those tables.
 class Shuffle {
  public:
   // Limits for callers to check.
-  static constexpr int kMaxStreams = 32;    // Sources, and targets.
-  static constexpr int64_t kMinRows = 256;  // Fewer do not repay the tables.
+  static constexpr int kMaxStreams = 32;  // Sources, and targets.
+
   static constexpr int64_t kMaxRowBytes = 256;
   static constexpr int64_t kMaxStepRows = 64;
+
+  // The tables take about 2 us to build, in which plain moves copy some 4000 runs.
+  static bool Repays(const CpuDevice& device, int64_t run_count) {
+    return run_count >= (device.eager() ? 256 : 4096);
+  }
 
   // Within each row: target[target_offset + i] = source[source_offset + i] for i < bytes.
   struct Run {
@@ -32,7 +37,8 @@ class Shuffle {
   };
 
   // Targets are dense, and the runs cover their rows. Windows stay between the first and the last
-  // byte that a step reads from a source, so a source of stride 0 must be padded to a window.
+  // byte that a step reads from a source, so a source of stride 0 must be padded to
+  // kMaxShuffleWindow.
   Shuffle(const MoveKernels& kernels, std::span<const Run> runs,
           std::span<const int64_t> source_strides, std::span<const int64_t> target_strides);
 
@@ -44,6 +50,7 @@ class Shuffle {
     int64_t end;
   };
 
+  void ChooseKernel();
   Extent SourceExtent(int source, int64_t rows) const;
   int64_t ChooseStepRows() const;
   void AddVector(int target, int64_t offset, std::span<ShuffleTerm> origins,
@@ -52,11 +59,13 @@ class Shuffle {
                 int64_t steps) const;
 
   const MoveKernels& kernels_;
+  ShuffleKernel kernel_;
+  int64_t window_bytes_ = kShuffleWindow;
   std::vector<Run> runs_;
   std::vector<int64_t> source_strides_;
   std::vector<int64_t> target_strides_;
   int64_t step_rows_;
-  int64_t steps_per_block_;
+
   std::vector<ShuffleVector> vectors_;
   std::vector<ShuffleTerm> terms_;
   std::vector<uint8_t> masks_;

@@ -9,7 +9,9 @@ template <int kCount, bool kWeighted, typename T, typename Access>
 HWY_INLINE void SumVectors(const SumPass<T>& pass, int64_t i, Access access) {
   Vec<T> sum[kCount];
   const auto term = [&](int input, int v) HWY_ATTR {
-    const Vec<T> x = access.Load(pass.src[input] + i + v * kLanes<T>);
+    const T* src = pass.src[input] + i + v * kLanes<T>;
+    if (v * kLanes<T> * sizeof(T) % kLine == 0 && pass.prefetch) PrefetchAhead(src);
+    const Vec<T> x = access.Load(src);
     if constexpr (kWeighted) return hn::Mul(hn::Set(Tag<T>(), pass.weights[input]), x);
     return x;
   };

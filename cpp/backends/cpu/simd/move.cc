@@ -7,9 +7,6 @@ HWY_BEFORE_NAMESPACE();
 namespace opkiln::HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE const uint8_t* U8(const std::byte* p) { return reinterpret_cast<const uint8_t*>(p); }
-HWY_INLINE uint8_t* U8(std::byte* p) { return reinterpret_cast<uint8_t*>(p); }
-
 HWY_INLINE int64_t BytesToBoundary(const std::byte* p, int64_t alignment) {
   return -reinterpret_cast<intptr_t>(p) & (alignment - 1);
 }
@@ -166,78 +163,6 @@ void Fill(const std::byte* item, int64_t item_bytes, std::byte* dst, int64_t byt
   for (; i + kVector <= bytes; i += kVector) hn::Store(v, kBytes, U8(dst + i));
 }
 
-// Transposes kRows rows of 16 bytes. Each 16-byte lane of a vector holds its own square of items,
-// which log2(side) rounds of interleaving transpose.
-template <typename T>
-struct TransposeTile {
-  static constexpr hn::CappedTag<T, 32 / sizeof(T)> kTag{};
-  static constexpr int64_t kColumns = 16 / sizeof(T);
-  static constexpr int64_t kRows = hn::MaxLanes(kTag);
-
-  static HWY_INLINE void Run(Source src, Target dst) {
-    const hn::Repartition<uint8_t, decltype(kTag)> bytes;
-    const hn::Full128<uint8_t> lane;
-    hn::Vec<decltype(kTag)> v[kColumns];
-    HWY_UNROLL(16)
-    for (int64_t i = 0; i < kColumns; ++i) {
-      const auto low = hn::LoadU(lane, U8(src.Row(i)));
-#if HWY_MAX_BYTES > 16
-      v[i] = hn::BitCast(kTag, hn::Combine(bytes, hn::LoadU(lane, U8(src.Row(i + kColumns))), low));
-#else
-      v[i] = hn::BitCast(kTag, low);
-#endif
-    }
-    HWY_UNROLL(4)
-    for (int64_t round = 1; round < kColumns; round *= 2) {
-      hn::Vec<decltype(kTag)> next[kColumns];
-      HWY_UNROLL(8)
-      for (int64_t i = 0; i < kColumns / 2; ++i) {
-        next[2 * i] = hn::InterleaveLower(kTag, v[i], v[i + kColumns / 2]);
-        next[2 * i + 1] = hn::InterleaveUpper(kTag, v[i], v[i + kColumns / 2]);
-      }
-      HWY_UNROLL(16)
-      for (int64_t i = 0; i < kColumns; ++i) v[i] = next[i];
-    }
-    HWY_UNROLL(16)
-    for (int64_t i = 0; i < kColumns; ++i)
-      hn::StoreU(hn::BitCast(bytes, v[i]), bytes, U8(dst.Row(i)));
-  }
-};
-
-// The last tile of a row or column steps back to overlap its neighbour.
-template <typename T>
-bool TransposeByTiles(Source src, Target dst, int64_t rows, int64_t columns) {
-  using Tile = TransposeTile<T>;
-  if (rows < Tile::kRows || columns < Tile::kColumns) return false;
-  constexpr auto kSize = static_cast<int64_t>(sizeof(T));
-  for (int64_t c = 0; c < columns; c += Tile::kColumns) {
-    const int64_t column = HWY_MIN(c, columns - Tile::kColumns);
-    for (int64_t r = 0; r < rows; r += Tile::kRows) {
-      const int64_t row = HWY_MIN(r, rows - Tile::kRows);
-      Tile::Run({src.Row(row) + column * kSize, src.stride},
-                {dst.Row(column) + row * kSize, dst.stride});
-    }
-  }
-  return true;
-}
-
-void Transpose(Source src, Target dst, int64_t item_bytes, int64_t rows, int64_t columns) {
-  if (item_bytes == 1 && TransposeByTiles<uint8_t>(src, dst, rows, columns)) return;
-  if (item_bytes == 2 && TransposeByTiles<uint16_t>(src, dst, rows, columns)) return;
-  if (item_bytes == 4 && TransposeByTiles<uint32_t>(src, dst, rows, columns)) return;
-  if (item_bytes == 8 && TransposeByTiles<uint64_t>(src, dst, rows, columns)) return;
-  if (rows >= columns) {
-    for (int64_t c = 0; c < columns; ++c) {
-      CopyRows({src.data + c * item_bytes, src.stride}, {dst.Row(c), item_bytes}, item_bytes, rows);
-    }
-  } else {
-    for (int64_t r = 0; r < rows; ++r) {
-      CopyRows({src.Row(r), item_bytes}, {dst.data + r * item_bytes, dst.stride}, item_bytes,
-               columns);
-    }
-  }
-}
-
 }  // namespace
 
 void AddMoveKernels(SimdTables& tables) {
@@ -250,7 +175,6 @@ void AddMoveKernels(SimdTables& tables) {
   move.copy_runs = CopyRuns;
   move.join_row = JoinRow;
   move.fill = Fill;
-  move.transpose = Transpose;
 }
 
 }  // namespace opkiln::HWY_NAMESPACE

@@ -16,54 +16,84 @@ namespace {
 using Bytes = hn::Vec<decltype(kBytes)>;
 
 HWY_INLINE Bytes Permute(const std::byte* window, Bytes mask) {
-  return hn::TableLookupBytesOr0(hn::LoadDup128(kBytes, reinterpret_cast<const uint8_t*>(window)),
-                                 mask);
+  return hn::TableLookupBytesOr0(hn::LoadDup128(kBytes, U8(window)), mask);
 }
 
-HWY_INLINE void Put(Bytes v, std::byte* dst) {
-  hn::StoreU(v, kBytes, reinterpret_cast<uint8_t*>(dst));
-}
+HWY_INLINE void Put(Bytes v, std::byte* dst) { hn::StoreU(v, kBytes, U8(dst)); }
 
-// Writes one vector of each step, with its masks in registers. With kAccumulate, ORs into it.
-template <int kTerms, bool kAccumulate = false>
-void ShufflePass(const ShuffleTerm* terms, const uint8_t* masks, const Source* sources, Target dst,
-                 int64_t steps) {
-  Bytes mask[kTerms];
-  Source src[kTerms];
-  HWY_UNROLL(8)
-  for (int k = 0; k < kTerms; ++k) {
-    mask[k] = hn::LoadU(kBytes, masks + k * kVector);
-    src[k] = sources[terms[k].source];
-    src[k].data += terms[k].offset;
+// Windows of 16 bytes, copied to each 16-byte part of the vector.
+struct ByteWindows {
+  Bytes mask;
+
+  HWY_INLINE explicit ByteWindows(Bytes bytes) : mask(bytes) {}
+  HWY_INLINE Bytes Merge(Bytes v, const std::byte* window) const {
+    return hn::Or(v, Permute(window, mask));
   }
-  for (int64_t step = 0; step < steps; ++step, dst.data += dst.stride) {
-    Bytes v =
-        kAccumulate ? hn::LoadU(kBytes, reinterpret_cast<uint8_t*>(dst.data)) : hn::Zero(kBytes);
+};
+
+#if HWY_TARGET <= HWY_AVX3
+// Windows of kWindow bytes, whose lanes of type T move whole, anywhere in the vector.
+template <typename T, int kWindow>
+struct LaneWindows {
+  static constexpr hn::ScalableTag<T> kTag{};
+  hn::Mask<decltype(kTag)> wanted;
+  decltype(hn::IndicesFromVec(kTag, hn::Zero(kTag))) indices;
+
+  HWY_INLINE explicit LaneWindows(Bytes bytes) {
+    const auto lanes = hn::BitCast(kTag, bytes);
+    wanted = hn::TestBit(hn::Not(lanes), hn::Set(kTag, 0x80));
+    auto index = hn::And(lanes, hn::Set(kTag, kVector - 1));
+    if constexpr (sizeof(T) > 1) index = hn::ShiftRight<sizeof(T) / 2>(index);
+    indices = hn::IndicesFromVec(kTag, index);
+  }
+  HWY_INLINE Bytes Merge(Bytes v, const std::byte* window) const {
+    const auto lanes =
+        hn::ResizeBitCast(kTag, hn::LoadU(hn::FixedTag<uint8_t, kWindow>(), U8(window)));
+    return hn::BitCast(
+        kBytes, hn::IfThenElse(wanted, hn::TableLookupLanes(lanes, indices), hn::BitCast(kTag, v)));
+  }
+};
+#endif
+
+// kSteps steps from `step` on, which share the cost of reading the program.
+template <typename Windows, int kSteps>
+HWY_INLINE void ShuffleGroup(const ShuffleSteps& program, const Source* sources,
+                             const Target* targets, int64_t step) {
+  const ShuffleTerm* term = program.terms;
+  const uint8_t* mask = program.masks;
+  for (const ShuffleVector vector : program.vectors) {
+    Bytes v[kSteps];
     HWY_UNROLL(8)
-    for (int k = 0; k < kTerms; ++k) {
-      v = hn::Or(v, Permute(src[k].data, mask[k]));
-      src[k].data += src[k].stride;
+    for (int s = 0; s < kSteps; ++s) v[s] = hn::Zero(kBytes);
+    for (int k = 0; k < vector.term_count; ++k, ++term, mask += kVector) {
+      const Windows windows(hn::LoadU(kBytes, mask));
+      const Source src = sources[term->source].From(step);
+      HWY_UNROLL(8)
+      for (int s = 0; s < kSteps; ++s) v[s] = windows.Merge(v[s], src.Row(s) + term->offset);
     }
-    Put(v, dst.data);
+    const Target dst = targets[vector.target].From(step);
+    HWY_UNROLL(8)
+    for (int s = 0; s < kSteps; ++s) Put(v[s], dst.Row(s) + vector.offset);
   }
 }
 
-void Shuffle(const ShuffleSteps& program, const Source* src, const Target* dst, int64_t steps) {
-  constexpr int kMaxTerms = 6;  // Their pointers and strides fill x86's registers.
-  constexpr decltype(&ShufflePass<1>) kPasses[kMaxTerms] = {ShufflePass<1>, ShufflePass<2>,
-                                                            ShufflePass<3>, ShufflePass<4>,
-                                                            ShufflePass<5>, ShufflePass<6>};
-  for (const ShuffleVector& vector : program.vectors) {
-    const Target to{dst[vector.target].data + vector.offset, dst[vector.target].stride};
-    const ShuffleTerm* terms = program.terms + vector.first_term;
-    const uint8_t* masks = program.masks + vector.first_term * kVector;
-    int done = (vector.term_count - 1) % kMaxTerms + 1;
-    kPasses[done - 1](terms, masks, src, to, steps);
-    for (; done < vector.term_count; done += kMaxTerms) {
-      ShufflePass<kMaxTerms, true>(terms + done, masks + done * kVector, src, to, steps);
-    }
+// Software prefetches, of the sources or the targets, only slow this down.
+template <typename Windows>
+void Shuffle(const ShuffleSteps& shared, const Source* src, const Target* dst, int64_t steps) {
+  constexpr int kGroup = 8;
+  const ShuffleSteps program = shared;
+  int64_t step = 0;
+  for (; step + kGroup <= steps; step += kGroup) {
+    ShuffleGroup<Windows, kGroup>(program, src, dst, step);
   }
+  for (; step < steps; ++step) ShuffleGroup<Windows, 1>(program, src, dst, step);
 }
+
+#if HWY_TARGET <= HWY_AVX3
+template <typename T>
+constexpr ShuffleKernels kLaneShuffles{Shuffle<LaneWindows<T, kShuffleWindow> >,
+                                       Shuffle<LaneWindows<T, kVector> >};
+#endif
 
 // Stores whole items at a time. The last store steps back to end with the row, so it needs a
 // vector of another phase.
@@ -94,7 +124,14 @@ void RepeatRows(Source src, int64_t item_bytes, Target dst, int64_t row_bytes, i
 }  // namespace
 
 void AddShuffleKernels(SimdTables& tables) {
-  tables.move.shuffle = Shuffle;
+  auto& shuffles = tables.move.shuffles;
+#if HWY_TARGET == HWY_AVX3_DL
+  shuffles[0] = kLaneShuffles<uint8_t>;
+#elif HWY_TARGET == HWY_AVX3
+  shuffles = {{{Shuffle<ByteWindows>, nullptr}, kLaneShuffles<uint16_t>, kLaneShuffles<uint32_t>}};
+#else
+  shuffles.fill({Shuffle<ByteWindows>, nullptr});
+#endif
   tables.move.repeat_rows = RepeatRows;
 }
 

@@ -8,6 +8,9 @@ namespace opkiln {
 namespace N_AVX3 {
 void AddKernels(SimdTables& tables);
 }
+namespace N_AVX3_DL {
+void AddShuffleKernels(SimdTables& tables);
+}
 namespace N_AVX2 {
 void AddKernels(SimdTables& tables);
 }
@@ -29,6 +32,7 @@ const std::vector<SimdTables>& SupportedSimdTables() {
 #if HWY_ARCH_X86_64
     const int64_t targets = hwy::SupportedTargets();
     if ((targets & HWY_AVX3) != 0) add("avx512", N_AVX3::AddKernels);
+    if ((targets & HWY_AVX3_DL) != 0) N_AVX3_DL::AddShuffleKernels(all->back());
     if ((targets & HWY_AVX2) != 0) add("avx2", N_AVX2::AddKernels);
     add("sse2", N_SSE2::AddKernels);
 #else

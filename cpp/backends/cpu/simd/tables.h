@@ -2,6 +2,7 @@
 // folder includes Highway. No kernel reads or writes outside its rows unless it says so.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -25,9 +26,10 @@ struct Strided {
 using Source = Strided<const std::byte>;
 using Target = Strided<std::byte>;
 
-// One vector of a shuffle's output is the OR of its terms. A term is a window of the source,
-// copied to every 16-byte lane and permuted by a mask, in which 0x80 gives zero.
-inline constexpr int kShuffleWindow = 16;
+// One vector of a shuffle's output is merged from its terms. A term is a window of a source and a
+// mask, which gives for each byte of the vector its index in the window, or 0x80.
+inline constexpr int kShuffleWindow = 16;  // The window that every instruction set can permute.
+inline constexpr int kMaxShuffleWindow = 64;
 struct ShuffleTerm {
   int64_t source;
   int64_t offset;
@@ -35,7 +37,7 @@ struct ShuffleTerm {
 struct ShuffleVector {
   int32_t target;
   int32_t offset;
-  int32_t first_term;
+
   int32_t term_count;
 };
 struct ShuffleSteps {
@@ -44,12 +46,23 @@ struct ShuffleSteps {
   const uint8_t* masks;  // One vector's worth per term.
 };
 
+// The strides are per step.
+using ShuffleKernel = void (*)(const ShuffleSteps& program, const Source* src, const Target* dst,
+                               int64_t steps);
+
+struct ShuffleKernels {
+  ShuffleKernel narrow;  // Null if the instruction set cannot permute bytes.
+  ShuffleKernel wide;    // With windows of a whole vector. May be null.
+};
+
 struct RunOffsets {
   int64_t src;
   int64_t dst;
 };
 
 struct MoveKernels {
+  bool CanShuffle() const { return shuffles[0].narrow != nullptr; }
+
   int vector_bytes;
 
   void (*copy)(const std::byte* src, std::byte* dst, int64_t bytes);
@@ -69,10 +82,16 @@ struct MoveKernels {
   // `item_bytes` is a power of two up to 16, and divides `bytes`.
   void (*fill)(const std::byte* item, int64_t item_bytes, std::byte* dst, int64_t bytes,
                bool stream);
-  // The strides are per step. Null if the instruction set cannot permute bytes.
-  void (*shuffle)(const ShuffleSteps& program, const Source* src, const Target* dst, int64_t steps);
-  // dst[column][row] = src[row][column], for items of any size.
-  void (*transpose)(Source src, Target dst, int64_t item_bytes, int64_t rows, int64_t columns);
+  // For data that moves in lanes of 1, 2 and 4 bytes.
+  std::array<ShuffleKernels, 3> shuffles;
+
+  // These three work in tiles. They return false, having done nothing, if none fits.
+  // dst[column][row] = src[row][column].
+  bool (*transpose)(Source src, Target dst, int64_t item_bytes, int64_t rows, int64_t columns);
+  // Row r holds item r of each plane, counted from `offset` bytes into it.
+  bool (*interleave)(Tensors planes, int64_t offset, Target dst, int64_t item_bytes, int64_t rows);
+  bool (*deinterleave)(Source src, Tensors planes, int64_t offset, int64_t item_bytes,
+                       int64_t rows);
 };
 
 // One pass of a sum: carry_in + weights[0] * src[0] + ..., into carry_out or else into dst.
@@ -84,6 +103,7 @@ struct SumPass {
   int count;
   bool weighted;
   bool stream;
+  bool prefetch;                   // The inputs are too large for the caches.
   const Accumulator<T>* carry_in;  // May be null.
   Accumulator<T>* carry_out;       // May be null.
   T* dst;

@@ -5,6 +5,7 @@ namespace opkiln::HWY_NAMESPACE {
 void AddKernels(SimdTables& tables) {
   AddMoveKernels(tables);
   AddShuffleKernels(tables);
+  AddTransposeKernels(tables);
   AddSumKernels(tables);
 }
 
