@@ -31,9 +31,16 @@ int64_t ToInt(PyObject* object, Name name, Beyond beyond) {
   return overflow * std::numeric_limits<int64_t>::max();
 }
 
-int64_t ToAxis(PyObject* object) {
+bool ToFlag(PyObject* object, Name name) {
+  Require<TypeError>(
+      PyLong_Check(object) || PyArray_IsScalar(object, Bool) || PyArray_IsScalar(object, Integer),
+      name, " is ", Shown{object}, "; it must be True or False");
+  return PyObject_IsTrue(object) == 1;
+}
+
+int64_t ToAxis(PyObject* object, Name name) {
   int64_t axis = 0;
-  if (ReadInt(object, "axis", axis) != 0) Helper("refuse_axis")(py::handle(object));
+  if (ReadInt(object, name, axis) != 0) Helper("refuse_axis")(py::handle(object));
   return axis;
 }
 
@@ -49,9 +56,10 @@ bool IsSingle(PyObject* object) {
 std::span<PyObject*> ToItems(Call& call, PyObject* sequence, Name name, const char* what,
                              int64_t limit) {
   const bool builtin = PyList_CheckExact(sequence) || PyTuple_CheckExact(sequence);
-  Require<TypeError>(builtin || (PySequence_Check(sequence) != 0 && !PyUnicode_Check(sequence) &&
-                                 !PyBytes_Check(sequence) && !IsSingle(sequence)),
-                     name, " is ", Shown{sequence}, "; it must be a sequence of ", what);
+  Require<TypeError>(
+      builtin || ((PySequence_Check(sequence) != 0 || py::hasattr(sequence, "__dlpack__")) &&
+                  !PyUnicode_Check(sequence) && !PyBytes_Check(sequence) && !IsSingle(sequence)),
+      name, " is ", Shown{sequence}, "; it must be a sequence of ", what);
   const int64_t count = builtin ? Py_SIZE(sequence) : static_cast<int64_t>(py::len(sequence));
   Require<ValueError>(count <= limit, name, " has ", count, " items; the limit is ", limit);
 
@@ -62,7 +70,13 @@ std::span<PyObject*> ToItems(Call& call, PyObject* sequence, Name name, const ch
     for (int64_t i = 0; i < count; ++i) items[i] = NewReference(source[i]);
   } else {
     std::ranges::fill(items, nullptr);
-    for (int64_t i = 0; i < count; ++i) items[i] = Checked(PySequence_GetItem(sequence, i));
+    // By iteration: indexing a pandas Series goes by label.
+    const py::object iterator = Steal(PyObject_GetIter(sequence));
+    for (int64_t i = 0; i < count; ++i) {
+      items[i] = PyIter_Next(iterator.ptr());
+      if (PyErr_Occurred() != nullptr) throw py::error_already_set();
+      Require<ValueError>(items[i] != nullptr, name, " has length ", count, " but ", i, " items");
+    }
   }
   return items;
 }

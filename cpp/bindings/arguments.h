@@ -15,7 +15,8 @@ inline constexpr int64_t kMaxItems = int64_t{1} << 24;
 enum class Beyond : bool { kError, kSaturate };
 
 int64_t ToInt(PyObject* object, Name name, Beyond beyond = Beyond::kError);
-int64_t ToAxis(PyObject* object);
+int64_t ToAxis(PyObject* object, Name name = "axis");
+bool ToFlag(PyObject* object, Name name);
 
 // Whether the object is one value, as opposed to a sequence or an array of them.
 bool IsSingle(PyObject* object);

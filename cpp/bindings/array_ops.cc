@@ -10,6 +10,9 @@
 namespace opkiln {
 namespace {
 
+// A smaller fill_value is converted once, and not each time that it repeats.
+constexpr int64_t kMaxConvertedFillItems = 65536;
+
 // (arrays, axis, out, dtype)
 Promoted ReadJoinArguments(Call& call, Arguments args, Promotion::Rule rule) {
   SetOut(call, args[2]);
@@ -125,7 +128,9 @@ PyObject* CallFill(Call& call, Arguments args) {
   const DType given = call.TypeOf(PyArray_DESCR(AsArray(array)), "fill_value");
   DType result = dtype.value_or(call.Native(given));
   CompleteType(call, result, shape);
-  if (given != result) {
+  const bool cast_in_place =
+      IsNumber(given) && IsNumber(result) && PyArray_SIZE(AsArray(array)) > kMaxConvertedFillItems;
+  if (given != result && !cast_in_place) {
     array =
         Blaming("fill_value", [&] { return Helper("assigned")(array, AsHandle(DescrOf(result))); });
   }
@@ -134,7 +139,7 @@ PyObject* CallFill(Call& call, Arguments args) {
     const std::span<const std::byte> item(HostAddress(x), result.bytes);
     Fill(call, shape, call.arena().Copy(item), result);
   } else {
-    FillBroadcast(call, shape, x);
+    FillBroadcast(call, shape, x, result);
   }
   return call.Result();
 }
@@ -176,14 +181,8 @@ Weights ToWeights(Call& call, PyObject* object) {
                      dtype, "; it must hold numbers");
   Require<ValueError>(given.rank() == 1 && given.shape[0] <= kMaxItems, "weights has shape ",
                       given.shape, "; it must hold one number per array");
-  const auto doubles = [&](const py::object& part) -> std::span<const double> {
-    const py::object dense =
-        Steal(PyArray_FROM_OTF(part.ptr(), NPY_DOUBLE, NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST));
-    return call.arena().Copy(
-        std::span(static_cast<const double*>(PyArray_DATA(AsArray(dense))), given.shape[0]));
-  };
-  if (!IsComplex(dtype)) return {doubles(array), {}};
-  return {doubles(array.attr("real")), doubles(array.attr("imag"))};
+  if (!IsComplex(dtype)) return {ToDoubles(call, array), {}};
+  return {ToDoubles(call, array.attr("real")), ToDoubles(call, array.attr("imag"))};
 }
 
 // (arrays, weights, out)

@@ -14,6 +14,8 @@ bool HoldsMask(PyObject* object, PyTypeObject* masked, Name name, int depth = 0)
   }
   // NumPy can take for ever over a list that holds itself.
   Require<ValueError>(depth < kMaxRank, name, " is nested more than ", kMaxRank, " deep");
+  const auto held = py::reinterpret_borrow<py::object>(object);  // A signal's handler may drop it.
+  if (depth > 4 && PyErr_CheckSignals() < 0) throw py::error_already_set();
   PyObject* previous = nullptr;
   for (Py_ssize_t i = 0; i < Py_SIZE(object); ++i) {
     PyObject* item = PySequence_Fast_GET_ITEM(object, i);
@@ -200,6 +202,18 @@ void SetOut(Call& call, PyObject* out) {
   Require<ValueError>(!RepeatsElements(view), "out has shape ", view.shape, " and strides ",
                       Dims(view.strides, view.rank()), ", so its elements share memory");
   call.WriteTo(out, view);
+}
+
+Promoted ToOperands(Call& call, std::span<PyObject* const> objects, const char* const* names) {
+  return ReadItems(call, objects, names[0], {Promotion::kArithmetic},
+                   [names](int64_t i) { return Name(names[i]); });
+}
+
+std::span<const double> ToDoubles(Call& call, const py::object& array) {
+  const py::object dense =
+      Steal(PyArray_FROM_OTF(array.ptr(), NPY_DOUBLE, NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST));
+  return call.arena().Copy(std::span(static_cast<const double*>(PyArray_DATA(AsArray(dense))),
+                                     PyArray_SIZE(AsArray(dense))));
 }
 
 Promoted ToTensors(Call& call, PyObject* sequence, const char* name, Promotion promotion) {

@@ -43,6 +43,12 @@ struct Promoted {
   DType dtype;
 };
 
+// Arguments of an arithmetic op, each with its name.
+Promoted ToOperands(Call& call, std::span<PyObject* const> objects, const char* const* names);
+
+// The elements of a NumPy array of real numbers.
+std::span<const double> ToDoubles(Call& call, const py::object& array);
+
 // A sequence of arrays, or an array to take along its first axis.
 Promoted ToTensors(Call& call, PyObject* sequence, const char* name, Promotion promotion);
 

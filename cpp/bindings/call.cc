@@ -1,7 +1,5 @@
 #include "bindings/call.h"
 
-#include <unistd.h>
-
 #include "bindings/allocator.h"
 #include "core/overlap.h"
 #include "ops/copy.h"
@@ -22,13 +20,7 @@ class WithoutGil {
   WithoutGil(const WithoutGil&) = delete;
   WithoutGil& operator=(const WithoutGil&) = delete;
   ~WithoutGil() {
-    try {
-      PyEval_RestoreThread(state_);
-    } catch (...) {
-      // At exit, Python before 3.14 ends a daemon thread here by unwinding it, which would release
-      // objects without the GIL. Park it instead, as later versions do.
-      while (true) pause();
-    }
+    OrPark([this] { PyEval_RestoreThread(state_); });
   }
 
  private:
@@ -47,7 +39,21 @@ void CastWithNumPy(const Tensor& src, const Tensor& dst) {
                                       x.shape.data(), x.strides, HostAddress(x),
                                       NPY_ARRAY_WRITEABLE, nullptr));
   };
-  if (PyArray_CopyInto(AsArray(wrap(dst)), AsArray(wrap(src))) < 0) throw py::error_already_set();
+  const py::object from = wrap(src);
+  const py::object to = wrap(dst);
+  if (OrPark([&] { return PyArray_CopyInto(AsArray(to), AsArray(from)); }) < 0)
+    throw py::error_already_set();
+}
+
+// Most casts can fail half way: a string that does not decode, a warning that is an error.
+bool CannotFail(DType from, DType to) {
+  return from == to || (IsNumber(from) && IsNumber(to) && IsFloat(from) == IsFloat(to) &&
+                        IsComplex(from) == IsComplex(to) && from.bytes < to.bytes);
+}
+
+// The bytes between a record's fields may belong to fields that a view leaves out.
+bool HasFields(DType dtype) {
+  return dtype.opaque != nullptr && PyDataType_HASFIELDS(DescrOf(dtype));
 }
 
 }  // namespace
@@ -115,10 +121,10 @@ void Call::WriteTo(PyObject* object, const Tensor& view) {
 
 bool Call::CanWriteOutDirectly(DType dtype, InPlace in_place) const {
   if (out_.dtype != dtype || !IsDense(out_) || (IsNumber(dtype) && !IsAligned(out_))) return false;
+  if (HasFields(dtype)) return false;
   for (const Tensors tensors : inputs_.items()) {
     for (const Tensor& x : tensors) {
-      // A cast can fail half way: a string that does not decode, a warning that is an error.
-      if (x.dtype != dtype && in_place == InPlace::kUnsafe) return false;
+      if (!CannotFail(x.dtype, dtype) && in_place == InPlace::kUnsafe) return false;
       if (MayOverlap(x, out_) && !(in_place == InPlace::kSafe && IsSameView(x, out_))) return false;
     }
   }
@@ -139,8 +145,9 @@ Tensor Call::Output(DType dtype, Dims shape, InPlace in_place) {
     staged_out_ = &(arena().New<Tensor>(1)[0] = Scratch(dtype, shape));
     return *staged_out_;
   }
-  py::object array = Steal(Explanation::Current() != nullptr ? NewZeroArray(dtype, shape)
-                                                             : NewArray(dtype, shape));
+  // NumPy widens a string of no width, and no kernel writes to it.
+  const bool unwritten = Explanation::Current() != nullptr || dtype.bytes == 0;
+  py::object array = Steal(unwritten ? NewZeroArray(dtype, shape) : NewArray(dtype, shape));
   results_.Append(arena(), array.ptr());
   // No Python code can reach the array yet, so its own dims are safe to point at.
   PyArrayObject* result = AsArray(array.release());
@@ -172,8 +179,15 @@ void Call::Launch(const Plan& plan, Tensors inputs, Tensors outputs) {
 
 PyObject* Call::Result() {
   if (out_object_ == nullptr) return NewReference(results_.items()[0]);
-  if (staged_out_ != nullptr) CopyInto(*this, *std::exchange(staged_out_, nullptr), out_);
+  if (const Tensor* staged = std::exchange(staged_out_, nullptr)) {
+    HasFields(out_.dtype) ? Launch(CastPlan{}, One(*staged), One(out_))
+                          : CopyInto(*this, *staged, out_);
+  }
   return NewReference(out_object_);
+}
+
+PyObject* Call::ResultPair() {
+  return Checked(PyTuple_Pack(2, Steal(Result()).ptr(), results_.items().back()));
 }
 
 PyObject* Call::Results() {

@@ -44,9 +44,10 @@ class Call final : public Context {
   Tensor Scratch(DType dtype, Dims shape) override;
   void Launch(const Plan& plan, Tensors inputs, Tensors outputs) override;
 
-  // New references to the first Output, and to a list of all of them.
+  // New references to the first Output, to a list of all of them, and to a tuple of the two.
   PyObject* Result();
   PyObject* Results();
+  PyObject* ResultPair();
 
  private:
   DType OpaqueTypeOf(PyArray_Descr* descr, Name name);

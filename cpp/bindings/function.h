@@ -31,5 +31,8 @@ void DefineOp(py::module_& module, const char* name) {
 }
 
 void DefineArrayOps(py::module_& module);
+void DefineLayoutOps(py::module_& module);
+void DefineElementwiseOps(py::module_& module);
+void DefineWindowOps(py::module_& module);
 
 }  // namespace opkiln

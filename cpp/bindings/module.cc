@@ -59,8 +59,12 @@ void DefineTestHooks(py::module_& module) {
 PYBIND11_MODULE(_core, module) {
   if (PyArray_ImportNumPyAPI() < 0) throw pybind11::error_already_set();
   module.attr("version") = OPKILN_VERSION;
+  opkiln::Helper("describe");  // Loads them all.
   opkiln::InitDTypes();
   opkiln::DefineControl(module);
   opkiln::DefineTestHooks(module);
   opkiln::DefineArrayOps(module);
+  opkiln::DefineLayoutOps(module);
+  opkiln::DefineElementwiseOps(module);
+  opkiln::DefineWindowOps(module);
 }

@@ -1,8 +1,5 @@
 #include "bindings/python.h"
 
-#include <cxxabi.h>
-#include <unistd.h>
-
 #include <ostream>
 
 namespace opkiln {
@@ -23,7 +20,11 @@ std::ostream& operator<<(std::ostream& out, Shown shown) {
   return out << Helper("describe")(shown.object).cast<std::string>();
 }
 
-py::object Helper(const char* name) { return py::module_::import("opkiln._convert").attr(name); }
+py::object Helper(const char* name) {
+  static py::handle helpers;  // Held for good: nothing can be imported while Python exits.
+  if (!helpers) helpers = py::module_::import("opkiln._convert").release();
+  return helpers.attr(name);
+}
 
 void SetPythonError(const std::string& prefix) try {
   try {
@@ -48,7 +49,7 @@ void SetPythonError(const std::string& prefix) try {
 } catch (py::error_already_set& error) {
   error.restore();
 } catch (const abi::__forced_unwind&) {
-  while (true) pause();  // The interpreter is ending this daemon thread; see WithoutGil.
+  while (true) pause();  // The interpreter is ending this daemon thread; see OrPark.
 }
 
 }  // namespace opkiln

@@ -6,7 +6,9 @@
 // The bindings are one translation unit, so they share NumPy's static table of functions.
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#include <cxxabi.h>
 #include <numpy/arrayobject.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <iosfwd>
@@ -66,11 +68,22 @@ std::ostream& operator<<(std::ostream& out, Shown shown);
 // bad input gets `prefix` in front of its message.
 void SetPythonError(const std::string& prefix);
 
+// Returns body(), which may take the GIL. At exit, Python before 3.14 ends a daemon thread there by
+// unwinding it, which would release objects without the GIL. Park it instead, as later versions do.
+template <typename Body>
+auto OrPark(Body body) {
+  try {
+    return body();
+  } catch (const abi::__forced_unwind&) {
+    while (true) pause();
+  }
+}
+
 // Returns convert(), and names the argument in any error that NumPy raises meanwhile.
 template <typename Convert>
 auto Blaming(Name name, Convert convert) {
   try {
-    return convert();
+    return OrPark(convert);
   } catch (const py::error_already_set&) {
     SetPythonError(Join(name));
     throw py::error_already_set();

@@ -14,8 +14,8 @@ void Arena::Grow(size_t bytes) {
   end_ = next_ + bytes;
 }
 
-void Arena::FreeBlocks() {
-  while (blocks_ != nullptr) ::operator delete(std::exchange(blocks_, blocks_->previous));
+void Arena::FreeBlocks(const void* kept) {
+  while (blocks_ != kept) ::operator delete(std::exchange(blocks_, blocks_->previous));
 }
 
 }  // namespace opkiln

@@ -15,8 +15,28 @@ class Arena {
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
   ~Arena() {
-    if (blocks_ != nullptr) FreeBlocks();
+    if (blocks_ != nullptr) FreeBlocks(nullptr);
   }
+
+  // Gives back what is allocated while it lives.
+  class Scope {
+   public:
+    explicit Scope(Arena& arena)
+        : arena_(arena), next_(arena.next_), end_(arena.end_), blocks_(arena.blocks_) {}
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() {
+      arena_.FreeBlocks(blocks_);
+      arena_.next_ = next_;
+      arena_.end_ = end_;
+    }
+
+   private:
+    Arena& arena_;
+    std::byte* next_;
+    std::byte* end_;
+    const void* blocks_;
+  };
 
   // The items are uninitialised.
   template <typename T>
@@ -47,7 +67,7 @@ class Arena {
   };
 
   void Grow(size_t bytes);
-  void FreeBlocks();
+  void FreeBlocks(const void* kept);
 
   alignas(kAlignment) std::byte inline_[kInlineBytes];
   std::byte* next_ = inline_;

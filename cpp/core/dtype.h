@@ -5,6 +5,8 @@
 #include <string>
 #include <type_traits>
 
+#include "core/errors.h"
+
 namespace opkiln {
 
 // The element types that kernels can compute with, in native byte order. Everything else is
@@ -70,5 +72,15 @@ using Accumulator = std::conditional_t<kIsHalf<T>, float, T>;
 // Prints NumPy's name for the type. The bindings supply the names of opaque types.
 std::ostream& operator<<(std::ostream& out, DType dtype);
 void SetOpaqueTypeNamer(std::string (*namer)(const void* opaque));
+
+// `name` is the argument that has the dtype.
+inline void RequireFloat(DType dtype, const char* name) {
+  Require<TypeError>(IsFloat(dtype), name, " has dtype ", dtype,
+                     "; cast it to float16, bfloat16, float32 or float64");
+}
+inline void RequireReal(DType dtype, const char* name) {
+  Require<TypeError>(IsInteger(dtype) || IsFloat(dtype), name, " has dtype ", dtype,
+                     "; cast it to an integer or floating-point type");
+}
 
 }  // namespace opkiln

@@ -12,6 +12,8 @@ struct AddNPlan {
   int64_t row_count;
   int64_t row_length;
   std::span<const int64_t> row_strides;  // Bytes, per input. Empty if there is one row.
+  // Per input, or empty. With these, inputs are dense, and their rows are padded with zeros.
+  std::span<const int64_t> row_lengths;
   // One per input, or none. Each product is rounded before it is added.
   std::span<const double> weights;
   std::span<const double> imaginary_weights;  // Empty if all are zero.

@@ -2,61 +2,19 @@
 #pragma once
 
 #include <array>
-#include <complex>
 #include <string>
 #include <type_traits>
 #include <vector>
 
 #include "core/dtype.h"
 #include "kernels/plan.h"
+#include "kernels/types.h"
 
 namespace opkiln {
 
 // Why a candidate does not take a plan, or null if it does.
 using Refusal = const char*;
 inline constexpr Refusal kAccept = nullptr;
-
-// A set of scalar types, one bit each.
-using TypeSet = uint32_t;
-template <typename... Scalars>
-constexpr TypeSet SetOf(Scalars... scalars) {
-  return ((TypeSet{1} << static_cast<int>(scalars)) | ...);
-}
-
-// The dtypes that a functor instantiated for T serves. std::byte serves all of them.
-template <typename T>
-constexpr TypeSet TypesServedBy() {
-  using enum ScalarType;
-  if (std::is_same_v<T, int8_t>) return SetOf(kInt8);
-  if (std::is_same_v<T, int16_t>) return SetOf(kInt16);
-  if (std::is_same_v<T, int32_t>) return SetOf(kInt32);
-  if (std::is_same_v<T, int64_t>) return SetOf(kInt64);
-  if (std::is_same_v<T, uint8_t>) return SetOf(kUInt8);
-  if (std::is_same_v<T, uint16_t>) return SetOf(kUInt16);
-  if (std::is_same_v<T, uint32_t>) return SetOf(kUInt32);
-  if (std::is_same_v<T, uint64_t>) return SetOf(kUInt64);
-  if (std::is_same_v<T, Float16>) return SetOf(kFloat16);
-  if (std::is_same_v<T, BFloat16>) return SetOf(kBFloat16);
-  if (std::is_same_v<T, float>) return SetOf(kFloat32);
-  if (std::is_same_v<T, double>) return SetOf(kFloat64);
-  if (std::is_same_v<T, std::complex<float>>) return SetOf(kComplex64);
-  if (std::is_same_v<T, std::complex<double>>) return SetOf(kComplex128);
-  return ~TypeSet{0};
-}
-
-template <typename... Ts>
-struct Types {};
-
-template <typename... As, typename... Bs>
-constexpr Types<As..., Bs...> operator+(Types<As...>, Types<Bs...>) {
-  return {};
-}
-
-inline constexpr Types<std::byte> kAnyType;
-inline constexpr Types<int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>
-    kIntegerTypes;
-inline constexpr Types<Float16, BFloat16, float, double> kFloatTypes;
-inline constexpr Types<std::complex<float>, std::complex<double>> kComplexTypes;
 
 // A functor is a `template <typename Device, typename T> struct` with
 //

@@ -4,13 +4,17 @@
 
 #include "core/tensor.h"
 #include "kernels/add_n.h"
+#include "kernels/elementwise.h"
 #include "kernels/movement.h"
+#include "kernels/softmax.h"
+#include "kernels/window.h"
 
 namespace opkiln {
 
 // What a kernel is to do: sizes and scalars, never a tensor's address. Its lists live in the
 // context's arena.
-using Plan = std::variant<FillPlan, CopyPlan, CastPlan, ConcatPlan, SplitPlan, AddNPlan>;
+using Plan = std::variant<FillPlan, CopyPlan, CastPlan, ConcatPlan, SplitPlan, AddNPlan, BinaryPlan,
+                          UnaryPlan, SoftmaxPlan, PoolPlan, DepthwisePlan>;
 
 // The tensors of one launch. A kernel takes their addresses from here and all else from its plan.
 struct Operands {

@@ -3,12 +3,19 @@
 #include "ops/array_ops.h"
 #include "ops/blocks.h"
 #include "ops/copy.h"
+#include "ops/network_ops.h"
 
 namespace opkiln {
 namespace {
 
 // Shorter rows are quicker to gather first than to sum one by one.
 constexpr int64_t kMinRowBytes = 128;
+
+void RequireTerms(Tensors arrays, DType dtype) {
+  RequireArrays(arrays);
+  Require<TypeError>(IsNumber(dtype), "arrays have dtype ", dtype,
+                     "; cast them to an integer, floating-point or complex type");
+}
 
 // Describes the arrays as long, evenly spaced rows, such as slices of bigger arrays are.
 bool PlanRows(Arena& arena, Tensors arrays, const Tensor& out, AddNPlan& plan) {
@@ -35,9 +42,7 @@ bool PlanRows(Arena& arena, Tensors arrays, const Tensor& out, AddNPlan& plan) {
 }  // namespace
 
 Tensor AddN(Context& ctx, Tensors arrays, const std::optional<Weights>& weights, DType dtype) {
-  Require<ValueError>(!arrays.empty(), "arrays is empty; it needs at least one array");
-  Require<TypeError>(IsNumber(dtype), "arrays have dtype ", dtype,
-                     "; cast them to an integer, floating-point or complex type");
+  RequireTerms(arrays, dtype);
   const Dims shape = arrays[0].shape;
   bool ready = true;
   for (size_t i = 0; i < arrays.size(); ++i) {
@@ -78,6 +83,38 @@ Tensor AddN(Context& ctx, Tensors arrays, const std::optional<Weights>& weights,
     ForEachBlock(
         ctx, arrays, out, [&](const Tensor& x) { return IsReady(x, dtype); }, launch_dense);
   }
+  return out;
+}
+
+Tensor AddPadded(Context& ctx, Tensors arrays, std::optional<int64_t> channels, DType dtype) {
+  RequireTerms(arrays, dtype);
+  const Dims first = arrays[0].shape;
+  Require<ValueError>(first.rank() > 0, "arrays[0] has shape (), and so no channels");
+  const int last = first.rank() - 1;
+  const std::span<int64_t> lengths = ctx.arena().New<int64_t>(arrays.size());
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    const Dims shape = arrays[i].shape;
+    Require<ValueError>(
+        shape.rank() == first.rank() && shape.Slice(0, last) == first.Slice(0, last), "arrays[", i,
+        "] has shape ", shape, " but arrays[0] has shape ", first,
+        "; they may differ only on the last axis");
+    lengths[i] = shape[last];
+    Require<ValueError>(lengths[i] <= channels.value_or(lengths[i]), "channels is ",
+                        channels.value_or(0), " but arrays[", i, "] has shape ", shape);
+  }
+  const std::span<int64_t> shape = ctx.arena().Copy(first.span());
+  shape[last] = channels.value_or(std::ranges::max(lengths));
+  if (std::ranges::min(lengths) == shape[last]) return AddN(ctx, arrays, std::nullopt, dtype);
+
+  const Tensor out = ctx.Output(dtype, shape, InPlace::kSafe);
+  if (out.size() == 0) return out;
+  const std::span<Tensor> dense = ctx.arena().Copy(arrays);
+  for (Tensor& x : dense) x = Dense(ctx, x, dtype);
+  AddNPlan plan{};
+  plan.row_count = first.Slice(0, last).Product();
+  plan.row_length = shape[last];
+  plan.row_lengths = lengths;
+  ctx.Launch(plan, dense, One(out));
   return out;
 }
 

@@ -10,6 +10,13 @@
 
 namespace opkiln {
 
+inline void RequireArrays(Tensors arrays) {
+  Require<ValueError>(!arrays.empty(), "arrays is empty; it needs at least one array");
+}
+
+// Copies the arrays side by side into `out`. The axes before `axis` are common and count rows.
+void JoinInto(Context& ctx, Tensors arrays, int axis, const Tensor& out);
+
 // Without an axis, the inputs are flattened.
 Tensor Concat(Context& ctx, Tensors arrays, std::optional<int64_t> axis, DType dtype);
 Tensor Stack(Context& ctx, Tensors arrays, int64_t axis, DType dtype);
@@ -24,7 +31,7 @@ void SplitAt(Context& ctx, const Tensor& x, std::span<const int64_t> indices, in
 
 // `item` is one element of `dtype`.
 Tensor Fill(Context& ctx, Dims shape, std::span<const std::byte> item, DType dtype);
-Tensor FillBroadcast(Context& ctx, Dims shape, const Tensor& value);
+Tensor FillBroadcast(Context& ctx, Dims shape, const Tensor& value, DType dtype);
 
 Tensor Tile(Context& ctx, const Tensor& x, Dims reps, DType dtype);
 

@@ -8,22 +8,21 @@
 namespace opkiln {
 namespace {
 
-constexpr int64_t kScratchBytes = int64_t{2} << 20;    // For all inputs together.
-constexpr int64_t kMinBlockBytes = int64_t{16} << 10;  // Per input: pays for its launch.
+constexpr int64_t kStagedBytes = int64_t{2} << 20;    // For all inputs together.
+constexpr int64_t kMinBlockBytes = int64_t{1} << 10;  // Per input: pays for its launch.
 
 }  // namespace
 
-void ForEachBlock(Context& ctx, Tensors inputs, const Tensor& out,
-                  const std::function<bool(const Tensor&)>& usable,
-                  const std::function<void(Tensors, const Tensor&)>& launch) {
+void StageBlocks(Context& ctx, Tensors inputs, const Tensor& out,
+                 const std::function<bool(const Tensor&)>& usable,
+                 const std::function<void(Tensors, const Tensor&)>& launch) {
   Arena& arena = ctx.arena();
   const std::span<bool> staged = arena.New<bool>(inputs.size());
   std::ranges::transform(inputs, staged.begin(), std::not_fn(usable));
   const int64_t staged_count = std::ranges::count(staged, true);
-  if (staged_count == 0) return launch(inputs, out);
 
   // A block is `step` indices of `axis`, and all of the later axes.
-  const int64_t limit = std::max(kScratchBytes / staged_count, kMinBlockBytes) / out.dtype.bytes;
+  const int64_t limit = std::max(kStagedBytes / staged_count, kMinBlockBytes) / out.dtype.bytes;
   int axis = 0;
   while (axis + 1 < out.rank() && out.shape.From(axis + 1).Product() > limit) ++axis;
   const bool scalar = out.rank() == 0;
@@ -40,6 +39,7 @@ void ForEachBlock(Context& ctx, Tensors inputs, const Tensor& out,
   const int64_t outer = out.shape.Slice(0, axis).Product();
   for (int64_t line = 0; line < outer; ++line) {
     for (int64_t start = 0; start < length; start += step) {
+      const Arena::Scope plans(arena);
       if (!scalar) shape[0] = std::min(step, length - start);
       const auto block_of = [&](const Tensor& x) {
         int64_t offset = scalar ? 0 : start * x.strides[axis];

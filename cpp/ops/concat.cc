@@ -26,7 +26,8 @@ namespace {
   CopyInto(ctx, x, out.View(x.shape, strides.data(), offset));
 }
 
-// Copies the arrays side by side into `out`. The axes before `axis` are common and count rows.
+}  // namespace
+
 // The Concat kernel takes the arrays that are evenly spaced rows; the rest get a copy each.
 void JoinInto(Context& ctx, Tensors arrays, int axis, const Tensor& out) {
   if (out.bytes() == 0) return;
@@ -58,12 +59,6 @@ void JoinInto(Context& ctx, Tensors arrays, int axis, const Tensor& out) {
                          .pieces = pieces}};
   if (plan.row_bytes > 0) ctx.Launch(plan, arrays, One(out));
 }
-
-void RequireArrays(Tensors arrays) {
-  Require<ValueError>(!arrays.empty(), "arrays is empty; it needs at least one array");
-}
-
-}  // namespace
 
 Tensor Concat(Context& ctx, Tensors arrays, std::optional<int64_t> axis, DType dtype) {
   RequireArrays(arrays);

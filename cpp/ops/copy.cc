@@ -18,6 +18,13 @@ void CopyInto(Context& ctx, const Tensor& src, const Tensor& dst) {
   ctx.Launch(plan, One(src), One(dst));
 }
 
+Tensor Dense(Context& ctx, const Tensor& x, DType dtype) {
+  if (IsReady(x, dtype)) return x;
+  const Tensor copy = ctx.Scratch(dtype, x.shape);
+  CopyInto(ctx, x, copy);
+  return copy;
+}
+
 Tensor CopyOf(Context& ctx, const Tensor& x, DType dtype) {
   const Tensor out = ctx.Output(dtype, x.shape);
   CopyInto(ctx, x, out);

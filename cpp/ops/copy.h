@@ -16,4 +16,7 @@ inline bool IsReady(const Tensor& x, DType dtype) {
   return x.dtype == dtype && IsAligned(x) && IsDense(x);
 }
 
+// `x` if it is ready, else a copy in scratch that is.
+Tensor Dense(Context& ctx, const Tensor& x, DType dtype);
+
 }  // namespace opkiln

@@ -9,8 +9,8 @@ Tensor Fill(Context& ctx, Dims shape, std::span<const std::byte> item, DType dty
   return out;
 }
 
-Tensor FillBroadcast(Context& ctx, Dims shape, const Tensor& value) {
-  CheckedBytes(shape, value.dtype.bytes);
+Tensor FillBroadcast(Context& ctx, Dims shape, const Tensor& value, DType dtype) {
+  CheckedBytes(shape, dtype.bytes);
   // As in an assignment, the value may have extra leading axes of size 1.
   int extra = 0;
   while (value.rank() - extra > shape.rank() && value.shape[extra] == 1) ++extra;
@@ -19,7 +19,7 @@ Tensor FillBroadcast(Context& ctx, Dims shape, const Tensor& value) {
   if (!repeated) {
     Fail<ValueError>("fill_value has shape ", value.shape, ", which does not broadcast to ", shape);
   }
-  return CopyOf(ctx, *repeated, value.dtype);
+  return CopyOf(ctx, *repeated, dtype);
 }
 
 }  // namespace opkiln

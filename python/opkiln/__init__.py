@@ -13,27 +13,42 @@ from opkiln._array_ops import (
     zeros_like,
 )
 from opkiln._control import empty_cache, explain, get_num_threads, set_num_threads
+from opkiln._elementwise_ops import add, add_padded, clip, multiply, relu, softmax
+from opkiln._layout_ops import pad, reshape, transpose
+from opkiln._window_ops import avg_pool2d, depthwise_conv2d, max_pool2d
 
 concatenate = concat
 full = fill
 
 __version__: str = _core.version
 __all__ = [
+    "add",
     "add_n",
+    "add_padded",
+    "avg_pool2d",
+    "clip",
     "concat",
     "concat_offset",
     "concatenate",
     "constant",
+    "depthwise_conv2d",
     "empty_cache",
     "explain",
     "fill",
     "full",
     "get_num_threads",
+    "max_pool2d",
+    "multiply",
+    "pad",
     "raw_ops",
+    "relu",
+    "reshape",
     "set_num_threads",
+    "softmax",
     "split",
     "stack",
     "tile",
+    "transpose",
     "zeros_like",
 ]
 

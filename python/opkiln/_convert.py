@@ -58,7 +58,8 @@ def extended_dtype(name: Any) -> np.dtype[Any]:
             raise TypeError(
                 f"{name} needs the ml_dtypes package; install opkiln's bfloat16 extra"
             ) from None
-    return np.dtype(name)
+    dtype: np.dtype[Any] = np.dtype(name)
+    return dtype
 
 
 @functools.cache
@@ -74,6 +75,10 @@ def export_dlpack(producer: Any) -> object:
     # PyTorch negates some views lazily, and exports their memory without saying so.
     if hasattr(producer, "is_neg") and producer.is_neg():
         raise TypeError("the tensor is a lazily negated view; call its resolve_neg()")
+    # TensorFlow aborts the process when it is asked to export these.
+    kind = getattr(getattr(producer, "dtype", None), "name", None)
+    if kind in ("string", "resource", "variant") or str(kind).startswith(("qint", "quint")):
+        raise TypeError(f"has dtype {kind}, which DLPack cannot carry")
     try:
         try:
             return producer.__dlpack__(max_version=(1, 0))
@@ -105,6 +110,15 @@ def joined_dtype(
         raise TypeError(f"cannot be joined into the subarray dtype {requested}")
     joined: NDArray[Any] = np.concatenate(probes, axis=None, dtype=requested)
     return joined.dtype
+
+
+def pad_values(values: NDArray[Any], rank: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """One item for each end of each axis, converted as `numpy.pad` does."""
+    try:
+        pairs = np.broadcast_to(values, (max(rank, 1), 2))
+    except ValueError:
+        raise ValueError(f"shape {values.shape} does not broadcast to ({rank}, 2)") from None
+    return assigned(pairs, dtype)
 
 
 def assigned(value: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -20,4 +20,6 @@ Out: TypeAlias = HostArray | SupportsDLPack | None
 DTypeLike: TypeAlias = npt.DTypeLike | None
 Ints: TypeAlias = Sequence[SupportsIndex] | npt.NDArray[np.integer[Any]]
 Shape: TypeAlias = SupportsIndex | Ints
+Pair: TypeAlias = SupportsIndex | Ints
+Padding: TypeAlias = str | Pair | Sequence[Ints]
 DeviceLike: TypeAlias = str | None

@@ -7,6 +7,7 @@ them take too.
 from __future__ import annotations
 
 import functools as _functools
+import re as _re
 import typing as _t
 
 import numpy as _np
@@ -22,11 +23,29 @@ __all__ = ["AddN", "Concat", "ConcatOffset", "ConcatV2", "Const", "Fill", "Tile"
 
 _P = _t.ParamSpec("_P")
 _R = _t.TypeVar("_R")
-_PLAIN = (list, tuple, bool, int, float, complex)
+# What the ops that do the work call each argument.
+_INNER_NAMES = {
+    "values": "arrays",
+    "inputs": "arrays",
+    "shape": "shapes",
+    "dims": "shape",
+    "multiples": "reps",
+    "input": "x",
+}
+
+
+def _is_plain(value: object) -> bool:
+    """Whether `value` is Python numbers or text, which have no dtype of their own."""
+    if isinstance(value, list | tuple):
+        return all(_is_plain(item) or type(item) in (str, bytes) for item in value)
+    return type(value) in (bool, int, float, complex)
 
 
 def _raw_op(op: Callable[_P, _R]) -> Callable[_P, _R]:
     """Put the raw op's name on errors, in place of the name of the op that it calls."""
+
+    own_names = op.__code__.co_varnames[: op.__code__.co_argcount]
+    renames = {_INNER_NAMES[name]: name for name in own_names if name in _INNER_NAMES}
 
     @_functools.wraps(op)
     def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
@@ -35,6 +54,9 @@ def _raw_op(op: Callable[_P, _R]) -> Callable[_P, _R]:
         except Exception as error:
             inner, _, message = str(error).partition(": ")
             if message and hasattr(_core, inner):
+                for old, new in renames.items():
+                    pattern = rf"(?<!has )\b{old}(?=\[| is | has | have | of shape )"
+                    message = _re.sub(pattern, new, message)
                 error = type(error)(message)
             raise _convert.prefixed(op.__name__, error) from None
 
@@ -50,12 +72,12 @@ def _same_dtype(values: Sequence[ArrayLike], name: str, least: int) -> list[Host
         x if type(x) is _np.ndarray else _core.as_array(x, f"{name}[{i}]")
         for i, x in enumerate(values)
     ]
-    first = next((i for i, x in enumerate(values) if type(x) not in _PLAIN), 0)
+    first = next((i for i, x in enumerate(values) if not _is_plain(x)), 0)
     dtype = arrays[first].dtype.newbyteorder("=")
     for i, x in enumerate(arrays):
         if x.dtype == dtype or x.dtype.newbyteorder("=") == dtype:
             continue
-        if type(values[i]) not in _PLAIN or not _takes(dtype, x):
+        if not _is_plain(values[i]) or not _takes(dtype, x):
             raise TypeError(f"{name}[{i}] has dtype {x.dtype} but {name}[{first}] has {dtype}")
         arrays[i] = _np.array(values[i], dtype)
     return arrays

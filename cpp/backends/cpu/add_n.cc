@@ -1,6 +1,8 @@
 #include <complex>
+#include <cstring>
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/scratch.h"
 
 namespace opkiln::cpu {
 namespace {
@@ -28,12 +30,24 @@ void ForEachStretch(const AddNPlan& plan, int64_t length, int64_t first, int64_t
       [&](const Odometer& at, int64_t start, int64_t count) { visit(at.index(0), start, count); });
 }
 
+// Sets `pass` up for each batch of inputs in turn, from source(input, slot), and calls run().
+template <typename T, typename Input, typename Run>
+void ForEachPass(SumPass<T>& pass, size_t inputs, Accumulator<T>* carry, Input source, Run run) {
+  for (size_t done = 0; done < inputs; done += pass.count) {
+    pass.count = static_cast<int>(std::min<size_t>(inputs - done, SumPass<T>::kMaxInputs));
+    pass.carry_in = done > 0 ? carry : nullptr;
+    pass.carry_out = done + pass.count < inputs ? carry : nullptr;
+    for (int i = 0; i < pass.count; ++i) pass.src[i] = source(done + i, i);
+    run();
+  }
+}
+
 template <typename T>
 void Sum(const CpuDevice& device, const AddNPlan& plan, int64_t length, const Operands& io) {
   using Pass = SumPass<T>;
   // With more inputs than one pass takes, a block's running sum waits in L2 between passes.
   // Blocks that fit L1 are 10% slower from memory: the prefetchers restart on each.
-  constexpr int64_t kBlock = (64 << 10) / sizeof(Accumulator<T>);
+  constexpr int64_t kBlock = kScratchBytes / sizeof(Accumulator<T>);
   const size_t inputs = io.inputs.size();
   const int64_t total = plan.row_count * length;
   const bool stream = device.ShouldStream(total * int64_t{sizeof(T)});
@@ -41,7 +55,7 @@ void Sum(const CpuDevice& device, const AddNPlan& plan, int64_t length, const Op
   const Cost cost{.bytes = static_cast<int64_t>((inputs + 1) * sizeof(Accumulator<T>)),
                   .grain = kLineGrain};
   device.ParallelFor(total, cost, [&](int64_t first, int64_t last) {
-    alignas(64) Accumulator<T> carry[kBlock];
+    auto* carry = inputs > Pass::kMaxInputs ? ThreadScratch<Accumulator<T>>() : nullptr;
     Pass pass;
     pass.weighted = !plan.weights.empty();
     pass.stream = stream;
@@ -50,17 +64,14 @@ void Sum(const CpuDevice& device, const AddNPlan& plan, int64_t length, const Op
       const int64_t block = inputs > Pass::kMaxInputs ? kBlock : count;
       for (const int64_t end = start + count; start < end; start += block) {
         pass.dst = Data<T>(io.outputs[0]) + row * length + start;
-        for (size_t done = 0; done < inputs; done += pass.count) {
-          pass.count = static_cast<int>(std::min<size_t>(inputs - done, Pass::kMaxInputs));
-          pass.carry_in = done > 0 ? carry : nullptr;
-          pass.carry_out = done + pass.count < inputs ? carry : nullptr;
-          for (int i = 0; i < pass.count; ++i) {
-            pass.src[i] = InputRow<T>(plan, io, done + i, row) + start;
-            if (pass.weighted)
-              pass.weights[i] = static_cast<Accumulator<T>>(plan.weights[done + i]);
-          }
-          device.simd<T>().add_n(pass, std::min(block, end - start));
-        }
+        ForEachPass(
+            pass, inputs, carry,
+            [&](size_t input, int slot) {
+              if (pass.weighted)
+                pass.weights[slot] = static_cast<Accumulator<T>>(plan.weights[input]);
+              return InputRow<T>(plan, io, input, row) + start;
+            },
+            [&] { device.simd<T>().add_n(pass, std::min(block, end - start)); });
       }
     });
     if (stream) device.move().fence();
@@ -72,13 +83,65 @@ struct AddNFunctor {
   using Plan = AddNPlan;
 
   static Refusal Check(const Device&, const Plan& plan) {
+    if (!plan.row_lengths.empty()) return "the rows differ in length";
     return plan.imaginary_weights.empty() ? kAccept : "the weights are complex";
   }
 
   void operator()(const Device& device, const Plan& plan, const Operands& io) const {
     using Lane = typename Summand<T>::type;
-    constexpr int64_t kParts = std::is_class_v<T> && !kIsHalf<T> ? 2 : 1;
-    Sum<Lane>(device, plan, plan.row_length * kParts, io);
+    Sum<Lane>(device, plan, plan.row_length * int64_t{sizeof(T) / sizeof(Lane)}, io);
+  }
+};
+
+// Works on tiles that fit L1, into which it first copies the narrower inputs, over zeros.
+template <typename T>
+void SumPadded(const CpuDevice& device, const AddNPlan& plan, int64_t parts, const Operands& io) {
+  using Pass = SumPass<T>;
+  constexpr int64_t kSize = sizeof(T);
+  constexpr int64_t kTile = 4096 / kSize;
+  const int64_t length = plan.row_length * parts;
+  const int64_t tile_rows = std::max<int64_t>(kTile / length, 1);
+  const int64_t row_tiles = CeilDiv(length, kTile);
+  const size_t inputs = io.inputs.size();
+  const Cost cost{.bytes = 2 * std::ssize(io.inputs) * kTile * kSize};
+  device.ParallelFor(
+      CeilDiv(plan.row_count, tile_rows) * row_tiles, cost, [&](int64_t first, int64_t last) {
+        auto* padded = ThreadScratch<T[kTile]>();
+        auto* carry = reinterpret_cast<Accumulator<T>*>(padded + Pass::kMaxInputs);
+        for (Pass pass{}; first < last; ++first) {
+          const int64_t row = first / row_tiles * tile_rows;
+          const int64_t rows = std::min(tile_rows, plan.row_count - row);
+          const int64_t start = first % row_tiles * kTile;
+          const int64_t width = std::min(kTile, length - start);
+          pass.dst = Data<T>(io.outputs[0]) + row * length + start;
+          ForEachPass(
+              pass, inputs, carry,
+              [&](size_t input, int slot) -> const T* {
+                const int64_t own = plan.row_lengths[input] * parts;
+                const T* src = Data<T>(io.inputs[input]) + row * own + std::min(start, own);
+                if (own >= start + width) return src;
+                std::memset(padded[slot], 0, rows * width * kSize);
+                device.move().copy_rows({reinterpret_cast<const std::byte*>(src), own * kSize},
+                                        {reinterpret_cast<std::byte*>(padded[slot]), width * kSize},
+                                        std::max<int64_t>(own - start, 0) * kSize, rows);
+                return padded[slot];
+              },
+              [&] { device.simd<T>().add_n(pass, rows * width); });
+        }
+      });
+}
+
+template <typename Device, typename T>
+struct AddNPaddedFunctor {
+  using Plan = AddNPlan;
+
+  static Refusal Check(const Device&, const Plan& plan) {
+    return plan.row_lengths.empty() ? "the rows have one length" : kAccept;
+  }
+
+  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
+    using Lane = typename Summand<T>::type;
+    SumPadded<Lane>(device, plan, sizeof(T) / sizeof(Lane), io);
   }
 };
 
@@ -121,6 +184,7 @@ struct AddNComplexWeightsFunctor {
 
 void RegisterAddN(CpuTable& table) {
   table.Add<AddNFunctor>("lanes", kIntegerTypes + kFloatTypes + kComplexTypes);
+  table.Add<AddNPaddedFunctor>("padded", kIntegerTypes + kFloatTypes + kComplexTypes);
   table.Add<AddNComplexWeightsFunctor>("complex_weights", kComplexTypes);
 }
 

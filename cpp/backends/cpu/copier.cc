@@ -51,6 +51,22 @@ std::vector<RunOffsets> ListRuns(Loops loops) {
 
 }  // namespace
 
+void TransposeTile(const MoveKernels& kernels, Source src, Target dst, int64_t item_bytes,
+                   int64_t rows, int64_t columns) {
+  if (kernels.transpose(src, dst, item_bytes, rows, columns)) return;
+  if (rows >= columns) {
+    for (int64_t c = 0; c < columns; ++c) {
+      kernels.copy_rows({src.data + c * item_bytes, src.stride}, {dst.Row(c), item_bytes},
+                        item_bytes, rows);
+    }
+  } else {
+    for (int64_t r = 0; r < rows; ++r) {
+      kernels.copy_rows({src.Row(r), item_bytes}, {dst.data + r * item_bytes, dst.stride},
+                        item_bytes, columns);
+    }
+  }
+}
+
 size_t FirstDenseLoop(const CopyPlan& plan) {
   size_t first = plan.loops.size();
   for (int64_t bytes = plan.run_bytes; first > 0 && plan.loops[first - 1].stride[kDst] == bytes;) {
@@ -59,7 +75,7 @@ size_t FirstDenseLoop(const CopyPlan& plan) {
   return first;
 }
 
-Refusal Copier::Check(Method method, const CpuDevice& device, const CopyPlan& plan) {
+Refusal Copier::Check(Method method, const CpuDevice& device, const CopyPlan& plan, int64_t uses) {
   if (method == Method::kBytes) {
     return plan.loops.empty() || plan.run_bytes >= kMinLongRunBytes
                ? kAccept
@@ -73,7 +89,8 @@ Refusal Copier::Check(Method method, const CpuDevice& device, const CopyPlan& pl
       if (plan.run_bytes > kMaxShuffledRunBytes) return "the runs fill vectors by themselves";
       const std::optional<size_t> line = FindShuffleLine(plan);
       if (!line) return "no long axis has narrow rows";
-      return Shuffle::Repays(device, IterationCount(plan.loops)) ? kAccept : "there are few rows";
+      return Shuffle::Repays(device, uses * IterationCount(plan.loops)) ? kAccept
+                                                                        : "there are few rows";
     }
     case Method::kRepeat:
       if (device.move().repeat_rows == nullptr) return "the instruction set cannot permute bytes";
@@ -94,10 +111,10 @@ Refusal Copier::Check(Method method, const CpuDevice& device, const CopyPlan& pl
   }
 }
 
-Copier::Method Copier::FirstToAccept(const CpuDevice& device, const CopyPlan& plan) {
+Copier::Method Copier::FirstToAccept(const CpuDevice& device, const CopyPlan& plan, int64_t uses) {
   using enum Method;
   for (const Method method : {kBytes, kShuffle, kRepeat, kRows}) {
-    if (Check(method, device, plan) == kAccept) return method;
+    if (Check(method, device, plan, uses) == kAccept) return method;
   }
   return kTable;
 }

@@ -22,8 +22,10 @@ class Copier {
     kTable,    // Short loops. A unit is a list of runs.
   };
 
-  static Refusal Check(Method method, const CpuDevice& device, const CopyPlan& plan);
-  static Method FirstToAccept(const CpuDevice& device, const CopyPlan& plan);
+  // `uses` is how often the plan will run.
+  static Refusal Check(Method method, const CpuDevice& device, const CopyPlan& plan,
+                       int64_t uses = 1);
+  static Method FirstToAccept(const CpuDevice& device, const CopyPlan& plan, int64_t uses);
 
   Copier(Method method, const CpuDevice& device, const CopyPlan& plan);
 
@@ -45,6 +47,10 @@ class Copier {
   std::vector<RunOffsets> offsets_;
   std::optional<Shuffle> shuffle_;
 };
+
+// dst[column][row] = src[row][column], for a matrix that fits the cache.
+void TransposeTile(const MoveKernels& kernels, Source src, Target dst, int64_t item_bytes,
+                   int64_t rows, int64_t columns);
 
 // The first of the plan's loops from which the output is contiguous.
 size_t FirstDenseLoop(const CopyPlan& plan);

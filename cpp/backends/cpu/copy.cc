@@ -17,22 +17,6 @@ struct CopyReplicateFunctor {
   }
 };
 
-void TransposeTile(const MoveKernels& kernels, Source src, Target dst, int64_t item_bytes,
-                   int64_t rows, int64_t columns) {
-  if (kernels.transpose(src, dst, item_bytes, rows, columns)) return;
-  if (rows >= columns) {
-    for (int64_t c = 0; c < columns; ++c) {
-      kernels.copy_rows({src.data + c * item_bytes, src.stride}, {dst.Row(c), item_bytes},
-                        item_bytes, rows);
-    }
-  } else {
-    for (int64_t r = 0; r < rows; ++r) {
-      kernels.copy_rows({src.Row(r), item_bytes}, {dst.data + r * item_bytes, dst.stride},
-                        item_bytes, columns);
-    }
-  }
-}
-
 // The source is contiguous along one loop and the output along another. Works in square tiles, so
 // that both sides use all of each cache line that they touch.
 template <typename Device, typename T>

@@ -38,6 +38,7 @@ class CpuDevice {
   }
 
   int threads() const { return threads_; }
+  CpuDevice Serial() const { return {*tables_, 1, eager_}; }
   bool eager() const { return eager_; }
   bool ShouldStream(int64_t output_bytes) const {
     return output_bytes >= kMinStreamedBytes || (eager_ && output_bytes % 3 == 0);

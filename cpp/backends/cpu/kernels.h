@@ -9,12 +9,22 @@ void RegisterFill(CpuTable& table);
 void RegisterCopy(CpuTable& table);
 void RegisterConcatAndSplit(CpuTable& table);
 void RegisterAddN(CpuTable& table);
+void RegisterBinary(CpuTable& table);
+void RegisterUnary(CpuTable& table);
+void RegisterSoftmax(CpuTable& table);
+void RegisterPool(CpuTable& table);
+void RegisterDepthwise(CpuTable& table);
 
 inline void RegisterKernels(CpuTable& table) {
   RegisterFill(table);
   RegisterCopy(table);
   RegisterConcatAndSplit(table);
   RegisterAddN(table);
+  RegisterBinary(table);
+  RegisterUnary(table);
+  RegisterSoftmax(table);
+  RegisterPool(table);
+  RegisterDepthwise(table);
 }
 
 }  // namespace opkiln::cpu

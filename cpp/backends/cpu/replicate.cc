@@ -42,8 +42,6 @@ void Replicate(const CpuDevice& device, const CopyPlan& plan, const std::byte* s
     block_loops[0].size = step;
     block = {.run_bytes = plan.run_bytes, .loops = {block_loops, inner.size()}};
   }
-  const Copier build(Copier::FirstToAccept(device, block), device, block);
-  const int64_t units_per_index = build.unit_count() / step;
 
   // The loops over blocks, with the repeating ones innermost, so that equal blocks are neighbours.
   Loop order[kMaxRank + 1];
@@ -60,6 +58,11 @@ void Replicate(const CpuDevice& device, const CopyPlan& plan, const std::byte* s
     }
   }
   const Loops blocks(order, count);
+
+  int64_t distinct_blocks = 1;
+  for (const Loop& loop : blocks) distinct_blocks *= loop.stride[kSrc] == 0 ? 1 : loop.size;
+  const Copier build(Copier::FirstToAccept(device, block, distinct_blocks), device, block);
+  const int64_t units_per_index = build.unit_count() / step;
 
   const MoveKernels& kernels = device.move();
   const bool stream = device.ShouldStream(TotalBytes(plan));

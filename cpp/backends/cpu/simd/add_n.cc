@@ -65,15 +65,11 @@ void AddN(const SumPass<T>& pass, int64_t n) {
   Sum<false>(pass, n);
 }
 
-template <typename... Ts>
-void AddSumsFor(SimdTables& tables) {
-  ((std::get<RowKernels<Ts>>(tables.rows).add_n = AddN<Ts>), ...);
-}
-
 }  // namespace
 
 void AddSumKernels(SimdTables& tables) {
-  AddSumsFor<uint8_t, uint16_t, uint32_t, uint64_t, Float16, BFloat16, float, double>(tables);
+  ForEachType(tables, Types<uint8_t, uint16_t, uint32_t, uint64_t>() + kFloatTypes,
+              []<typename T>(RowKernels<T>& kernels) { kernels.add_n = AddN<T>; });
 }
 
 }  // namespace opkiln::HWY_NAMESPACE

@@ -1,7 +1,9 @@
 // Loads and stores between an array of T and vectors of Accumulator<T>, the same on every target.
 #pragma once
 
-#include "backends/cpu/simd/target.h"
+#include <bit>
+
+#include "backends/cpu/simd/math.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opkiln::HWY_NAMESPACE {
@@ -19,10 +21,11 @@ using StoredTag = hn::Rebind<std::conditional_t<kIsHalf<T>, uint16_t, T>, Tag<T>
 template <typename T>
 using Stored = hn::TFromD<StoredTag<T>>;
 
-template <typename T>
-HWY_INLINE Vec<T> Widen(hn::Vec<StoredTag<T>> stored) {
-  [[maybe_unused]] const Tag<T> d;
-  [[maybe_unused]] const hn::RebindToUnsigned<Tag<T>> du;
+// Takes a whole vector of stored lanes, or part of one.
+template <typename T, typename V>
+HWY_INLINE auto Widen(V stored) {
+  [[maybe_unused]] const hn::Rebind<Accumulator<T>, hn::DFromV<V>> d;
+  [[maybe_unused]] const hn::RebindToUnsigned<decltype(d)> du;
   if constexpr (std::is_same_v<T, BFloat16>) {
     return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(du, stored)));
   } else if constexpr (std::is_same_v<T, Float16>) {
@@ -40,11 +43,16 @@ HWY_INLINE Vec<T> Widen(hn::Vec<StoredTag<T>> stored) {
                        hn::IfThenElse(hn::Lt(rebiased, hn::Set(d, 0x1p16F)), rebiased, special));
     return hn::Or(magnitude, hn::BitCast(d, sign));
 #else
-    return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, Tag<T>>(), stored));
+    return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, decltype(d)>(), stored));
 #endif
   } else {
     return stored;
   }
+}
+
+template <typename T>
+HWY_INLINE Vec<T> Splat(T value) {
+  return Widen<T>(hn::Set(StoredTag<T>(), std::bit_cast<Stored<T>>(value)));
 }
 
 // Rounds to nearest, ties to even.
@@ -91,9 +99,13 @@ HWY_INLINE hn::Vec<StoredTag<T>> Narrow(Vec<T> v) {
 // The ways to touch a vector's worth of an array. A kernel's body takes one as a parameter, and so
 // is written once for its main loop and its ragged end.
 struct Whole {
+  template <typename D, typename T>
+  HWY_INLINE hn::Vec<D> LoadAs(D d, const T* src) const {
+    return hn::LoadU(d, reinterpret_cast<const Stored<T>*>(src));
+  }
   template <typename T>
   HWY_INLINE Vec<T> Load(const T* src) const {
-    return Widen<T>(hn::LoadU(StoredTag<T>(), reinterpret_cast<const Stored<T>*>(src)));
+    return Widen<T>(LoadAs(StoredTag<T>(), src));
   }
   template <typename T>
   HWY_INLINE void Store(Vec<T> v, T* dst) const {
@@ -117,13 +129,36 @@ struct Streamed : Whole {
 struct Partial {
   int64_t count;
 
-  template <typename T>
-  HWY_NOINLINE Vec<T> Load(const T* src) const {
-    return Widen<T>(hn::LoadN(StoredTag<T>(), reinterpret_cast<const Stored<T>*>(src), count));
+  template <typename D, typename T>
+  HWY_INLINE hn::Vec<D> LoadAs(D d, const T* src) const {
+    const auto* lanes = reinterpret_cast<const Stored<T>*>(src);
+    if constexpr (kMasked<T>) return hn::LoadN(d, lanes, count);
+    return LoadInSteps(d, lanes, count);
   }
   template <typename T>
-  HWY_NOINLINE void Store(Vec<T> v, T* dst) const {
-    hn::StoreN(Narrow<T>(v), StoredTag<T>(), reinterpret_cast<Stored<T>*>(dst), count);
+  HWY_INLINE Vec<T> Load(const T* src) const {
+    return Widen<T>(LoadAs(StoredTag<T>(), src));
+  }
+  template <typename T>
+  HWY_INLINE void Store(Vec<T> v, T* dst) const {
+    auto* lanes = reinterpret_cast<Stored<T>*>(dst);
+    if constexpr (kMasked<T>) return hn::StoreN(Narrow<T>(v), StoredTag<T>(), lanes, count);
+    StoreInSteps(Narrow<T>(v), StoredTag<T>(), lanes, count);
+  }
+
+ private:
+  // Without a masked instruction, the code is too long to repeat.
+  template <typename T>
+  static constexpr bool kMasked =
+      HWY_TARGET <= HWY_AVX3 || (HWY_TARGET == HWY_AVX2 && sizeof(T) >= 4);
+
+  template <typename D>
+  static HWY_NOINLINE hn::Vec<D> LoadInSteps(D d, const hn::TFromD<D>* src, int64_t count) {
+    return hn::LoadN(d, src, count);
+  }
+  template <typename D>
+  static HWY_NOINLINE void StoreInSteps(hn::Vec<D> v, D d, hn::TFromD<D>* dst, int64_t count) {
+    hn::StoreN(v, d, dst, count);
   }
 };
 

@@ -9,9 +9,11 @@
 #include <tuple>
 #include <vector>
 
+#include "backends/cpu/simd/rows.h"
 #include "core/dtype.h"
 #include "core/tensor.h"
 #include "kernels/movement.h"
+#include "kernels/types.h"
 
 namespace opkiln {
 
@@ -94,33 +96,13 @@ struct MoveKernels {
                        int64_t rows);
 };
 
-// One pass of a sum: carry_in + weights[0] * src[0] + ..., into carry_out or else into dst.
-template <typename T>
-struct SumPass {
-  static constexpr int kMaxInputs = 8;  // More streams than this defeat the prefetchers.
-  const T* src[kMaxInputs];
-  Accumulator<T> weights[kMaxInputs];
-  int count;
-  bool weighted;
-  bool stream;
-  bool prefetch;                   // The inputs are too large for the caches.
-  const Accumulator<T>* carry_in;  // May be null.
-  Accumulator<T>* carry_out;       // May be null.
-  T* dst;
-};
-
-// Signed integers wrap as unsigned ones do, and use their sums.
-template <typename T>
-struct RowKernels {
-  void (*add_n)(const SumPass<T>& pass, int64_t n);
-};
+template <typename... Ts>
+std::tuple<RowKernels<Ts>...> RowKernelsOf(Types<Ts...>);
 
 struct SimdTables {
   const char* isa;
   MoveKernels move;
-  std::tuple<RowKernels<uint8_t>, RowKernels<uint16_t>, RowKernels<uint32_t>, RowKernels<uint64_t>,
-             RowKernels<Float16>, RowKernels<BFloat16>, RowKernels<float>, RowKernels<double>>
-      rows;
+  decltype(RowKernelsOf(kIntegerTypes + kFloatTypes + kComplexTypes)) rows;
 };
 
 // A table for each instruction set that this build has and the processor runs, best first.

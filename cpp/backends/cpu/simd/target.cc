@@ -7,6 +7,10 @@ void AddKernels(SimdTables& tables) {
   AddShuffleKernels(tables);
   AddTransposeKernels(tables);
   AddSumKernels(tables);
+  AddElementwiseKernels(tables);
+  AddSoftmaxKernels(tables);
+  AddPoolKernels(tables);
+  AddDepthwiseKernels(tables);
 }
 
 }  // namespace opkiln::HWY_NAMESPACE

@@ -26,5 +26,14 @@ void AddMoveKernels(SimdTables& tables);
 void AddShuffleKernels(SimdTables& tables);
 void AddTransposeKernels(SimdTables& tables);
 void AddSumKernels(SimdTables& tables);
+void AddElementwiseKernels(SimdTables& tables);
+void AddSoftmaxKernels(SimdTables& tables);
+void AddPoolKernels(SimdTables& tables);
+void AddDepthwiseKernels(SimdTables& tables);
+
+template <typename... Ts, typename Visit>
+void ForEachType(SimdTables& tables, Types<Ts...>, Visit visit) {
+  (visit(std::get<RowKernels<Ts>>(tables.rows)), ...);
+}
 
 }  // namespace opkiln::HWY_NAMESPACE

@@ -9,7 +9,7 @@ namespace {
 // interleaving transpose. A tile is as many squares as a vector has parts. `src` and `dst` map a
 // row's index to its address.
 template <typename T>
-struct Tile {
+struct Squares {
   static constexpr hn::CappedTag<T, 32 / sizeof(T)> kTag{};
   static constexpr hn::Repartition<uint8_t, decltype(kTag)> kWhole{};
   static constexpr hn::Full128<uint8_t> kPart{};
@@ -75,13 +75,13 @@ HWY_INLINE void ForEachTile(int64_t count, int64_t size, Body body) {
   for (int64_t start = 0; start < count; start += size) body(HWY_MIN(start, count - size));
 }
 
-// Returns body(Tile<T>) for the T of that size, and false if there is none.
+// Returns body(Squares<T>) for the T of that size, and false if there is none.
 template <typename Body>
 HWY_INLINE bool WithTile(int64_t item_bytes, Body body) {
-  if (item_bytes == 1) return body(Tile<uint8_t>{});
-  if (item_bytes == 2) return body(Tile<uint16_t>{});
-  if (item_bytes == 4) return body(Tile<uint32_t>{});
-  return item_bytes == 8 && body(Tile<uint64_t>{});
+  if (item_bytes == 1) return body(Squares<uint8_t>{});
+  if (item_bytes == 2) return body(Squares<uint16_t>{});
+  if (item_bytes == 4) return body(Squares<uint32_t>{});
+  return item_bytes == 8 && body(Squares<uint64_t>{});
 }
 
 // Row r of `src` has an item of each of the `count` planes, which start at plane(i).

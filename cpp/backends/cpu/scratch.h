@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace opkiln::cpu {
+
+inline constexpr int64_t kScratchBytes = int64_t{64} << 10;
+
+// The calling thread's working memory, for one kernel at a time. It is not on the stack, because a
+// Python thread's may be smaller.
+template <typename T = std::byte>
+T* ThreadScratch() {
+  if constexpr (std::is_same_v<T, std::byte>) {
+    alignas(64) thread_local std::byte scratch[kScratchBytes];
+    return scratch;
+  } else {
+    return reinterpret_cast<T*>(ThreadScratch());
+  }
+}
+
+}  // namespace opkiln::cpu

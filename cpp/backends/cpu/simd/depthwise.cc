@@ -1,0 +1,165 @@
+// Every kernel here adds the same terms in the same order, so they may share a row of output.
+#include "backends/cpu/simd/slots.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opkiln::HWY_NAMESPACE {
+namespace {
+
+template <typename T, typename Access>
+HWY_INLINE Vec<T> LoadBias(const Filter<T>& filter, int64_t element, Access access) {
+  return filter.bias != nullptr ? access.Load(filter.bias + element) : hn::Zero(Tag<T>());
+}
+
+// reader(slot, access) returns the function that loads that slot's input at a tap's offset.
+template <typename T, typename Reader>
+HWY_INLINE void Convolve(const Patch<T>& patch, const Filter<T>& filter, T* dst, Reader reader) {
+  const bool repeats = patch.length > filter.period;
+  ForEachSlots<kLanes<T>>(patch, [&](const Slot* slots, auto access) HWY_ATTR {
+    const decltype(reader(slots[0], access)) load[kSlots] = {
+        reader(slots[0], access), reader(slots[1], access), reader(slots[2], access),
+        reader(slots[3], access)};
+    const T* weights[kSlots];
+    Vec<T> sum[kSlots];
+    HWY_UNROLL(4)
+    for (int k = 0; k < kSlots; ++k) {
+      // A patch that repeats is short, and a 32-bit remainder is several times as quick.
+      const int64_t phase =
+          repeats ? static_cast<uint32_t>(slots[k].element) % static_cast<uint32_t>(filter.period)
+                  : slots[k].element;
+      weights[k] = filter.weights + phase;
+      sum[k] = LoadBias(filter, phase, access);
+    }
+    for (int64_t row = 0; row < patch.rows; ++row) {
+      int64_t tap = row * patch.row_step;
+      int64_t weight = row * filter.row_step;
+      for (int64_t column = 0; column < patch.columns; ++column) {
+        HWY_UNROLL(4)
+        for (int k = 0; k < kSlots; ++k)
+          sum[k] = hn::MulAdd(load[k](tap), access.Load(weights[k] + weight), sum[k]);
+        tap += patch.column_step;
+        weight += filter.column_step;
+      }
+    }
+    Activate(filter.activation, sum);
+    HWY_UNROLL(4)
+    for (int k = 0; k < kSlots; ++k)
+      access.Store(sum[k], dst + slots[k].pixel * patch.length + slots[k].element);
+  });
+}
+
+template <typename T>
+HWY_FLATTEN void ConvolvePatch(const Patch<T>& shared, const Filter<T>& filter, T* dst) {
+  const Patch<T> patch = shared;
+  Convolve(patch, Filter<T>(filter), dst, [&](Slot slot, auto access) HWY_ATTR {
+    const T* src = patch.src + slot.pixel * patch.pixel_step + slot.element;
+    return [=](int64_t tap) HWY_ATTR { return access.Load(src + tap); };
+  });
+}
+
+// A vector of outputs reads at most a vector of adjacent channels, which a permute spreads out.
+template <typename T>
+HWY_FLATTEN void ConvolveSpread(const Patch<T>& shared, const Filter<T>& filter,
+                                const Spread& spread, T* dst) {
+  const Patch<T> patch = shared;
+  using Index = hwy::MakeSigned<Accumulator<T>>;
+  const int64_t count = HWY_MIN(spread.channels, kLanes<T>);
+  Convolve(patch, Filter<T>(filter), dst, [&](Slot slot, auto) HWY_ATTR {
+    const int64_t* channels = spread.channel_of + slot.element;
+    const int64_t first = HWY_MIN(channels[0], spread.channels - count);
+    const auto relative = [&](int64_t i) HWY_ATTR {
+      return hn::Sub(Whole{}.Load(channels + i), hn::Set(Tag<int64_t>(), first));
+    };
+    Vec<Index> lanes;
+    if constexpr (sizeof(Index) == 8) {
+      lanes = relative(0);
+    } else {
+      lanes = hn::ConcatEven(Tag<Index>(), hn::BitCast(Tag<Index>(), relative(kLanes<int64_t>)),
+                             hn::BitCast(Tag<Index>(), relative(0)));
+    }
+    const auto indices = hn::IndicesFromVec(Tag<T>(), lanes);
+    const T* src = patch.src + slot.pixel * patch.pixel_step + first;
+    return [=](int64_t tap) HWY_ATTR {
+      return hn::TableLookupLanes(
+          count == kLanes<T> ? Whole{}.Load(src + tap) : Partial{count}.Load(src + tap), indices);
+    };
+  });
+}
+
+// kPixels adjacent outputs, a vector of channels at a time. Each input column is loaded once per
+// row and feeds all the windows that hold it. The columns [first, last) are in the input, and
+// `origin` is the offset of column 0.
+template <int kWidth, int kStride, int kPixels, typename T>
+HWY_NOINLINE void Tile(const Patch<T>& patch, const Filter<T>& filter, int64_t origin,
+                       int64_t first, int64_t last, T* dst) {
+  constexpr int kColumns = (kPixels - 1) * kStride + kWidth;
+  const int64_t channels = patch.length;
+  for (int64_t next = 0; next < channels; next += kLanes<T>) {
+    const int64_t c = HWY_MIN(next, channels - kLanes<T>);
+    Vec<T> sum[kPixels];
+    const Vec<T> bias = LoadBias(filter, c, Whole{});
+    HWY_UNROLL(16)
+    for (int p = 0; p < kPixels; ++p) sum[p] = bias;
+
+    for (int64_t row = 0; row < patch.rows; ++row) {
+      Vec<T> weights[kWidth];
+      const T* weight = filter.weights + row * filter.row_step + c;
+      HWY_UNROLL(7)
+      for (int k = 0; k < kWidth; ++k, weight += channels) weights[k] = Whole{}.Load(weight);
+
+      const T* src = patch.src + (origin + row * patch.row_step + c);
+      HWY_UNROLL(40)
+      for (int column = 0; column < kColumns; ++column, src += channels) {
+        // Stops the compiler from keeping every column's offset, which it would spill.
+        asm("" : "+r"(src));
+        if (column < kWidth / 2 && column < first) continue;
+        if (column >= kColumns - kWidth / 2 && column >= last) continue;
+        const Vec<T> x = Whole{}.Load(src);
+        HWY_UNROLL(7)
+        for (int k = 0; k < kWidth; ++k) {
+          const int start = column - k;
+          if (start < 0 || start % kStride != 0 || start / kStride >= kPixels) continue;
+          sum[start / kStride] = hn::MulAdd(x, weights[k], sum[start / kStride]);
+        }
+      }
+    }
+
+    Activate(filter.activation, sum);
+    T* to = dst + c;
+    HWY_UNROLL(16)
+    for (int p = 0; p < kPixels; ++p, to += channels) Whole{}.Store(sum[p], to);
+  }
+}
+
+template <int kWidth, int kStride, typename T>
+void Tiles(const Patch<T>& patch, const Filter<T>& filter, int64_t skipped, int64_t available,
+           T* dst) {
+  // Seven divides the widths of most networks' images, and with 7 weights fits 16 registers.
+  constexpr int kWide = 7;
+  constexpr int kNarrow = DepthwiseKernels<T>::kMinTilePixels;
+  for (int64_t next = 0; next < patch.pixels;) {
+    const int64_t left = patch.pixels - next;
+    const bool wide = patch.pixels >= kWide && left > kNarrow && left != int64_t{2} * kNarrow;
+    const int64_t size = wide ? kWide : kNarrow;
+    const int64_t pixel = HWY_MIN(next, patch.pixels - size);
+    const int64_t column = pixel * kStride - skipped;
+    (wide ? Tile<kWidth, kStride, kWide, T>
+          : Tile<kWidth, kStride, kNarrow, T>)(patch, filter, column * patch.length, -column,
+                                               available - column, dst + pixel * patch.length);
+    next += size;
+  }
+}
+
+}  // namespace
+
+void AddDepthwiseKernels(SimdTables& tables) {
+  ForEachType(tables, kFloatTypes, []<typename T>(RowKernels<T>& kernels) {
+    kernels.depthwise = {.patch = ConvolvePatch<T>,
+                         .spread = ConvolveSpread<T>,
+                         .tiles = {{Tiles<3, 1, T>, Tiles<3, 2, T>},
+                                   {Tiles<5, 1, T>, Tiles<5, 2, T>},
+                                   {Tiles<7, 1, T>, Tiles<7, 2, T>}}};
+  });
+}
+
+}  // namespace opkiln::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,141 @@
+// The arithmetic row kernels of one element type, and their arguments.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/dtype.h"
+#include "core/scalar.h"
+#include "kernels/elementwise.h"
+
+namespace opkiln {
+
+// One pass of a sum: carry_in + weights[0] * src[0] + ..., into carry_out or else into dst.
+template <typename T>
+struct SumPass {
+  static constexpr int kMaxInputs = 8;  // More streams than this defeat the prefetchers.
+  const T* src[kMaxInputs];
+  Accumulator<T> weights[kMaxInputs];
+  int count;
+  bool weighted;
+  bool stream;
+  bool prefetch;                   // The inputs are too large for the caches.
+  const Accumulator<T>* carry_in;  // May be null.
+  Accumulator<T>* carry_out;       // May be null.
+  T* dst;
+};
+
+// Untyped, so that signed integers can share the unsigned ones' sums and products.
+struct BinaryRow {
+  const std::byte* a;
+  const std::byte* b;
+  std::byte* dst;
+  bool b_is_scalar;
+  bool stream;
+};
+using BinaryKernel = void (*)(const BinaryRow& row, int64_t n);
+
+template <typename T>
+struct UnaryRow {
+  const T* src;
+  T* dst;
+  Scalar low;
+  Scalar high;
+  Accumulator<T> slope;
+  const Accumulator<T>* slopes;  // One per element, in place of `slope`. May be null.
+  bool stream;
+};
+
+// Exponentials are scaled by a power of two, which keeps them normal until they are normalised.
+template <typename T>
+struct SoftmaxKernels {
+  using Real = Accumulator<T>;
+  // Dense rows. `exps` has room for them all, and may be `dst`.
+  void (*rows)(const T* src, T* dst, Real* exps, int64_t length, int64_t rows);
+  // `length` rows, `stride` elements apart, normalised down each of their first n columns.
+  // It uses the thread's scratch.
+  void (*columns)(const T* src, T* dst, int64_t length, int64_t stride, int64_t n);
+
+  // The steps of `rows`, for a row that is taken in parts.
+  Real (*max)(const T* src, int64_t n);  // Any value if there is a NaN.
+  double (*exp_and_sum)(const T* src, Real max, Real* exps, int64_t n);
+  void (*scale)(const Real* src, Real factor, T* dst, int64_t n);
+};
+
+// The taps that a run of output pixels read, all inside the input. Steps are in elements.
+// Element i of pixel p reads src[p * pixel_step + i + row * row_step + column * column_step], and
+// is written to dst[p * length + i].
+template <typename T>
+struct Patch {
+  const T* src;
+  int64_t rows;
+  int64_t columns;
+  int64_t row_step;
+  int64_t column_step;
+  int64_t pixels;
+  int64_t pixel_step;
+  int64_t length;
+};
+
+// Where a patch's taps are in their image, as y * width + x.
+struct TapPositions {
+  int64_t first;
+  int64_t row_step;
+  int64_t column_step;
+  int64_t pixel_step;
+};
+
+template <typename T>
+struct PoolKernels {
+  void (*max)(const Patch<T>& patch, T* dst);
+  void (*max_indices)(const Patch<T>& patch, const TapPositions& positions, int64_t* dst);
+  void (*average)(const Patch<T>& patch, Accumulator<T> divisor, T* dst);
+  void (*sum)(const Patch<T>& patch, Accumulator<T>* dst);
+};
+
+// The weights for a patch's taps: element i takes weights[i % period + row * row_step + column *
+// column_step]. If a patch is longer than the period, the weights and the bias repeat for a vector
+// more.
+template <typename T>
+struct Filter {
+  const T* weights;
+  const T* bias;  // May be null.
+  int64_t row_step;
+  int64_t column_step;
+  int64_t period;
+  Activation activation;
+};
+
+// With a channel multiplier, element i of a pixel reads channel channel_of[i].
+struct Spread {
+  const int64_t* channel_of;  // Padded by a vector, with its last value.
+  int64_t channels;
+};
+
+template <typename T>
+struct DepthwiseKernels {
+  static constexpr int64_t kMinTilePixels = 4;
+
+  void (*patch)(const Patch<T>& patch, const Filter<T>& filter, T* dst);
+  void (*spread)(const Patch<T>& patch, const Filter<T>& filter, const Spread& spread, T* dst);
+  // For 3, 5 or 7 adjacent columns, at a stride of 1 or 2, on pixels of a vector or more. Up to
+  // half a window at each end of the patch may be padding: `src` is the first column that is not,
+  // and `skipped` columns precede it. `available` columns lie in the input from there on.
+  using Tiles = void (*)(const Patch<T>& patch, const Filter<T>& filter, int64_t skipped,
+                         int64_t available, T* dst);
+  Tiles tiles[3][2];
+};
+
+// Kernels that make no sense for T are null. Signed integers use the unsigned ones' add_n.
+template <typename T>
+struct RowKernels {
+  int64_t lanes;
+  void (*add_n)(const SumPass<T>& pass, int64_t n);
+  BinaryKernel binary[kBinaryOpCount];
+  void (*unary[kUnaryOpCount])(const UnaryRow<T>& row, int64_t n);
+  SoftmaxKernels<T> softmax;
+  PoolKernels<T> pool;
+  DepthwiseKernels<T> depthwise;
+};
+
+}  // namespace opkiln

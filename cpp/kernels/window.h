@@ -1,0 +1,90 @@
+// A window that slides over dense NHWC images, and the kernels that use one.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "core/dims.h"
+#include "kernels/elementwise.h"
+
+namespace opkiln {
+
+struct Range {
+  int64_t first;
+  int64_t last;
+
+  int64_t size() const { return last - first; }
+};
+
+// Tap t of output o reads the cell Start(o) + t * dilation, or padding if there is no such cell.
+struct WindowAxis {
+  int64_t input;
+  int64_t output;
+  int64_t size;
+  int64_t stride;
+  int64_t dilation;
+  int64_t before;  // The padding.
+  int64_t after;
+
+  int64_t extent() const { return (size - 1) * dilation + 1; }
+  int64_t Start(int64_t o) const { return o * stride - before; }
+
+  // The taps of output `o` that read the input.
+  Range Taps(int64_t o) const {
+    const int64_t start = Start(o);
+    const int64_t first = std::min(TapsWithin(-start), size);
+    return {first, std::clamp(TapsWithin(input - start), first, size)};
+  }
+
+  // How many taps of output `o` read the input or its padding.
+  int64_t PaddedTaps(int64_t o) const {
+    return std::min(TapsWithin(input + after - Start(o)), size);
+  }
+
+  // The outputs whose windows reach at most `slack` cells past each end of the input.
+  Range Interior(int64_t slack = 0) const {
+    const int64_t first = std::clamp<int64_t>(CeilDiv(before - slack, stride), 0, output);
+    const int64_t room = input + slack + before - extent();
+    return {first, room < 0 ? first : std::clamp(room / stride + 1, first, output)};
+  }
+
+ private:
+  int64_t TapsWithin(int64_t cells) const {
+    if (cells <= 0) return 0;
+    return dilation == 1 ? cells : CeilDiv(cells, dilation);
+  }
+};
+
+struct Window {
+  int64_t batch;
+  WindowAxis rows;
+  WindowAxis columns;
+  int64_t channels;  // Of the input.
+};
+
+enum class PoolKind : uint8_t {
+  kMax,             // The first maximum in row-major order; NaN beats all.
+  kMaxAndIndices,   // A second, int64 output gets y * width + x.
+  kAverage,         // Over the cells of the input.
+  kAverageWithPad,  // Over the cells of the input and of its padding.
+};
+
+// Every window holds a cell of the input.
+struct PoolPlan {
+  static constexpr const char* kName = "pool";
+  Window window;
+  PoolKind kind;
+
+  bool is_average() const { return kind >= PoolKind::kAverage; }
+};
+
+// The inputs are the images, dense weights [rows, columns, channels, multiplier], and optionally a
+// bias. A sum starts from the bias and adds its taps in row-major order, skipping the padding.
+struct DepthwisePlan {
+  static constexpr const char* kName = "depthwise";
+  Window window;
+  int64_t multiplier;
+  Activation activation;
+};
+
+}  // namespace opkiln

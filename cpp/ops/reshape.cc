@@ -1,0 +1,48 @@
+#include "core/fold.h"
+#include "ops/copy.h"
+#include "ops/layout_ops.h"
+
+namespace opkiln {
+
+Dims ResolveShape(Arena& arena, const Tensor& x, Dims shape) {
+  const std::span<int64_t> sizes = arena.Copy(shape.span());
+  int64_t* unknown = nullptr;
+  for (int64_t& size : sizes) {
+    if (size >= 0) continue;
+    Require<ValueError>(size == -1 && unknown == nullptr, "shape is ", shape,
+                        "; its only negative dimension may be one -1");
+    *(unknown = &size) = 1;
+  }
+  CheckedBytes(sizes, x.dtype.bytes);
+  const int64_t known = Dims(sizes).Product();
+  Require<ValueError>(unknown == nullptr ? known == x.size() : known > 0 && x.size() % known == 0,
+                      "x has shape ", x.shape, ", whose ", x.size(), " elements do not make shape ",
+                      shape);
+  if (unknown != nullptr) *unknown = x.size() / known;
+  return sizes;
+}
+
+// There is a view if each new axis lies within one of the folded loops of `x`.
+std::optional<Tensor> ReshapedView(Arena& arena, const Tensor& x, Dims shape) {
+  if (IsDense(x)) return x.View(shape, DenseStrides(arena, shape, x.dtype.bytes));
+  const Loops loops = Fold(arena, x.shape, x.strides, x.strides);
+  const std::span<int64_t> strides = arena.New<int64_t>(shape.rank());
+  size_t next = loops.size();
+  Loop rest{1, {x.dtype.bytes, 0}};
+  for (int i = shape.rank() - 1; i >= 0; --i) {
+    if (rest.size == 1 && next > 0) rest = loops[--next];
+    if (rest.size % shape[i] != 0) return std::nullopt;
+    strides[i] = rest.stride[0];
+    rest.size /= shape[i];
+    rest.stride[0] *= shape[i];
+  }
+  return x.View(shape, strides.data());
+}
+
+Tensor ReshapedCopy(Context& ctx, const Tensor& x, Dims shape, DType dtype) {
+  const Tensor out = ctx.Output(dtype, shape);
+  CopyInto(ctx, x, out.View(x.shape, DenseStrides(ctx.arena(), x.shape, dtype.bytes)));
+  return out;
+}
+
+}  // namespace opkiln

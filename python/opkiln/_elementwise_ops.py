@@ -1,0 +1,89 @@
+"""Arithmetic and activations."""
+
+from __future__ import annotations
+
+from typing import SupportsIndex
+
+from opkiln import _core
+from opkiln._typing import ArrayLike, Arrays, HostArray, Out
+
+
+def add(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> HostArray:
+    """Return `a + b`, broadcast and promoted as in NumPy. Integers wrap.
+
+    Examples
+    --------
+    >>> add([[1], [2]], [10, 20])
+    array([[11, 21],
+           [12, 22]])
+    """
+    return _core.add(a, b, out)
+
+
+def multiply(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> HostArray:
+    """Return `a * b`, broadcast and promoted as in NumPy. Integers wrap.
+
+    Examples
+    --------
+    >>> multiply([1.0, 2.0], 0.5)
+    array([0.5, 1. ])
+    """
+    return _core.multiply(a, b, out)
+
+
+def add_padded(
+    arrays: Arrays, /, channels: SupportsIndex | None = None, *, out: Out = None
+) -> HostArray:
+    """Sum `arrays`, whose last axes may differ. Missing channels count as zero.
+
+    The result has `channels` channels, by default as many as the widest input. Nothing broadcasts.
+
+    Examples
+    --------
+    >>> add_padded([[1, 2, 3], [10]], 4)
+    array([11,  2,  3,  0])
+    """
+    return _core.add_padded(arrays, channels, out)
+
+
+def relu(
+    x: ArrayLike, /, *, alpha: ArrayLike = 0.0, clip: ArrayLike | None = None, out: Out = None
+) -> HostArray:
+    """Return `x` where it is positive and `alpha * x` elsewhere, and then at most `clip`.
+
+    `alpha` is one number, or one per index of the last axis. Where it is 0, every `x <= 0` gives
+    +0. NaN stays NaN.
+
+    Examples
+    --------
+    >>> relu([-2.0, 3.0, 9.0], alpha=0.5, clip=6)
+    array([-1.,  3.,  6.])
+    """
+    return _core.relu(x, alpha, clip, out)
+
+
+def clip(
+    x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = None, out: Out = None
+) -> HostArray:
+    """Raise `x` to at least `min`, and then lower it to at most `max`, as `numpy.clip` does.
+
+    Examples
+    --------
+    >>> clip([1, 5, 9], 2, 6)
+    array([2, 5, 6])
+    """
+    return _core.clip(x, min, max, out)
+
+
+def softmax(x: ArrayLike, /, axis: SupportsIndex = -1, *, out: Out = None) -> HostArray:
+    """Return the exponentials of `x`, scaled to sum to one along `axis`.
+
+    Large values do not overflow, and -inf gives exactly 0. A row that holds NaN or +inf, or only
+    -inf, becomes NaN.
+
+    Examples
+    --------
+    >>> softmax([1000.0, 1000.0, -float("inf")])
+    array([0.5, 0.5, 0. ])
+    """
+    return _core.softmax(x, axis, out)

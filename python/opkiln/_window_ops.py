@@ -1,0 +1,112 @@
+"""Ops that slide a window over images of shape (batch, height, width, channels)."""
+
+from __future__ import annotations
+
+from typing import Literal, overload
+
+from opkiln import _core
+from opkiln._typing import ArrayLike, HostArray, Out, Padding, Pair
+
+
+@overload
+def max_pool2d(
+    x: ArrayLike,
+    /,
+    window: Pair,
+    stride: Pair | None = None,
+    padding: Padding = "valid",
+    *,
+    dilation: Pair = 1,
+    ceil_mode: bool = False,
+    return_indices: Literal[False] = False,
+    out: Out = None,
+) -> HostArray: ...
+@overload
+def max_pool2d(
+    x: ArrayLike,
+    /,
+    window: Pair,
+    stride: Pair | None = None,
+    padding: Padding = "valid",
+    *,
+    dilation: Pair = 1,
+    ceil_mode: bool = False,
+    return_indices: Literal[True],
+    out: Out = None,
+) -> tuple[HostArray, HostArray]: ...
+def max_pool2d(
+    x: ArrayLike,
+    /,
+    window: Pair,
+    stride: Pair | None = None,
+    padding: Padding = "valid",
+    *,
+    dilation: Pair = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+    out: Out = None,
+) -> HostArray | tuple[HostArray, HostArray]:
+    """Return the maximum of each window of the NHWC images `x`. NaN beats every number.
+
+    `window`, `stride` and `dilation` are an integer or (height, width); the stride defaults to the
+    window. `padding` is "valid", "same", an integer, (height, width) or
+    ((top, bottom), (left, right)). `ceil_mode` keeps a last window that hangs over the edge.
+
+    With `return_indices`, also return the position `y * width + x` of each window's first maximum.
+
+    Examples
+    --------
+    >>> max_pool2d(np.arange(8).reshape(1, 2, 4, 1), 2).ravel()
+    array([5, 7])
+    """
+    return _core.max_pool2d(x, window, stride, padding, dilation, ceil_mode, return_indices, out)
+
+
+def avg_pool2d(
+    x: ArrayLike,
+    /,
+    window: Pair,
+    stride: Pair | None = None,
+    padding: Padding = "valid",
+    *,
+    dilation: Pair = 1,
+    ceil_mode: bool = False,
+    count_include_pad: bool = False,
+    out: Out = None,
+) -> HostArray:
+    """Return the mean of each window of the NHWC images `x`. The geometry is as for `max_pool2d`.
+
+    With `count_include_pad`, cells of padding count as zeros. Cells past the padding never count.
+
+    Examples
+    --------
+    >>> avg_pool2d(np.arange(8.0).reshape(1, 2, 4, 1), 2).ravel()
+    array([2.5, 4.5])
+    """
+    return _core.avg_pool2d(x, window, stride, padding, dilation, ceil_mode, count_include_pad, out)
+
+
+def depthwise_conv2d(
+    x: ArrayLike,
+    weights: ArrayLike,
+    /,
+    bias: ArrayLike | None = None,
+    *,
+    stride: Pair = 1,
+    padding: Padding = "valid",
+    dilation: Pair = 1,
+    activation: str | None = None,
+    out: Out = None,
+) -> HostArray:
+    """Correlate each channel of the NHWC images `x` with its own filters.
+
+    `weights` is (height, width, channels), or (height, width, channels, M) for M filters per
+    channel; filter m of channel c gives channel `c * M + m`. Then `bias` is added, and
+    `activation` applied: None, "relu" or "relu6". The geometry is as for `max_pool2d`.
+
+    Examples
+    --------
+    >>> depthwise_conv2d(np.arange(4.0).reshape(1, 1, 4, 1), [[[1.0], [10.0]]]).ravel()
+    array([10., 21., 32.])
+    """
+    return _core.depthwise_conv2d(x, weights, bias, stride, padding, dilation, activation, out)
