@@ -19,6 +19,18 @@ OPS = [
     "zeros_like",
     "tile",
     "add_n",
+    "reshape",
+    "transpose",
+    "pad",
+    "add",
+    "multiply",
+    "add_padded",
+    "relu",
+    "clip",
+    "softmax",
+    "max_pool2d",
+    "avg_pool2d",
+    "depthwise_conv2d",
 ]
 
 

@@ -10,11 +10,13 @@ from support.checks import assert_identical, raises_from
 from support.processes import output_of
 
 X = np.ones((2, 3))
+IMAGE = np.ones((1, 5, 7, 3))
 TAKES_AN_AXIS = [
     Call("concat", [X, X]),
     Call("stack", [X[0], X[0]]),
     Call("split", X, 1),
     Call("concat_offset", [X.shape, X.shape]),
+    Call("softmax", X),
 ]
 TAKES_A_DTYPE = [
     Call("concat", [X, X]),
@@ -54,7 +56,7 @@ class TestAxis:
         np.testing.assert_equal(call.run(axis=np.int8(-1)), call.run(axis=1))
 
 
-@pytest.mark.parametrize("op", ["concat", "stack", "add_n"])
+@pytest.mark.parametrize("op", ["concat", "stack", "add_n", "add_padded"])
 class TestArrays:
     def test_none_at_all(self, op):
         with raises_from(op, ValueError):
@@ -65,7 +67,7 @@ class TestArrays:
         with raises_from(op, TypeError, "arrays"):
             getattr(ok, op)(arrays)
 
-    @pytest.mark.parametrize("shape", [(2, 5), (2, 3, 7)])
+    @pytest.mark.parametrize("shape", [(4, 5), (2, 3, 7)])
     def test_a_mismatch_gives_both_shapes(self, op, shape):
         with raises_from(op, ValueError, X.shape, shape):
             getattr(ok, op)([X, X, np.ones(shape)])
@@ -117,6 +119,64 @@ def test_a_bad_argument_is_named(call, error, mention):
 
 
 @pytest.mark.parametrize(
+    ("call", "error", "mentions"),
+    [
+        (Call("reshape", X, (4, 2)), ValueError, [(2, 3), (4, 2)]),
+        (Call("reshape", X, (4, -1)), ValueError, [(2, 3), (4, -1)]),
+        (Call("reshape", X, (-1, -1)), ValueError, ["shape", (-1, -1)]),
+        (Call("reshape", X, (-2, -3)), ValueError, ["shape", (-2, -3)]),
+        (Call("reshape", X[:0], (0, -1)), ValueError, ["shape", (0, -1)]),
+        (Call("reshape", X, [1] * 64 + [6]), ValueError, ["shape", 65]),
+        (Call("reshape", X, 6.0), TypeError, ["shape", 6.0]),
+        (Call("transpose", X, (0,)), ValueError, ["axes", (2, 3)]),
+        (Call("transpose", X, (1, -1)), ValueError, ["axes", (1, -1)]),
+        (Call("transpose", X, (0, 7)), AxisError, [7]),
+        (Call("transpose", X, (0, 2**32 + 1)), AxisError, [2**32 + 1]),
+        (Call("transpose", X, (0, 1.0)), TypeError, ["axes", 1.0]),
+        (Call("pad", X, (1, -7)), ValueError, ["pad_width", -7]),
+        (Call("pad", X, (7, 8, 9)), ValueError, ["pad_width", (7, 8, 9)]),
+        (Call("pad", X, [(7, 8)] * 3), ValueError, ["pad_width", (7, 8)]),
+        (Call("pad", X, 1.5), TypeError, ["pad_width", 1.5]),
+        (Call("pad", X, 1, "reflect"), ValueError, ["mode", "reflect", "constant"]),
+        (Call("pad", X, 1, constant_values=[1, 2, 3]), ValueError, ["constant_values", (3,)]),
+        (Call("pad", X, 1, constant_values=[None]), TypeError, ["constant_values"]),
+        (Call("pad", X.astype("u1"), 1, constant_values=300), OverflowError, [300]),
+        (Call("add", X, np.ones(4)), ValueError, [(2, 3), (4,)]),
+        (Call("multiply", X, np.ones((0, 3))), ValueError, [(2, 3), (0, 3)]),
+        (Call("add", X.astype("i1"), 300), OverflowError, [300]),
+        (Call("multiply", -1, X.astype("u8")), OverflowError, [-1]),
+        (Call("add_padded", [X, np.ones((2, 9))], 7), ValueError, ["channels", 7, (2, 9)]),
+        (Call("add_padded", [X], -7), ValueError, ["channels", -7]),
+        (Call("add_padded", [X], 3.5), TypeError, ["channels", 3.5]),
+        (Call("add_padded", [X, X[:1]]), ValueError, [(2, 3), (1, 3)]),
+        (Call("add_padded", [X, X[0]]), ValueError, [(2, 3), (3,)]),
+        (Call("add_padded", [np.array(1.0)]), ValueError, ["arrays", ()]),
+        (Call("relu", X, alpha=[0.5] * 7), ValueError, ["alpha", 7, (2, 3)]),
+        (Call("relu", X, alpha=[]), ValueError, ["alpha"]),
+        (Call("relu", X, alpha=X), ValueError, ["alpha", (2, 3)]),
+        (Call("relu", X, alpha=1j), TypeError, ["alpha"]),
+        (Call("relu", X, alpha="1"), TypeError, ["alpha"]),
+        (Call("relu", X, alpha=None), TypeError, ["alpha"]),
+        (Call("relu", X.astype("i4"), alpha=0.5), TypeError, ["alpha", 0.5, "int32"]),
+        (Call("relu", X.astype("i4"), alpha=[0, 0, 2]), TypeError, ["alpha", "int32"]),
+        (Call("relu", X, clip=[1, 2, 3]), ValueError, ["clip", (3,)]),
+        (Call("clip", X, np.ones(4)), ValueError, ["min", (2, 3), (4,)]),
+        (Call("clip", X, 0, np.ones(4)), ValueError, ["max", (2, 3), (4,)]),
+        (Call("clip", X, 1j), TypeError, ["complex"]),
+        (Call("clip", X.astype("u1"), 300), OverflowError, ["min", 300]),
+        (Call("softmax", np.array(1.0)), AxisError, ["axis"]),
+        (Call("max_pool2d", IMAGE, 2, ceil_mode="no"), TypeError, ["ceil_mode", "no"]),
+        (Call("max_pool2d", IMAGE, 2, return_indices="no"), TypeError, ["return_indices"]),
+        (Call("avg_pool2d", IMAGE, 2, count_include_pad="no"), TypeError, ["count_include_pad"]),
+    ],
+    ids=lambda value: getattr(value, "op", ""),
+)
+def test_a_bad_argument_of_a_network_op_is_named_with_its_numbers(call, error, mentions):
+    with raises_from(call.op, error, *mentions):
+        call.run()
+
+
+@pytest.mark.parametrize(
     "call",
     [
         Call("tile", np.ones(4), [2**62]),
@@ -131,6 +191,21 @@ def test_a_bad_argument_is_named(call, error, mention):
         Call("concat", [huge(2**62)] * 4, None),
         Call("stack", [huge(2**62)] * 4),
         Call("zeros_like", huge(2**62), np.float64),
+        Call("reshape", np.ones(10), (2, 13, 419, 691, 823, 2977518503)),
+        Call("reshape", np.ones(10), (-1, 2**32, 2**32)),
+        Call("reshape", np.ones(0), (0, 2**62, 2**62)),
+        Call("pad", np.ones(1), 2**62),
+        Call("pad", np.ones(1), 2**63 - 1),
+        Call("pad", np.ones(1), 2**64),
+        Call("pad", X, 2**31),
+        Call("add", huge(2**32), huge(2**32)[:, None]),
+        Call("clip", huge(2**32), huge(2**32)[:, None]),
+        Call("add_padded", [X], 2**62),
+        Call("max_pool2d", IMAGE, 2**62, 1, 2**62 - 1),
+        Call("avg_pool2d", IMAGE, 2**32, 1, 2**32 - 1),
+        Call("avg_pool2d", IMAGE, 3, dilation=2**63 - 1),
+        Call("depthwise_conv2d", IMAGE, np.ones((1, 1, 3)), padding=2**31),
+        Call("depthwise_conv2d", IMAGE, np.ones((1, 1, 3)), padding=2**63 - 1),
     ],
     ids=op_name,
 )
@@ -148,6 +223,8 @@ def test_running_out_of_memory_is_a_memory_error_and_the_next_call_works():
         for op, *args in [
             (ok.fill, [2**40], 1.0), (ok.tile, [1.0], 2**40), (ok.zeros_like, huge),
             (ok.constant, huge), (ok.concat, [huge]), (ok.split, huge, 2), (ok.add_n, [huge]),
+            (ok.pad, [1.0], 2**39), (ok.add, huge, 1), (ok.relu, huge), (ok.softmax, huge),
+            (ok.max_pool2d, huge.reshape(1, 2**20, 2**20, 1), 1),
         ]:
             try:
                 op(*args)
@@ -155,6 +232,7 @@ def test_running_out_of_memory_is_a_memory_error_and_the_next_call_works():
                 print(str(error).split(":")[0], ok.fill([2**20], 1).sum() == 2**20)
     """
     ops = ["fill", "tile", "zeros_like", "constant", "concat", "split", "add_n"]
+    ops += ["pad", "add", "relu", "softmax", "max_pool2d"]
     assert output_of(code).splitlines() == [f"{op} True" for op in ops]
 
 

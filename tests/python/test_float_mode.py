@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import ctypes.util
+import math
 import platform
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 
 import opkiln as ok
 from support import dtypes
-from support.calls import Call
+from support.calls import Call, one_call_per_op
 from support.checks import assert_result
 
 # Which 32-bit word of glibc's fenv_t holds the flush-to-zero bits, and which bits they are.
@@ -54,6 +55,29 @@ def test_subnormals_are_kept_under_flush_to_zero(isa, threads, dtype, weights, t
         assert is_flushing()
 
     assert_result(result, call.expected())
+
+
+@pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
+def test_flush_to_zero_changes_the_result_of_no_op(isa, threads, dtype):
+    def subnormals(shape):
+        bits = np.arange(math.prod(shape)).reshape(shape) % 100
+        return bits.astype(f"u{dtype.itemsize}").view(dtype)
+
+    x = subnormals((1, 5, 7, 3))
+    calls = one_call_per_op(subnormals)
+    calls += [
+        Call("multiply", x, 2),
+        Call("relu", -x, alpha=2),
+        Call("relu", x, clip=x[0, 0, 3, 0]),
+        Call("softmax", np.array([0, -12, -90, -720], dtype)),
+        Call("depthwise_conv2d", x, np.ones((3, 3, 3), dtype)),
+    ]
+    for call in calls:
+        with flushing_to_zero():
+            result = call.run()
+            assert is_flushing()
+        assert_result(result, call.run(), call)
+        assert_result(result, call.expected(), call)
 
 
 def test_promotion_keeps_subnormals_under_flush_to_zero(isa):

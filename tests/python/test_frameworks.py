@@ -11,7 +11,7 @@ import pytest
 import opkiln as ok
 from opkiln import raw_ops
 from support import dtypes, reference
-from support.calls import one_call_per_op
+from support.calls import one_call_per_op, takes
 from support.checks import assert_identical, assert_result, raises_from
 from support.dtypes import random_array
 
@@ -41,7 +41,7 @@ def check_every_op(convert, dtype):
         return one_call_per_op(lambda shape: convert(random_array(rng, shape, dtype)))
 
     for call, in_numpy in zip(calls(convert), calls(np.asarray), strict=True):
-        if call.op != "add_n" or dtype in dtypes.ARITHMETIC:
+        if takes(call.op, dtype):
             assert_result(call.run(), in_numpy.expected(), in_numpy)
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import opkiln as ok
 from support import dtypes, reference
+from support.calls import Call
 from support.checks import assert_result
 
 
@@ -71,3 +72,42 @@ def test_nothing_is_rounded_between_passes_over_many_inputs(isa, dtype):
 def test_a_partial_sum_may_pass_the_largest_float16(isa):
     big = np.full(67, 60000, np.float16)
     assert_result(ok.add_n([big] * 10 + [-big] * 9), big)
+
+
+@pytest.mark.parametrize("op", ["add", "multiply"])
+def test_every_value_is_rounded_once_by_a_binary_op(isa, rng, every_value, op):
+    Call(op, every_value, rng.permutation(every_value)).check()
+
+
+def test_every_value_passes_through_the_activations(isa, every_value):
+    Call("relu", every_value).check()
+    Call("relu", every_value, alpha=1 / 3, clip=6).check()
+    Call("relu", every_value.reshape(-1, 4), alpha=[0, 0.1, -1000.1, 1e-9]).check()
+    Call("clip", every_value, -0.1, 1000.1).check()
+
+
+def test_every_value_is_ordered_by_a_max_pool(isa, rng, every_value):
+    x = rng.permutation(every_value).reshape(1, 32, 64, 32)
+    Call("max_pool2d", x, (1, 2)).check()
+    Call("max_pool2d", x, (2, 1), return_indices=True).check()
+
+
+@pytest.mark.parametrize("dtype", dtypes.HALVES, ids=str)
+class TestSumsThatAHalfTypeCannotHold:
+    @pytest.mark.parametrize(("shape", "axis"), [((70000,), 0), ((70000, 2), 0), ((2, 5000), 1)])
+    def test_softmax(self, isa, dtype, shape, axis):
+        Call("softmax", np.zeros(shape, dtype), axis).check(np.full(shape, 1 / shape[axis], dtype))
+
+    @pytest.mark.parametrize("channels", [1, 19])
+    @pytest.mark.parametrize("width", [64, 128])
+    def test_avg_pool2d(self, isa, dtype, channels, width):
+        x = np.full((1, 64, width, channels), 100, dtype)
+        Call("avg_pool2d", x, 64).check(x[:, :1, : width // 64])
+
+    @pytest.mark.parametrize("size", [3, 4, 5, 7])
+    def test_depthwise_conv2d(self, isa, dtype, size):
+        # The bias is lost if any partial sum is rounded, and float16 overflows on the way.
+        x, bias = np.full((1, size, size, 19), 2**15, dtype), np.ones(19, dtype)
+        weights = np.zeros((size, size, 19), dtype)
+        weights[0], weights[-1] = 1, -1
+        Call("depthwise_conv2d", x, weights, bias).check(bias.reshape(1, 1, 1, 19))

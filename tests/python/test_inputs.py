@@ -8,7 +8,7 @@ import pytest
 
 import opkiln as ok
 from support import dlpack, dtypes, layouts
-from support.calls import Call, one_call_per_op
+from support.calls import COMPUTES_ON, Call, one_call_per_op, takes
 from support.checks import assert_identical, assert_result, raises_from
 from support.dtypes import random_array
 from support.processes import output_of
@@ -22,6 +22,21 @@ TAKES_ONE_INPUT = {
     "zeros_like": ok.zeros_like,
     "tile": lambda x: ok.tile(x, 2),
     "add_n": lambda x: ok.add_n([x, x]),
+    "transpose": ok.transpose,
+    "pad": lambda x: ok.pad(x, 1),
+    "add": lambda x: ok.add(x, x),
+    "multiply": lambda x: ok.multiply(2, x),
+    "add_padded": lambda x: ok.add_padded([x, x], 3),
+    "relu": ok.relu,
+    "clip": lambda x: ok.clip(x, 0, x),
+    "softmax": ok.softmax,
+}
+# These keep their input alive, or need another rank.
+READS_ONE_INPUT = TAKES_ONE_INPUT | {
+    "reshape": lambda x: ok.reshape(x, -1),
+    "max_pool2d": lambda x: ok.max_pool2d(x, 1),
+    "avg_pool2d": lambda x: ok.avg_pool2d(x, 1),
+    "depthwise_conv2d": lambda x: ok.depthwise_conv2d(np.ones((1, 1, 1, 2)), np.ones((1, 1, 2)), x),
 }
 
 
@@ -36,7 +51,7 @@ def test_every_op_reads_every_layout_and_leaves_it_unchanged(isa, rng, dtype):
             return x
 
         for call in one_call_per_op(make):
-            if call.op != "add_n" or dtype in dtypes.ARITHMETIC:
+            if takes(call.op, dtype):
                 call.check()
 
     for x, before in inputs:
@@ -52,6 +67,33 @@ def test_a_batch_of_zero_gives_an_empty_result():
     Call("zeros_like", x).check()
     Call("tile", x, (2, 2, 2)).check()
     Call("add_n", [x, x], weights=[1, 2]).check()
+    Call("reshape", x, (2, -1, 3)).check()
+    Call("transpose", x).check()
+    Call("pad", x, ((0, 0), (1, 2), (0, 1))).check()
+    Call("add", x, np.ones(3, np.float32)).check()
+    Call("multiply", x, x).check()
+    Call("add_padded", [x, x[..., :1]]).check()
+    Call("relu", x, alpha=[1, 2, 3]).check()
+    Call("clip", x, 0, 1).check()
+    for axis in range(3):
+        Call("softmax", x, axis).check()
+
+
+@pytest.mark.parametrize("shape", [(0, 4, 5, 3), (2, 4, 5, 0)])
+def test_no_images_or_no_channels_give_an_empty_result(shape):
+    x = np.ones(shape, np.float32)
+    Call("max_pool2d", x, 2, return_indices=True).check()
+    Call("avg_pool2d", x, (4, 5)).check()
+    Call("depthwise_conv2d", x, np.ones((3, 3, shape[3], 2), np.float32)).check()
+
+
+@pytest.mark.parametrize("op", COMPUTES_ON)
+def test_a_dtype_that_an_op_does_not_compute_on_is_named(op):
+    for dtype in dtypes.MOVEMENT:
+        if not takes(op, dtype):
+            calls = one_call_per_op(lambda shape, dtype=dtype: np.zeros(shape, dtype))
+            with raises_from(op, TypeError, "dtype"):
+                next(call for call in calls if call.op == op).run()
 
 
 def test_windows_that_overlap_each_other_are_read_correctly(isa):
@@ -65,7 +107,7 @@ def test_windows_that_overlap_each_other_are_read_correctly(isa):
 
 def test_items_of_zero_bytes_can_be_moved():
     for call in one_call_per_op(lambda shape: np.zeros(shape, [])):
-        if call.op != "add_n":
+        if call.op not in COMPUTES_ON:
             call.check()
 
 
@@ -83,13 +125,15 @@ def test_a_subclass_gives_a_plain_ndarray():
         call.check()
 
 
-def test_nested_lists_are_converted():
+@pytest.mark.parametrize("dtype", [int, float])
+def test_nested_lists_are_converted(dtype):
     def make(shape):
-        return np.arange(math.prod(shape)).reshape(shape)
+        return np.arange(math.prod(shape), dtype=dtype).reshape(shape)
 
     from_lists = one_call_per_op(lambda shape: make(shape).tolist())
     for call, from_arrays in zip(from_lists, one_call_per_op(make), strict=True):
-        assert_result(call.run(), from_arrays.expected(), call.op)
+        if takes(call.op, dtype):
+            assert_result(call.run(), from_arrays.expected(), call.op)
 
 
 def test_buffers_and_array_likes_are_converted():
@@ -101,7 +145,7 @@ def test_buffers_and_array_likes_are_converted():
     assert_result(result, np.array([1, 2, 3, 4], np.uint8))
 
 
-@pytest.mark.parametrize("op", TAKES_ONE_INPUT)
+@pytest.mark.parametrize("op", READS_ONE_INPUT)
 class TestRefusedInputs:
     @pytest.mark.parametrize(
         "x",
@@ -116,15 +160,15 @@ class TestRefusedInputs:
     )
     def test_masks_and_pointers_are_a_type_error(self, op, x):
         with raises_from(op, TypeError):
-            TAKES_ONE_INPUT[op](x)
+            READS_ONE_INPUT[op](x)
 
     def test_a_ragged_list_is_a_value_error(self, op):
         with raises_from(op, ValueError):
-            TAKES_ONE_INPUT[op]([[1, 2], [3]])
+            READS_ONE_INPUT[op]([[1, 2], [3]])
 
     def test_a_tensor_on_a_foreign_device_is_refused(self, op):
         with raises_from(op, (TypeError, ValueError)):
-            TAKES_ONE_INPUT[op](dlpack.CudaTensor(np.ones(2)))
+            READS_ONE_INPUT[op](dlpack.CudaTensor(np.ones(2)))
 
 
 def test_a_list_that_is_emptied_during_conversion_does_not_crash():

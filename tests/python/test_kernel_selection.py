@@ -18,7 +18,7 @@ KERNEL_NAMES = _core.kernel_names()
 
 @functools.cache
 def calls_and_results():
-    names = ["u1", "f2", dtypes.BFLOAT16, "f4", "i8", "c16", "S3"]
+    names = ["u1", "f2", dtypes.BFLOAT16, "f4", "f8", "i8", "c16", "S3"]
     return [(call, call.expected()) for name in names for call in varied_calls(np.dtype(name))]
 
 
@@ -38,6 +38,7 @@ def candidate(request):
 def test_every_kernel_has_candidates_with_distinct_names():
     kernels = {name.split(".")[0] for name in KERNEL_NAMES}
     assert kernels >= {"fill", "copy", "concat", "split", "add_n"}
+    assert kernels >= {"binary", "unary", "softmax", "pool", "depthwise"}
     assert len(set(KERNEL_NAMES)) == len(KERNEL_NAMES)
 
 
@@ -46,12 +47,20 @@ def test_these_calls_reach_every_candidate(candidate):
 
 
 def test_every_candidate_matches_numpy(isa, candidate):
-    for call, expected in calls_and_results():
+    for call, expected in calls_that_launch(candidate):
         assert_result(call.run(), expected, call)
 
 
 def test_every_candidate_matches_numpy_on_threads(isa, threads, candidate):
     for call, expected in calls_that_launch(candidate):
+        assert_result(call.run(), expected, call)
+
+
+def test_no_candidate_depends_on_the_thread_count(threads, candidate):
+    for call, _ in calls_that_launch(candidate):
+        ok.set_num_threads(1)
+        expected = call.run()
+        ok.set_num_threads(3)
         assert_result(call.run(), expected, call)
 
 
@@ -78,6 +87,56 @@ def test_explain_gives_launches_and_the_refusals_before_them():
 )
 def test_a_dense_call_is_one_launch(call, kernel):
     assert [name.split(".")[0] for name in launched_kernels(call.explain())] == [kernel]
+
+
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+def depthwise(weights_shape, **options):
+    x = ones(1, 15, 17, weights_shape[2])
+    return Call("depthwise_conv2d", x, ones(*weights_shape), padding="same", **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("binary.rows", Call("add", ones(500, 300), ones(500, 300))),
+        ("binary.rows", Call("multiply", ones(50, 3000), ones(3000))),
+        ("binary.staged", Call("add", ones(5000, 3), ones(3))),
+        ("binary.staged", Call("multiply", ones(5000, 3), ones(5000, 1))),
+        ("unary.uniform", Call("relu", ones(500, 3), alpha=0.1)),
+        ("unary.uniform", Call("clip", ones(500, 3), 0, 6)),
+        ("unary.channels", Call("relu", ones(500, 3), alpha=[0.1, 0.2, 0.3])),
+        ("add_n.padded", Call("add_padded", [ones(500, 24), ones(500, 32)])),
+        ("softmax.short", Call("softmax", ones(500, 2))),
+        ("softmax.short", Call("softmax", ones(500, 16))),
+        ("softmax.long", Call("softmax", ones(500, 67))),
+        ("softmax.long", Call("softmax", ones(2, 16384))),
+        ("softmax.huge", Call("softmax", ones(16385))),
+        ("softmax.strided", Call("softmax", ones(2, 21, 67), 1)),
+        ("pool.global", Call("avg_pool2d", ones(2, 7, 7, 35), 7)),
+        ("pool.global", Call("max_pool2d", ones(2, 23, 29, 3), (23, 29))),
+        ("pool.sliding", Call("avg_pool2d", ones(2, 7, 7, 35), 2)),
+        ("pool.sliding", Call("max_pool2d", ones(2, 7, 7, 3), 3, 2, "same")),
+        ("pool.indices", Call("max_pool2d", ones(2, 7, 7, 35), 2, return_indices=True)),
+        *[
+            (f"depthwise.{size}x{size}{suffix}", depthwise((size, size, channels), stride=stride))
+            for size in (3, 5, 7)
+            for stride, suffix in [(1, ""), (2, "s2")]
+            for channels in (32, 35)
+        ],
+        ("depthwise.general", depthwise((2, 4, 32))),
+        ("depthwise.general", depthwise((3, 3, 32), stride=3)),
+    ],
+    ids=lambda value: getattr(value, "op", value),
+)
+def test_the_shape_selects_one_launch_of_a_candidate(isa, name, call):
+    assert launched_kernels(call.explain()) == [name]
+
+
+def test_a_reshaped_view_launches_nothing():
+    assert not set(launched_kernels(Call("reshape", ones(4, 6), -1).explain())) & set(KERNEL_NAMES)
 
 
 def test_explain_follows_a_function_of_several_ops():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import opkiln as ok
+from support import reference
 from support.calls import Call
 from support.dtypes import random_bits
 
@@ -26,6 +27,10 @@ STREAMING = {
     "fill-value": lambda x: Call("fill", x.shape, 1.5, np.float32),
     "fill-row": lambda x: Call("fill", x.shape, x[0]),
     "add_n": lambda x: Call("add_n", [x, x, x]),
+    "add": lambda x: Call("add", x, x),
+    "multiply-row": lambda x: Call("multiply", x, x[0]),
+    "relu": lambda x: Call("relu", x.view("i4")),
+    "pad": lambda x: Call("pad", x, ((0, 0), (0, 1))),
 }
 
 
@@ -86,3 +91,31 @@ class TestPastTwoToThe31:
         result = ok.add_n([x, x])
         x += x
         assert equal(result, x)
+
+    def test_add(self):
+        x = periodic(PAST_32_BITS).reshape(-1, 8)
+        result = ok.add(x, x[0])
+        x += x[0].copy()
+        assert equal(result.ravel(), x.ravel())
+
+    def test_relu(self):
+        x = periodic(PAST_32_BITS)
+        result = ok.relu(x)
+        assert equal(result, np.maximum(x, 0, out=x))
+
+    def test_transpose(self):
+        x = periodic(PAST_32_BITS).reshape(-1, 2)
+        result = ok.transpose(x)
+        assert equal(result[0], x[:, 0])
+        assert equal(result[1], x[:, 1])
+
+    def test_pad(self):
+        x = periodic(PAST_32_BITS)
+        result = ok.pad(x, (1, 2), constant_values=7)
+        assert equal(result[1:-2], x)
+        assert result[[0, -2, -1]].tolist() == [7, 7, 7]
+
+    def test_max_pool2d(self):
+        x = periodic(2050 * 2**20).reshape(1, 2050, 2**14, 64)
+        result = ok.max_pool2d(x, 2)
+        assert equal(result[:, -2:], reference.max_pool2d(x[:, -4:], 2))

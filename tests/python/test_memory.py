@@ -27,6 +27,10 @@ def mebibytes(field):
 def ones(dtype="f4", margin=0):
     "8 Mi items, as a slice of longer rows if there is a margin."
     return np.ones((4096, 2048 + margin), dtype)[:, :2048]
+
+def images(channels=32, dtype="f4"):
+    "About 8 Mi items."
+    return np.ones((1, 512, 16384 // channels, channels), dtype)
 """
 # Less than a copy of any one input below, and room for thread stacks and huge pages.
 SCRATCH_MIB = 12
@@ -63,6 +67,49 @@ def test_peak_memory_is_the_result_and_bounded_scratch(inputs, call, result_mib)
     assert float(output_of(code, imports=MEASURING)) < result_mib + SCRATCH_MIB
 
 
+WITHOUT_TEMPORARIES = [
+    ("ones()", "transpose(x)"),
+    ("images()", "transpose(x, (0, 3, 1, 2))"),
+    ("images()", "pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))"),
+    ("images(3)", "pad(x, ((0, 0), (0, 0), (0, 0), (0, 1)))"),
+    ("images(3)", "add(x, x[0, 0, 0])"),
+    ("images(3)", "multiply(x, x[:, :, :1, :1])"),
+    ("ones(), ones('f2')", "add(*x)"),
+    ("ones(), np.ones((4096, 2000), 'f4')", "add_padded(x, 2050)"),
+    ("images()", "relu(x, alpha=[0.5] * 32, clip=6)"),
+    ("ones()", "clip(x, x[0], x)"),
+    ("images(4)", "softmax(x)"),
+    ("ones()", "softmax(x)"),
+    ("ones()", "softmax(x, 0)"),
+    ("ones().ravel()", "softmax(x)"),
+    ("ones('f2').ravel()", "softmax(x)"),
+    ("ones('f2').reshape(-1, 2)", "softmax(x, 0)"),
+    ("images()", "max_pool2d(x, 3, 1, 'same')"),
+    ("images(3)", "avg_pool2d(x, 3, 1, 1)"),
+    ("images(32, 'f2')", "avg_pool2d(x, 512)"),
+    ("images()", "depthwise_conv2d(x, x[0, :3, :3], padding='same')"),
+    ("images(3, 'f2')", "depthwise_conv2d(x, x[0, :5, :5], stride=2, padding=9)"),
+    ("images(2)", "depthwise_conv2d(x, np.ones((2, 4, 2, 2), 'f4'), dilation=2, padding='same')"),
+]
+
+
+def test_network_ops_need_no_temporary_of_their_inputs_size():
+    code = f"""
+        for inputs, call in {WITHOUT_TEMPORARIES!r}:
+            x = eval(inputs)
+            ok.empty_cache()
+            with open("/proc/self/clear_refs", "w") as peak:
+                peak.write("5")  # Resets VmHWM.
+            before = mebibytes("VmRSS")
+            result = eval("ok." + call)
+            print(mebibytes("VmHWM") - before - result.nbytes / 2**20)
+            del x, result
+    """
+    scratch = map(float, output_of(code, imports=MEASURING).split())
+    for case, mebibytes in zip(WITHOUT_TEMPORARIES, scratch, strict=True):
+        assert mebibytes < SCRATCH_MIB, case
+
+
 def test_empty_cache_returns_memory_to_the_system():
     code = """
         before = mebibytes("VmRSS")
@@ -81,7 +128,7 @@ class Workout:
         self.inputs = []
         self.layout = layout
         self.calls = one_call_per_op(self._make)
-        self.outs = {call.op: call.expected() for call in self.calls if call.op in OPS_WITH_OUT}
+        self.outs = {call.op: call.run() for call in self.calls if call.op in OPS_WITH_OUT}
 
     def _make(self, shape):
         self.inputs.append(self.layout(np.ones(shape, self.dtype)))
@@ -97,6 +144,9 @@ class Workout:
                 with contextlib.suppress(ValueError):
                     call.run(out=self.outs[call.op][1:])
         ok.constant(x, self.dtype)
+        ok.reshape(x, -1)
+        ok.relu(x, alpha=[0.1, 0.2, 0.3], clip=np.float16(6))
+        ok.max_pool2d(ok.reshape(x, (1, 37, 3, 1)), 2, return_indices=True)
         ok.concat([x, np.ones((1, 3), "f8"), [[1, 2, 3]]])
         ok.add_n([x, x], weights=[0.25, 0.75])
         ok.concat_offset([(1000, 2000), (3000, 2000)])

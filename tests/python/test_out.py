@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import opkiln as ok
 from support import dlpack, dtypes, layouts, reference
-from support.calls import OPS_WITH_OUT, Call, one_call_per_op
-from support.checks import assert_identical, raises_from
+from support.calls import COMPUTES_ON, OPS_WITH_OUT, Call, one_call_per_op
+from support.checks import assert_identical, assert_matches, raises_from
 from support.dtypes import random_array
 
 
@@ -26,18 +26,18 @@ def call(request):
 @pytest.mark.parametrize("layout", layouts.WRITABLE)
 @pytest.mark.parametrize("op", OPS_WITH_OUT)
 def test_out_of_any_layout_is_filled_and_returned(op, layout):
-    for dtype in dtypes.ARITHMETIC if op == "add_n" else dtypes.MOVEMENT:
+    for dtype in COMPUTES_ON.get(op, dtypes.MOVEMENT):
         call = call_of(op, dtype)
         expected = call.expected()
         out = layout(np.zeros_like(expected))
 
         assert call.run(out=out) is out
-        assert_identical(layouts.values_of(out), expected, call)
+        assert_matches(layouts.values_of(out), expected, call)
 
 
 @pytest.mark.parametrize("window", [np.s_[1:-1], np.s_[::2], np.s_[::-2]], ids=str)
 def test_the_gaps_in_a_strided_out_are_left_alone(isa, call, window):
-    result = call.expected()
+    result = call.run()
     shape = [2 * n if window.step else n + 2 for n in result.shape]
     index = (window,) * result.ndim
     memory = np.full(shape, 7, result.dtype)
@@ -53,11 +53,11 @@ def test_the_gaps_in_a_strided_out_are_left_alone(isa, call, window):
 def test_out_may_be_a_dlpack_tensor(call, layout):
     out = layout(np.zeros_like(call.expected()))
     assert call.run(out=out) is out
-    assert_identical(out.array, call.expected())
+    assert_matches(out.array, call.expected())
 
 
 def test_out_may_be_a_mapped_file(call, tmp_path):
-    expected = call.expected()
+    expected = call.run()
     out = np.memmap(tmp_path / "out", expected.dtype, "w+", shape=expected.shape)
 
     assert call.run(out=out) is out
@@ -88,7 +88,7 @@ def views(draw, memory, shape):
     return flat.reshape(shape[::-1]).T if draw(st.booleans()) else flat.reshape(shape)
 
 
-@pytest.mark.parametrize("op", OPS_WITH_OUT)
+@pytest.mark.parametrize("op", ["concat", "stack", "fill", "tile", "add_n"])
 @given(data=st.data(), rows=st.sampled_from([1, 4, 1500]), count=st.sampled_from([1, 2, 4, 11]))
 def test_out_may_overlap_any_input(threads, op, data, rows, count):
     memory = np.arange(12 * rows * count, dtype=np.float32)
@@ -106,6 +106,75 @@ def test_out_may_overlap_any_input(threads, op, data, rows, count):
     call.run(out=out)
 
     assert_identical(out, expected)
+
+
+OVERLAPPING = {
+    "transpose": lambda a, b: Call("transpose", a),
+    "pad": lambda a, b: Call("pad", a[:, :3], ((0, 0), (1, 0)), constant_values=b[0, :1]),
+    "add": lambda a, b: Call("add", a, b),
+    "add-row": lambda a, b: Call("add", a, b[0]),
+    "multiply-column": lambda a, b: Call("multiply", a[:, :1], b),
+    "multiply-item": lambda a, b: Call("multiply", a, b[0, 0, ...]),
+    "add_padded": lambda a, b: Call("add_padded", [a, b.ravel()[: 3 * len(b)].reshape(-1, 3)]),
+    "relu": lambda a, b: Call("relu", a, alpha=b[0], clip=b[-1, -1, ...]),
+    "clip": lambda a, b: Call("clip", a, b[0], b),
+    "softmax-rows": lambda a, b: Call("softmax", a),
+    "softmax-columns": lambda a, b: Call("softmax", a, 0),
+    "max_pool2d": lambda a, b: Call("max_pool2d", a[None, None], 3, 1, 1),
+    "avg_pool2d": lambda a, b: Call("avg_pool2d", a[None, None], 3, 1, 1),
+    "depthwise_conv2d": lambda a, b: Call(
+        "depthwise_conv2d", a[None, None], b[None, :3], b[-1], padding="same"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", OVERLAPPING)
+@settings(max_examples=settings().max_examples // 3)
+@given(data=st.data(), rows=st.sampled_from([1, 4, 1500]))
+def test_out_may_overlap_any_operand_of_a_network_op(threads, name, data, rows):
+    memory = np.random.default_rng(0).standard_normal(12 * rows, np.float32)
+    a, b, out = (data.draw(views(memory, (rows, 4))) for _ in range(3))
+    call = OVERLAPPING[name](a, b)
+    expected = call.expected()
+    out = out.reshape(expected.shape)
+
+    assert_matches(call.run(out=out), expected, call)
+
+
+@pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
+@pytest.mark.parametrize("shape", [(1, 67), (301, 3), (37, 67), (1, 20011)], ids=str)
+def test_elementwise_ops_and_softmax_work_in_place(isa, threads, rng, dtype, shape):
+    values = random_array(rng, (2, *shape), dtype)
+    x, other = values.copy()
+    for call in [
+        Call("add", x, other),
+        Call("add", other[:, :1], x),
+        Call("multiply", x, x),
+        Call("multiply", x, other[0]),
+        Call("add_padded", [other[:, 1:].copy(), x]),
+        Call("relu", x, alpha=0.5),
+        Call("relu", x, alpha=other[0]),
+        Call("clip", x, -1, 1),
+        Call("clip", other, None, x),
+        Call("softmax", x, 0),
+        Call("softmax", x, 1),
+    ]:
+        x[...] = values[0]
+        expected = call.run()
+        assert_identical(call.run(out=x), expected, call)
+
+
+@pytest.mark.parametrize("layout", layouts.WRITABLE)
+def test_out_receives_only_the_values_of_a_max_pool_with_indices(rng, layout):
+    call = Call("max_pool2d", random_array(rng, (2, 5, 7, 3), "f4"), 2, return_indices=True)
+    values, indices = call.expected()
+    out = layout(np.zeros_like(values))
+
+    result = call.run(out=out)
+
+    assert result[0] is out
+    assert_identical(layouts.values_of(out), values)
+    assert_identical(result[1], indices)
 
 
 @pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
@@ -159,7 +228,7 @@ class TestJoinsCastIntoOut:
             call.run(out=call.expected(), dtype=np.float32)
 
 
-@pytest.mark.parametrize("op", ["fill", "tile", "add_n"])
+@pytest.mark.parametrize("op", [op for op in OPS_WITH_OUT if op not in ("concat", "stack")])
 def test_other_ops_do_not_cast_into_out(op):
     call = call_of(op)
     with raises_from(op, TypeError, "float32", "float64"):

@@ -12,11 +12,13 @@ from support.checks import assert_result, raises_from
 from support.processes import output_of, run_python
 
 
-@pytest.mark.parametrize("dtype", ["u1", "f2", dtypes.BFLOAT16, "f4", "c16", "S3"], ids=str)
+@pytest.mark.parametrize("dtype", ["u1", "f2", dtypes.BFLOAT16, "f4", "f8", "c16", "S3"], ids=str)
 def test_results_do_not_depend_on_the_thread_count(isa, threads, dtype):
     for call in varied_calls(np.dtype(dtype)):
-        expected = call.expected()
-        for count in (1, 2, 3, 7):
+        ok.set_num_threads(1)
+        expected = call.run()
+        assert_result(expected, call.expected(), call)
+        for count in (2, 3, 7):
             ok.set_num_threads(count)
             assert_result(call.run(), expected, (count, call))
 

@@ -1,12 +1,24 @@
 """Calls of ops as values, for tests of the rules that all ops share."""
 
+import itertools
+
 import numpy as np
 
 import opkiln as ok
 from support import dtypes, layouts, reference
 from support.checks import GuardedOutput, assert_result
 
-OPS_WITH_OUT = ("concat", "stack", "fill", "tile", "add_n")
+# The other ops only move data, and take any dtype.
+COMPUTES_ON = {
+    **dict.fromkeys(["add_n", "add", "multiply", "add_padded"], dtypes.ARITHMETIC),
+    **dict.fromkeys(["relu", "clip", "max_pool2d"], dtypes.REAL),
+    **dict.fromkeys(["softmax", "avg_pool2d", "depthwise_conv2d"], dtypes.FLOATS),
+}
+OPS_WITH_OUT = ("concat", "stack", "fill", "tile", "transpose", "pad", *COMPUTES_ON)
+
+
+def takes(op, dtype):
+    return op not in COMPUTES_ON or dtype in COMPUTES_ON[op]
 
 
 class Call:
@@ -22,17 +34,22 @@ class Call:
     def explain(self, **more):
         return ok.explain(getattr(ok, self.op), *self.args, **self.kwargs, **more)
 
-    def check(self):
-        assert_result(self.run(), self.expected(), self)
+    def check(self, expected=None):
+        """Compare with `expected`, or else the reference. Arithmetic may give any NaN."""
+        expected = self.expected() if expected is None else expected
+        assert_result(self.run(), expected, self, any_nan=self.op in COMPUTES_ON)
 
     def check_between_sentinels(self, offset_items=0):
         expected = self.expected()
         out = GuardedOutput(expected, offset_items * expected.dtype.alignment)
         self.run(out=out.array)
-        out.assert_holds(expected, self)
+        out.assert_holds(expected, self, any_nan=self.op in COMPUTES_ON)
 
     def __repr__(self):
-        words = [*map(_describe, self.args), *(f"{k}={v}" for k, v in self.kwargs.items())]
+        words = [
+            *map(_describe, self.args),
+            *(f"{k}={_describe(v)}" for k, v in self.kwargs.items()),
+        ]
         return f"{self.op}({', '.join(words)})"
 
 
@@ -51,7 +68,7 @@ def launched_kernels(explanation):
 
 
 def one_call_per_op(make):
-    """Return a call of each op that makes arrays. `make(shape)` supplies the inputs."""
+    """Return a call of each op that always makes new arrays. `make(shape)` supplies the inputs."""
     return [
         Call("concat", [make((37, 3)), make((37, 1))], 1),
         Call("stack", [make((37, 2)), make((37, 2))], -1),
@@ -60,6 +77,17 @@ def one_call_per_op(make):
         Call("zeros_like", make((37, 4))),
         Call("tile", make((37, 2)), (2, 3)),
         Call("add_n", [make((37, 4)) for _ in range(3)]),
+        Call("transpose", make((37, 2, 3)), (2, 0, 1)),
+        Call("pad", make((37, 4)), (1, 2), constant_values=make((1,))),
+        Call("add", make((37, 4)), make((4,))),
+        Call("multiply", make((37, 1)), make((37, 4))),
+        Call("add_padded", [make((37, 4)), make((37, 3))], 5),
+        Call("relu", make((37, 4))),
+        Call("clip", make((37, 4)), make((4,)), make((37, 1))),
+        Call("softmax", make((37, 4))),
+        Call("max_pool2d", make((2, 5, 7, 3)), 2),
+        Call("avg_pool2d", make((2, 5, 7, 3)), 3, 2, "same"),
+        Call("depthwise_conv2d", make((2, 5, 7, 3)), make((3, 3, 3)), make((3,)), padding=1),
     ]
 
 
@@ -99,4 +127,51 @@ def varied_calls(dtype):
                 calls.append(Call("add_n", terms, weights=rng.random(count).tolist()))
             if np.dtype(dtype).kind == "c":
                 calls.append(Call("add_n", terms, weights=[2j] * count))
-    return calls
+    calls += [*_elementwise_calls(make, dtype), *_softmax_calls(make), *_window_calls(make)]
+    return [call for call in calls if takes(call.op, dtype)]
+
+
+def _elementwise_calls(make, dtype):
+    for rows, width in [(1, 1), (1, 9001), (701, 3), (131, 16), (37, 67)]:
+        x = make(rows, width)
+        yield Call("add", x, make(rows, width))
+        yield Call("add", make(rows, 1), make(width))
+        yield Call("multiply", x, make(width))
+        yield Call("multiply", make(rows, 1), x)
+        yield Call("add_padded", [make(rows, width // 2), x], width + 1)
+        yield Call("relu", x)
+        yield Call("clip", x, make(), make())
+        yield Call("clip", x, make(width), make(rows, 1))
+        yield Call("transpose", x)
+        yield Call("pad", x, (1, 2), constant_values=make(2))
+        if dtype in dtypes.FLOATS:
+            yield Call("relu", x, alpha=0.1, clip=6)
+            yield Call("relu", x, alpha=make(width))
+    yield Call("multiply", make(3, 5, 7, 9), make(3, 1, 1, 9))
+
+
+def _softmax_calls(make):
+    for shape in [(1, 1), (3, 5), (701, 2), (301, 10), (131, 16), (37, 31), (5, 1031), (2, 16385)]:
+        yield Call("softmax", make(*shape))
+    yield Call("softmax", make(70001))
+    for shape in [(3, 5, 2), (2, 21, 67), (1, 300, 3), (1, 3, 1031)]:
+        yield Call("softmax", make(*shape), 1)
+
+
+def _window_calls(make):
+    for channels in (3, 35):
+        x = make(2, 9, 13, channels)
+        for op in ("max_pool2d", "avg_pool2d"):
+            yield Call(op, x, 2)
+            yield Call(op, x, 3, 2, 1, ceil_mode=True)
+            yield Call(op, x, (2, 3), 1, "same", dilation=2)
+            yield Call(op, x, (9, 13))
+            yield Call(op, make(1, 23, 29, channels), (23, 29))
+        yield Call("max_pool2d", x, 3, 2, "same", return_indices=True)
+        yield Call("max_pool2d", x, (9, 13), return_indices=True)
+        yield Call("avg_pool2d", x, 3, 1, 1, count_include_pad=True)
+        for size, stride in itertools.product((3, 5, 7), (1, 2)):
+            operands = x, make(size, size, channels), make(channels)
+            yield Call("depthwise_conv2d", *operands, stride=stride, padding="same")
+        yield Call("depthwise_conv2d", x, make(3, 3, channels), padding=(0, 4), activation="relu6")
+        yield Call("depthwise_conv2d", x, make(2, 4, channels, 3), dilation=2, activation="relu")

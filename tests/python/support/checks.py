@@ -1,5 +1,6 @@
-"""Exact comparisons, and the checks that hold for every op."""
+"""Comparisons, and the checks that hold for every op."""
 
+import dataclasses
 import re
 
 import numpy as np
@@ -44,10 +45,50 @@ def assert_identical(actual, expected, note="", *, any_nan=False):
     )
 
 
+@dataclasses.dataclass
+class Estimate:
+    """A result that is within `error` of the float64 `exact`, until it is rounded to `dtype`."""
+
+    exact: np.ndarray
+    error: np.ndarray | float
+    dtype: np.dtype
+
+    @property
+    def shape(self):
+        return self.exact.shape
+
+    def __array__(self, dtype=None, copy=None):
+        return self.exact.astype(self.dtype)
+
+    def assert_covers(self, actual, note=""):
+        assert (actual.shape, actual.dtype) == (self.shape, self.dtype), note
+        with np.errstate(all="ignore"):
+            error = np.where(np.isfinite(self.exact), self.error, 0)
+            low, high = (np.asarray(self.exact + e).astype(self.dtype) for e in (-error, error))
+            right = np.where(
+                np.isnan(self.exact), np.isnan(actual), (low <= actual) & (actual <= high)
+            )
+        wrong = np.flatnonzero(~right)
+        first = wrong[:5]
+        assert wrong.size == 0, (
+            f"{note}\n{wrong.size} of {right.size} items are off, first at flat indices {first}: "
+            f"got {actual.ravel()[first]}, "
+            f"expected {self.exact.ravel()[first]} +- {error.ravel()[first]}"
+        )
+
+
+def assert_matches(actual, expected, note="", *, any_nan=False):
+    """Require the bits of an array, or the precision of an `Estimate`."""
+    if isinstance(expected, Estimate):
+        expected.assert_covers(actual, note)
+    else:
+        assert_identical(actual, expected, note, any_nan=any_nan)
+
+
 def assert_result(actual, expected, note="", *, any_nan=False):
-    """Require a writable, C-contiguous ndarray identical to `expected`, or a list of them."""
-    if isinstance(expected, list):
-        assert type(actual) is list, note
+    """Require a writable, C-contiguous ndarray that matches `expected`, or a sequence of them."""
+    if isinstance(expected, list | tuple):
+        assert type(actual) is type(expected), note
         for piece, expected_piece in zip(actual, expected, strict=True):
             assert_result(piece, expected_piece, note, any_nan=any_nan)
         return
@@ -55,7 +96,7 @@ def assert_result(actual, expected, note="", *, any_nan=False):
     assert actual.flags.writeable, note
     assert actual.flags.c_contiguous, note
     assert actual.flags.aligned, note
-    assert_identical(actual, expected, note, any_nan=any_nan)
+    assert_matches(actual, expected, note, any_nan=any_nan)
 
 
 def raises_from(op, error, *mentions):
@@ -71,13 +112,14 @@ class GuardedOutput:
     _MARGIN_BYTES = 256
 
     def __init__(self, like, offset=0):
+        like = np.asarray(like)
         self._memory = np.full(like.nbytes + 3 * self._MARGIN_BYTES, self._SENTINEL, np.uint8)
         self._start = self._MARGIN_BYTES + (offset - self._memory.ctypes.data) % 64
         self.array = np.ndarray(like.shape, like.dtype, self._memory, self._start)
 
-    def assert_holds(self, expected, note=""):
+    def assert_holds(self, expected, note="", *, any_nan=False):
         before = self._memory[: self._start]
         after = self._memory[self._start + self.array.nbytes :]
         assert (before == self._SENTINEL).all(), f"wrote before the output: {note}"
         assert (after == self._SENTINEL).all(), f"wrote past the output: {note}"
-        assert_identical(self.array, expected, note)
+        assert_matches(self.array, expected, note, any_nan=any_nan)

@@ -16,7 +16,8 @@ INTEGERS = _dtypes("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")
 HALVES = _dtypes("f2", BFLOAT16)
 FLOATS = HALVES + _dtypes("f4", "f8")
 COMPLEX = _dtypes("c8", "c16")
-ARITHMETIC = INTEGERS + FLOATS + COMPLEX
+REAL = INTEGERS + FLOATS
+ARITHMETIC = REAL + COMPLEX
 RECORDS = _dtypes(
     [("tag", "u1"), ("value", "f4")],
     np.dtype([("tag", "u1"), ("value", "f8")], align=True),
@@ -35,6 +36,11 @@ DLPACK = _dtypes(bool, "f2", "f4", "f8") + INTEGERS + COMPLEX
 def is_float(dtype):
     """Whether `dtype` is a real floating-point type, NumPy's or ml_dtypes'."""
     return "float" in dtype.name
+
+
+def accumulator(dtype):
+    """Return the dtype in which arithmetic on `dtype` is done."""
+    return np.dtype(np.float32) if dtype in HALVES else dtype
 
 
 def dtype_of_size(item_bytes):
