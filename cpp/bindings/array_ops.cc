@@ -151,9 +151,7 @@ PyObject* CallZerosLike(Call& call, Arguments args) {
   DType dtype = ToDType(call, args[1]).value_or(call.Native(x.dtype));
   Dims shape = x.shape;
   CompleteType(call, dtype, shape);
-  const std::span<std::byte> zero = call.arena().New<std::byte>(dtype.bytes);
-  std::ranges::fill(zero, std::byte{0});
-  Fill(call, shape, zero, dtype);
+  Fill(call, shape, call.arena().Zeros(dtype.bytes), dtype);
   return call.Result();
 }
 

@@ -185,7 +185,7 @@ Tensor ToTensor(Call& call, PyObject* object, Name name) {
 }
 
 Tensor ToScalar(Call& call, PyObject* scalar, Name name, DType dtype) {
-  void* item = call.arena().New<std::byte>(dtype.bytes).data();
+  void* item = call.arena().Zeros(dtype.bytes).data();
   Blaming(name, [&] {
     if (PyArray_Pack(DescrOf(dtype), item, scalar) < 0) throw py::error_already_set();
   });

@@ -70,7 +70,11 @@ void ReadPadWidths(Call& call, PyObject* object, std::span<Margin> margins) {
 void ReadPadValues(Call& call, PyObject* object, DType dtype, std::span<Margin> margins) {
   constexpr const char* kName = "constant_values";
   if (IsWeakScalar(object)) {
-    const std::byte* item = HostAddress(ToScalar(call, object, kName, dtype));
+    // NumPy cannot make raw bytes from a number, not even from the default.
+    const bool zeros = dtype.opaque != nullptr && DescrOf(dtype)->type_num == NPY_VOID &&
+                       !PyDataType_HASFIELDS(DescrOf(dtype)) && PyObject_Not(object) == 1;
+    const std::byte* item = zeros ? call.arena().Zeros(dtype.bytes).data()
+                                  : HostAddress(ToScalar(call, object, kName, dtype));
     for (Margin& margin : margins) margin.item = item;
     return;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -49,6 +50,12 @@ class Arena {
     T* items = reinterpret_cast<T*>(next_);
     next_ += bytes;
     return {items, count};
+  }
+
+  std::span<std::byte> Zeros(size_t bytes) {
+    const std::span<std::byte> zeros = New<std::byte>(bytes);
+    std::ranges::fill(zeros, std::byte{0});
+    return zeros;
   }
 
   template <typename T>

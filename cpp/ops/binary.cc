@@ -40,7 +40,7 @@ Tensor Expanded(Context& ctx, const Tensor& x, const Tensor& out) {
   if (x.shape == out.shape) return x;
   const bool small = x.size() * out.dtype.bytes <= kMaxConvertedBytes;
   const Tensor source = small && !KernelReads(x, out.dtype) ? Dense(ctx, x, out.dtype) : x;
-  return BroadcastTo(ctx.arena(), source, out.shape).value();
+  return BroadcastTo(ctx.arena(), source, out.shape).value_or(source);  // The shapes were checked.
 }
 
 void BinaryInto(Context& ctx, BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out) {

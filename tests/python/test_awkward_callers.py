@@ -121,3 +121,12 @@ def test_the_process_ends_well(program):
     source = "import threading, time, numpy as np, opkiln as ok" + program
     done = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "done\n", "")
+
+
+def test_pad_gives_raw_bytes_zeros():
+    assert ok.pad(np.array([b"abcd"], "V4"), 1).tobytes() == b"\0\0\0\0abcd\0\0\0\0"
+
+
+def test_a_huge_sliding_mean_does_not_drift():
+    mean = ok.avg_pool2d(np.full((1, 1000, 1001, 1), 0.1, "f4"), 1000, 1)
+    np.testing.assert_allclose(mean, 0.1, rtol=3e-5)

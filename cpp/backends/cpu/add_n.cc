@@ -3,6 +3,7 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/scratch.h"
+#include "backends/cpu/sum_passes.h"
 
 namespace opkiln::cpu {
 namespace {
@@ -13,6 +14,9 @@ struct Summand
     : std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>> {};
 template <typename T>
 struct Summand<std::complex<T>> : std::type_identity<T> {};
+
+template <typename T>
+constexpr int64_t kParts = std::is_class_v<T> && !kIsHalf<T> ? 2 : 1;
 
 template <typename T>
 const T* InputRow(const AddNPlan& plan, const Operands& io, size_t input, int64_t row) {
@@ -28,18 +32,6 @@ void ForEachStretch(const AddNPlan& plan, int64_t length, int64_t first, int64_t
   ForEachLine(
       {&rows, 1}, length, first, last,
       [&](const Odometer& at, int64_t start, int64_t count) { visit(at.index(0), start, count); });
-}
-
-// Sets `pass` up for each batch of inputs in turn, from source(input, slot), and calls run().
-template <typename T, typename Input, typename Run>
-void ForEachPass(SumPass<T>& pass, size_t inputs, Accumulator<T>* carry, Input source, Run run) {
-  for (size_t done = 0; done < inputs; done += pass.count) {
-    pass.count = static_cast<int>(std::min<size_t>(inputs - done, SumPass<T>::kMaxInputs));
-    pass.carry_in = done > 0 ? carry : nullptr;
-    pass.carry_out = done + pass.count < inputs ? carry : nullptr;
-    for (int i = 0; i < pass.count; ++i) pass.src[i] = source(done + i, i);
-    run();
-  }
 }
 
 template <typename T>
@@ -89,7 +81,7 @@ struct AddNFunctor {
 
   void operator()(const Device& device, const Plan& plan, const Operands& io) const {
     using Lane = typename Summand<T>::type;
-    Sum<Lane>(device, plan, plan.row_length * int64_t{sizeof(T) / sizeof(Lane)}, io);
+    Sum<Lane>(device, plan, plan.row_length * kParts<T>, io);
   }
 };
 
@@ -141,7 +133,7 @@ struct AddNPaddedFunctor {
 
   void operator()(const Device& device, const Plan& plan, const Operands& io) const {
     using Lane = typename Summand<T>::type;
-    SumPadded<Lane>(device, plan, sizeof(T) / sizeof(Lane), io);
+    SumPadded<Lane>(device, plan, kParts<T>, io);
   }
 };
 

@@ -17,18 +17,69 @@ struct CopyReplicateFunctor {
   }
 };
 
+// The loop along which the source is contiguous, or loops.size().
+size_t FindColumns(const CopyPlan& plan) {
+  return std::ranges::find(plan.loops, plan.run_bytes,
+                           [](const Loop& l) { return l.stride[kSrc]; }) -
+         plan.loops.begin();
+}
+
+// Takes narrow pixels apart into planes, as from NHWC to NCHW, in one pass over the source.
+template <typename Device, typename T>
+struct CopyPlanesFunctor {
+  using Plan = CopyPlan;
+
+  static Refusal Check(const Device& device, const Plan& plan) {
+    if (!device.move().CanShuffle()) return "the instruction set cannot permute bytes";
+    if (plan.loops.size() < 2 || FindColumns(plan) != plan.loops.size() - 2)
+      return "it is not a transposition";
+    const Loop pixels = plan.loops.back();
+    const int64_t pixel_bytes = plan.loops[plan.loops.size() - 2].size * plan.run_bytes;
+    if (pixels.stride[kDst] != plan.run_bytes || pixels.stride[kSrc] != pixel_bytes ||
+        pixel_bytes >= 16) {
+      return "the source is not narrow pixels";
+    }
+    return pixels.size >= Shuffle::kMaxStepRows &&
+                   Shuffle::Repays(device, IterationCount(plan.loops))
+               ? kAccept
+               : "there are few pixels";
+  }
+
+  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
+    const Loops images = plan.loops.first(plan.loops.size() - 2);
+    const Loop planes = plan.loops[images.size()];
+    const Loop pixels = plan.loops.back();
+    const auto count = static_cast<size_t>(planes.size);
+    Shuffle::Run runs[Shuffle::kMaxStreams];
+    int64_t strides[Shuffle::kMaxStreams];
+    for (int i = 0; i < planes.size; ++i) {
+      runs[i] = {0, i * plan.run_bytes, i, 0, plan.run_bytes};
+      strides[i] = plan.run_bytes;
+    }
+    const Shuffle shuffle(device.move(), {runs, count}, {&pixels.stride[kSrc], 1},
+                          {strides, count});
+    const auto copy = [&](const Odometer& at, int64_t start, int64_t n) {
+      const std::byte* source = Data(io.inputs[0]) + at.offset(kSrc) + start * pixels.stride[kSrc];
+      std::byte* targets[Shuffle::kMaxStreams];
+      for (int i = 0; i < planes.size; ++i) {
+        targets[i] = Data(io.outputs[0]) + at.offset(kDst) + i * planes.stride[kDst] +
+                     start * plan.run_bytes;
+      }
+      shuffle(&source, targets, n);
+    };
+    const Cost cost{.bytes = 2 * pixels.stride[kSrc], .cycles = 1, .grain = kLineGrain};
+    device.ParallelFor(
+        IterationCount(images) * pixels.size, cost,
+        [&](int64_t first, int64_t last) { ForEachLine(images, pixels.size, first, last, copy); });
+  }
+};
+
 // The source is contiguous along one loop and the output along another. Works in square tiles, so
 // that both sides use all of each cache line that they touch.
 template <typename Device, typename T>
 struct CopyTransposeFunctor {
   using Plan = CopyPlan;
   static constexpr int64_t kTileBytes = 256;  // Along each side.
-
-  static size_t FindColumns(const Plan& plan) {
-    return std::ranges::find(plan.loops, plan.run_bytes,
-                             [](const Loop& l) { return l.stride[kSrc]; }) -
-           plan.loops.begin();
-  }
 
   static Refusal Check(const Device& device, const Plan& plan) {
     const size_t columns = FindColumns(plan);
@@ -118,6 +169,7 @@ void RegisterCopy(CpuTable& table) {
   using enum Copier::Method;
   table.Add<CopyReplicateFunctor>("replicate", kAnyType);
   table.Add<By<kBytes>::Functor>("bytes", kAnyType);
+  table.Add<CopyPlanesFunctor>("planes", kAnyType);
   table.Add<CopyTransposeFunctor>("transpose", kAnyType);
   table.Add<By<kShuffle>::Functor>("shuffle", kAnyType);
   table.Add<By<kRepeat>::Functor>("repeat", kAnyType);

@@ -7,7 +7,7 @@ namespace {
 
 // More blocks even out threads that start late or run slowly; each costs an atomic and a restart
 // of the kernel's loop.
-constexpr double kMinCyclesPerBlock = 8192;
+constexpr double kMinCyclesPerBlock = 24576;
 constexpr double kMaxBlocksPerThread = 16;
 
 struct Ranges {

@@ -2,6 +2,8 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/patches.h"
+#include "backends/cpu/scratch.h"
+#include "backends/cpu/sum_passes.h"
 
 namespace opkiln::cpu {
 namespace {
@@ -114,13 +116,39 @@ Images<Out> PoolChunks(const CpuDevice& device, const Images<T>& x, std::unique_
   return {memory.get(), x.count, pixels, x.channels};
 }
 
+// Reads a few pixels at a time from end to end. Walking down all of them at once has more streams
+// than the prefetchers follow.
+template <typename T>
+void MeanOfWidePixels(const CpuDevice& device, const Patch<T>& patch, Accumulator<T> divisor,
+                      T* dst) {
+  using Real = Accumulator<T>;
+  constexpr int64_t kBlock = 4096;
+  Real* sums = ThreadScratch<Real>();
+  Real* means = sums + kBlock;
+  for (int64_t start = 0; start < patch.length; start += kBlock) {
+    const int64_t n = std::min(kBlock, patch.length - start);
+    SumPass<T> pass{};
+    ForEachPass(
+        pass, patch.columns, sums,
+        [&](size_t pixel, int) { return patch.src + pixel * patch.column_step + start; },
+        [&] {
+          pass.carry_out = sums;
+          device.simd<T>().add_n(pass, n);
+        });
+    device.simd<Real>().pool.average({sums, 1, 1, 0, 0, 1, 0, n}, divisor, means);
+    device.simd<T>().softmax.scale(means, 1, dst + start, n);
+  }
+}
+
 template <typename T>
 void GlobalMean(const CpuDevice& device, const Images<T>& x, Accumulator<T> divisor, T* dst) {
   using Real = Accumulator<T>;
   const RowKernels<T>& simd = device.simd<T>();
   if (x.pixels <= kMaxPooledPixels) {
     return PoolWhole(device, x, [&](const Patch<T>& patch, int64_t i) {
-      simd.pool.average(patch, divisor, dst + i);
+      if (patch.length * int64_t{sizeof(T)} < 2 * kPooledBlockBytes)
+        return simd.pool.average(patch, divisor, dst + i);
+      MeanOfWidePixels(device, patch, divisor, dst + i);
     });
   }
   std::unique_ptr<Real[]> memory;

@@ -14,7 +14,7 @@ constexpr int64_t kMaxLongRow = 16384;  // Also the length of each part of a hug
 template <typename T>
 Cost SoftmaxCost(int64_t elements, int64_t grain = 1) {
   return {.bytes = 2 * elements * int64_t{sizeof(T)},
-          .cycles = elements * int64_t{sizeof(Accumulator<T>) * sizeof(Accumulator<T>)} / 16,
+          .cycles = elements * (std::is_same_v<T, double> ? 4 : 1),
           .grain = grain};
 }
 

@@ -101,7 +101,12 @@ HWY_INLINE hn::Vec<StoredTag<T>> Narrow(Vec<T> v) {
 struct Whole {
   template <typename D, typename T>
   HWY_INLINE hn::Vec<D> LoadAs(D d, const T* src) const {
-    return hn::LoadU(d, reinterpret_cast<const Stored<T>*>(src));
+    auto v = hn::LoadU(d, reinterpret_cast<const Stored<T>*>(src));
+#if HWY_ARCH_X86
+    // gcc would load it again for each instruction that uses it, across a cache line each time.
+    if constexpr (!kIsHalf<T>) asm("" : "+v"(v.raw));
+#endif
+    return v;
   }
   template <typename T>
   HWY_INLINE Vec<T> Load(const T* src) const {
@@ -161,6 +166,12 @@ struct Partial {
     hn::StoreN(v, d, dst, count);
   }
 };
+
+// Calls body(start) for tiles of `size` that cover [0, count). The last overlaps its neighbour.
+template <typename Body>
+HWY_INLINE void ForEachTile(int64_t count, int64_t size, Body body) {
+  for (int64_t start = 0; start < count; start += size) body(HWY_MIN(start, count - size));
+}
 
 // How many elements lie before the first address in `dst` that a vector can be stored to aligned.
 template <typename T>

@@ -37,8 +37,35 @@ HWY_FLATTEN void MaxPool(const Patch<T>& patch, T* dst) {
   Reduce(patch, dst, [](Vec<T> a, Vec<T> b) HWY_ATTR { return MaxOrNaN(a, b); }, [](Vec<T>*) {});
 }
 
+// One running sum of a million equal terms would be wrong by a percent, so they get subtotals.
+template <typename T, typename Out>
+HWY_NOINLINE void AverageOfMany(const Patch<T>& patch, Accumulator<T> divisor, Out* dst) {
+  const auto per_subtotal = static_cast<int64_t>(std::sqrt(patch.rows * patch.columns));
+  ForEachSlots<kLanes<T>>(patch, [&](const Slot* slots, auto access) HWY_ATTR {
+    for (int k = 0; k < kSlots; ++k) {
+      const T* src = patch.src + slots[k].pixel * patch.pixel_step + slots[k].element;
+      const Vec<T> nothing = hn::Neg(hn::Zero(Tag<T>()));
+      Vec<T> total = nothing;
+      Vec<T> subtotal = nothing;
+      for (int64_t row = 0, terms = 0; row < patch.rows; ++row) {
+        for (int64_t column = 0; column < patch.columns; ++column) {
+          subtotal = hn::Add(subtotal,
+                             access.Load(src + row * patch.row_step + column * patch.column_step));
+          if (++terms < per_subtotal) continue;
+          total = hn::Add(total, subtotal);
+          subtotal = nothing;
+          terms = 0;
+        }
+      }
+      access.Store(hn::Div(hn::Add(total, subtotal), hn::Set(Tag<T>(), divisor)),
+                   dst + slots[k].pixel * patch.length + slots[k].element);
+    }
+  });
+}
+
 template <typename T, typename Out>
 HWY_FLATTEN void AveragePool(const Patch<T>& patch, Accumulator<T> divisor, Out* dst) {
+  if (patch.rows * patch.columns > 1024) return AverageOfMany(patch, divisor, dst);
   // Any other reciprocal is inexact, and the mean of equal numbers would not be that number.
   const bool multiplies = std::has_single_bit(static_cast<uint64_t>(divisor));
   const Vec<T> by = hn::Set(Tag<T>(), multiplies ? 1 / divisor : divisor);

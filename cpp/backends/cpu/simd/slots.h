@@ -33,8 +33,8 @@ HWY_INLINE void ForEachSlots(const Patch<T>& patch, Body body) {
   }
   for (Slot next{0, 0}; next.pixel <= last_pixel;) {
     HWY_UNROLL(4)
-    for (int k = 0; k < kSlots; ++k) {
-      slots[k] = {HWY_MIN(next.pixel, last_pixel), HWY_MIN(next.element, last_element)};
+    for (Slot& slot : slots) {
+      slot = {HWY_MIN(next.pixel, last_pixel), HWY_MIN(next.element, last_element)};
       const bool ends = next.element >= last_element;
       next = {next.pixel + (ends ? 1 : 0), ends ? 0 : next.element + kStep};
     }

@@ -13,6 +13,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 inline constexpr hn::ScalableTag<uint8_t> kBytes;
 inline constexpr int64_t kVector = HWY_MAX_BYTES;
+inline constexpr int kRegisters = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 16 : 32;
 inline constexpr int64_t kLine = 64;  // Bytes in a cache line.
 
 inline const uint8_t* U8(const std::byte* p) { return reinterpret_cast<const uint8_t*>(p); }

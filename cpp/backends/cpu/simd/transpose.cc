@@ -1,5 +1,5 @@
 // Transpositions, of a matrix and between planes and interleaved rows.
-#include "backends/cpu/simd/target.h"
+#include "backends/cpu/simd/lanes.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opkiln::HWY_NAMESPACE {
@@ -69,12 +69,6 @@ struct Squares {
   }
 };
 
-// Calls body(start) for tiles of `size` that cover [0, count). The last overlaps its neighbour.
-template <typename Body>
-HWY_INLINE void ForEachTile(int64_t count, int64_t size, Body body) {
-  for (int64_t start = 0; start < count; start += size) body(HWY_MIN(start, count - size));
-}
-
 // Returns body(Squares<T>) for the T of that size, and false if there is none.
 template <typename Body>
 HWY_INLINE bool WithTile(int64_t item_bytes, Body body) {
@@ -135,9 +129,14 @@ HWY_FLATTEN bool Deinterleave(Source src, Tensors planes, int64_t offset, int64_
 
 HWY_FLATTEN bool Transpose(Source src, Target dst, int64_t item_bytes, int64_t rows,
                            int64_t columns) {
-  return ToPlanes(
-             src, [=](int64_t i) { return dst.Row(i); }, columns, item_bytes, rows) ||
-         FromPlanes([=](int64_t i) { return src.Row(i); }, dst, rows, item_bytes, columns);
+  const auto along_dst = [=]() HWY_ATTR {
+    return ToPlanes(src, [=](int64_t i) { return dst.Row(i); }, columns, item_bytes, rows);
+  };
+  // Rows that lie far apart may evict one another, so the inner loop finishes their cache lines.
+  const bool src_is_sparser = std::abs(src.stride) > std::abs(dst.stride);
+  if (!src_is_sparser && along_dst()) return true;
+  return FromPlanes([=](int64_t i) { return src.Row(i); }, dst, rows, item_bytes, columns) ||
+         (src_is_sparser && along_dst());
 }
 
 }  // namespace
