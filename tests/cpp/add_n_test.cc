@@ -6,12 +6,12 @@
 #include "arrays.h"
 #include "numbers.h"
 #include "ops/array_ops.h"
+#include "ops/network_ops.h"
 #include "sweep.h"
+#include "values.h"
 
 namespace opkiln::test {
 namespace {
-
-using Reals = std::vector<double>;
 
 // Left to right, with each product rounded before it is added.
 template <typename T>
@@ -164,7 +164,36 @@ TEST(AddN, MultipliesByComplexWeights) {
     });
     SweepSum<double>(sweep, arrays, real);
   }
-  sweep.ExpectEveryCandidateRan();
+  sweep.ExpectEveryCandidateRan("add_n.padded");
+}
+
+void SweepPaddedSum(Sweep& sweep, DType dtype, int64_t rows, const Ints& widths, int64_t channels) {
+  const int64_t parts = IsComplex(dtype) ? 2 : 1;
+  std::vector<Array> arrays;
+  Reals sums(rows * channels * parts);
+  for (const int64_t width : widths) {
+    arrays.push_back(WholeNumbers(dtype, {rows, width}, Layout::kDense, arrays.size()));
+    const Reals terms = ValuesOf(arrays.back());
+    for (int64_t i = 0; i < std::ssize(terms); ++i) {
+      sums[i / (width * parts) * channels * parts + i % (width * parts)] += terms[i];
+    }
+  }
+  const Array expected = ArrayOf(dtype, {rows, channels}, sums);
+  sweep.Run(Join(rows, " rows of ", dtype, DimsOf(widths)), [&](GuardedContext& ctx) {
+    EXPECT_TRUE(SameValues(AddPadded(ctx, ctx.Place(arrays), channels, dtype), expected));
+    EXPECT_EQ(ctx.launched().back(), "add_n.padded");
+  });
+}
+
+TEST(AddPadded, CountsMissingChannelsAsZero) {
+  Sweep sweep("add_n");
+  for (const DType dtype : DTypesWhere(IsNumber)) {
+    SweepPaddedSum(sweep, dtype, 1, {1}, 2);
+    SweepPaddedSum(sweep, dtype, 700, {3, 0, 1}, 3);
+    SweepPaddedSum(sweep, dtype, 67, {16, 24}, 33);
+    SweepPaddedSum(sweep, dtype, 9, {9, 8, 7, 6, 5, 4, 3, 2, 1, 10}, 10);  // Takes two passes.
+    SweepPaddedSum(sweep, dtype, 2, {4100, 5, 1030}, 4100);                // Rows of several tiles.
+  }
 }
 
 }  // namespace

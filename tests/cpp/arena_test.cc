@@ -42,6 +42,20 @@ TEST(Arena, CopyIsIndependentOfItsSource) {
   EXPECT_TRUE(arena.Copy<int>({}).empty());
 }
 
+TEST(Arena, ScopeGivesBackOnlyWhatWasTakenInIt) {
+  Arena arena;
+  const std::span<int> kept = arena.New<int>(10'000);
+  std::ranges::fill(kept, 7);
+  const int* next = nullptr;
+  {
+    const Arena::Scope scope(arena);
+    next = arena.New<int>(0).data();
+    std::ranges::fill(arena.New<int>(100'000), 0);
+  }
+  EXPECT_EQ(arena.New<int>(0).data(), next);
+  EXPECT_EQ(std::ranges::count(kept, 7), std::ssize(kept));
+}
+
 TEST(ArenaList, KeepsItsItemsInOrderAsItGrows) {
   Arena arena;
   ArenaList<int> list;

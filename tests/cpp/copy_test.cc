@@ -6,6 +6,7 @@
 
 #include "arrays.h"
 #include "ops/array_ops.h"
+#include "ops/layout_ops.h"
 #include "sweep.h"
 
 namespace opkiln::test {
@@ -60,6 +61,23 @@ TEST(Copy, LeavesTheGapsOfAStridedTargetAlone) {
               SameBytes({static_cast<std::byte*>(target.buffer), expected.size()}, expected));
         });
       }
+    }
+  }
+}
+
+TEST(Transpose, TakesPixelsApartIntoPlanesAndBack) {
+  Sweep sweep("copy");
+  for (const int32_t width : {1, 2, 4}) {
+    for (const Ints& shape : {Ints{2, 131, 3}, Ints{2, 3, 131}, Ints{3, 64, 7}, Ints{2, 67, 35}}) {
+      const Array x = RandomArray(OpaqueOf(width), shape, Layout::kDense, width);
+      Array view = x;
+      std::swap(view.shape[1], view.shape[2]);
+      std::swap(view.strides[1], view.strides[2]);
+      const Bytes expected = Elements(view);
+      sweep.Run(Describe(x), [&](GuardedContext& ctx) {
+        const Tensor out = Transpose(ctx, ctx.Place(x), DimsOf({0, 2, 1}), x.dtype);
+        EXPECT_TRUE(SameBytes(BytesOf(out), expected));
+      });
     }
   }
 }

@@ -71,11 +71,12 @@ void Sweep::Run(const std::string& what, const std::function<void(GuardedContext
   });
 }
 
-void Sweep::ExpectEveryCandidateRan() const {
+void Sweep::ExpectEveryCandidateRan(const std::string& except) const {
   if (testing::Test::HasFailure()) return;
   // The byte permutations are missing from the x86 baseline.
   if (std::string_view(SupportedSimdTables().front().isa) == "sse2") return;
   for (const std::string& candidate : candidates_) {
+    if (candidate == except) continue;
     EXPECT_TRUE(launched_.contains(candidate)) << "no case reached " << candidate;
   }
 }

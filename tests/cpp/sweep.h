@@ -63,7 +63,8 @@ class Sweep {
   void Run(const std::string& what, const std::function<void(GuardedContext&)>& body);
 
   // Fails if the cases missed a candidate, as they will when one is added or a threshold moves.
-  void ExpectEveryCandidateRan() const;
+  // `except` names one that another test covers.
+  void ExpectEveryCandidateRan(const std::string& except = "") const;
 
  private:
   CpuTable table_;
