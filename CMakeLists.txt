@@ -6,6 +6,8 @@ option(OPKILN_TESTS "Build the C++ tests" OFF)
 option(OPKILN_UNITY "Compile files in batches: a quicker full build, slower rebuilds" ON)
 set(OPKILN_SANITIZE "" CACHE STRING "Value for -fsanitize, such as address,undefined")
 
+set(OPKILN_ICPX "$ENV{OPKILN_ICPX}")  # The DPC++ compiler. With it, the SYCL plugin is built.
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -27,13 +29,17 @@ include(third_party/dependencies.cmake)
 # The compiler may not fuse a multiply and an add by itself: results would vary by instruction set.
 add_compile_options(-Wall -Wextra -Wno-psabi -ffp-contract=off)
 include_directories(cpp)
+set(generated ${CMAKE_BINARY_DIR}/generated)
+include_directories(SYSTEM ${generated})
+include(cpp/backends/gpu/sources.cmake)
 
 # Everything but the bindings, shared by the module and the C++ tests. Most of a file's build time
 # is its headers, so files are compiled in batches, and their private names must differ.
 file(GLOB sources CONFIGURE_DEPENDS
-     cpp/core/*.cc cpp/ops/*.cc cpp/backends/cpu/*.cc cpp/runtime/*.cc)
+     cpp/core/*.cc cpp/ops/*.cc cpp/backends/cpu/*.cc cpp/backends/gpu/*.cc
+     cpp/backends/opencl/*.cc cpp/runtime/*.cc)
 add_library(opkiln STATIC ${sources} cpp/backends/cpu/simd/tables.cc)
-target_link_libraries(opkiln PUBLIC Threads::Threads PRIVATE hwy::hwy)
+target_link_libraries(opkiln PUBLIC Threads::Threads PRIVATE hwy::hwy ${CMAKE_DL_LIBS})
 set_target_properties(opkiln PROPERTIES UNITY_BUILD ${OPKILN_UNITY} UNITY_BUILD_BATCH_SIZE 16)
 
 # The row kernels, once per vector width. Highway's pragmas enable the instructions, never -march.
@@ -68,11 +74,14 @@ if(OPKILN_PYTHON)
   # One translation unit parses pybind11 once, and lets a small call inline from end to end.
   set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   install(TARGETS _core DESTINATION opkiln)
+  if(OPKILN_ICPX)
+    include(cpp/backends/sycl/plugin.cmake)
+  endif()
 endif()
 
 if(OPKILN_TESTS)
   file(GLOB tests CONFIGURE_DEPENDS tests/cpp/*.cc)
-  add_executable(opkiln_tests ${tests})
+  add_executable(opkiln_tests EXCLUDE_FROM_ALL ${tests})
   target_link_libraries(opkiln_tests PRIVATE opkiln GTest::gtest_main)
   set_target_properties(opkiln_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endif()

@@ -15,8 +15,7 @@ demo: install
 	$(BIN)/python examples/demo.py
 
 install: $(VENV)/.dev
-	$(PIP) --no-build-isolation --no-deps -Cbuild-dir=$(BUILD) -Ccmake.define.OPKILN_TESTS=ON \
-		-Cbuild.targets=_core .
+	$(PIP) --no-build-isolation --no-deps -Cbuild-dir=$(BUILD) -Ccmake.define.OPKILN_TESTS=ON .
 
 test: install
 	$(BIN)/cmake --build $(BUILD) --target opkiln_tests
@@ -33,7 +32,7 @@ sanitize: sanitize-address,undefined sanitize-thread
 sanitize-%: $(VENV)/.dev
 	$(BIN)/cmake -S . -B build/$(subst $(COMMA),-,$*) -G Ninja -DCMAKE_CXX_FLAGS='-O1 -fno-tree-sra' \
 		-DOPKILN_PYTHON=OFF -DOPKILN_TESTS=ON -DOPKILN_SANITIZE=$* --log-level=WARNING
-	$(BIN)/cmake --build build/$(subst $(COMMA),-,$*)
+	$(BIN)/cmake --build build/$(subst $(COMMA),-,$*) --target opkiln_tests
 	setarch -R build/$(subst $(COMMA),-,$*)/opkiln_tests --gtest_brief=1
 COMMA := ,
 

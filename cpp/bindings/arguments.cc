@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "runtime/devices.h"
+
 namespace opkiln {
 namespace {
 
@@ -58,7 +60,8 @@ std::span<PyObject*> ToItems(Call& call, PyObject* sequence, Name name, const ch
   const bool builtin = PyList_CheckExact(sequence) || PyTuple_CheckExact(sequence);
   Require<TypeError>(
       builtin || ((PySequence_Check(sequence) != 0 || py::hasattr(sequence, "__dlpack__")) &&
-                  !PyUnicode_Check(sequence) && !PyBytes_Check(sequence) && !IsSingle(sequence)),
+                  AsDeviceArray(sequence) == nullptr && !PyUnicode_Check(sequence) &&
+                  !PyBytes_Check(sequence) && !IsSingle(sequence)),
       name, " is ", Shown{sequence}, "; it must be a sequence of ", what);
   const int64_t count = builtin ? Py_SIZE(sequence) : static_cast<int64_t>(py::len(sequence));
   Require<ValueError>(count <= limit, name, " has ", count, " items; the limit is ", limit);
@@ -106,12 +109,15 @@ std::optional<DType> ToDType(Call& call, PyObject* object) {
       call, Blaming("dtype", [&] { return Helper("extended_dtype")(py::handle(object)); }).ptr());
 }
 
-void RequireHostDevice(PyObject* device) {
-  if (device == Py_None) return;
-  Require<TypeError>(PyUnicode_Check(device), "device is ", Shown{device},
-                     "; it must be a device's id or None");
-  Require<ValueError>(PyUnicode_CompareWithASCIIString(device, "cpu") == 0, "device is ",
-                      Shown{device}, "; the only device is 'cpu'");
+gpu::Accelerator* ToDevice(PyObject* object) {
+  if (PyUnicode_Check(object) && PyUnicode_CompareWithASCIIString(object, "cpu") == 0)
+    return nullptr;
+  const auto id = py::cast<std::string>(DeviceHelper("resolve")(py::handle(object)).attr("id"));
+  gpu::Accelerator* found = nullptr;
+  Devices::Get().ForEach([&](gpu::Accelerator& device) {
+    if (device.id() == id) found = &device;
+  });
+  return found;
 }
 
 }  // namespace opkiln

@@ -34,6 +34,7 @@ Dims ToDims(Call& call, PyObject* object, Name name);
 // The dtype that an argument names, in native byte order; nothing for None.
 std::optional<DType> ToDType(Call& call, PyObject* object);
 
-void RequireHostDevice(PyObject* device);
+// Null for the host.
+gpu::Accelerator* ToDevice(PyObject* object);
 
 }  // namespace opkiln

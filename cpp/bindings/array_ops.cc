@@ -68,11 +68,27 @@ PyObject* CallSplit(Call& call, Arguments args) {
   return call.Results();
 }
 
+PyObject* FrozenOnDevice(PyObject* array) {
+  AsDeviceArray(array)->writable = false;
+  return array;
+}
+
 // (value, dtype, device)
 PyObject* CallConstant(Call& call, Arguments args) {
-  RequireHostDevice(args[2]);
   const std::optional<DType> dtype = ToDType(call, args[1]);
-  py::object value = ToNumPy(args[0], "value", dtype);
+  const DeviceArray* on_device = AsDeviceArray(args[0]);
+  gpu::Accelerator* device = args[2] != Py_None     ? ToDevice(args[2])
+                             : on_device != nullptr ? on_device->device
+                                                    : nullptr;
+  call.RunOn(device, "device");
+  if (on_device != nullptr && on_device->device == device) {
+    const Tensor x = call.ViewOf(*on_device, "value");
+    if (dtype.value_or(x.dtype) == x.dtype) {
+      CopyOf(call, x, x.dtype);
+      return FrozenOnDevice(call.Result());
+    }
+  }
+  py::object value = on_device != nullptr ? Download(*on_device) : ToNumPy(args[0], "value", dtype);
   // Only NumPy can complete a dtype such as "U" or "datetime64" from the values.
   const bool incomplete =
       dtype && dtype->opaque != nullptr && PyArray_DESCR(AsArray(value)) != DescrOf(*dtype);
@@ -80,8 +96,13 @@ PyObject* CallConstant(Call& call, Arguments args) {
     call.TypeOf(PyArray_DESCR(AsArray(value)), "value");
     value = Blaming("value", [&] { return value.attr("astype")(AsHandle(DescrOf(*dtype))); });
   }
-  const Tensor x = ToTensor(call, value.ptr(), "value");
-  const Tensor copy = CopyOf(call, x, dtype && !incomplete ? *dtype : call.Native(x.dtype));
+  const Tensor x = call.ViewOf(AsArray(value), "value");
+  const DType result = dtype && !incomplete ? *dtype : call.Native(x.dtype);
+  if (device != nullptr) {
+    call.Upload(x, result, Call::kResult);
+    return FrozenOnDevice(call.Result());
+  }
+  const Tensor copy = CopyOf(call, x, result);
 
   // NumPy lets anyone make an array writable again, unless its base is not a writable buffer.
   const py::capsule owner(static_cast<void*>(call.Result()), [](void* array) { Py_DECREF(array); });
@@ -110,7 +131,7 @@ PyObject* CallFill(Call& call, Arguments args) {
   Dims shape = ToDims(call, args[0], "shape");
   PyObject* value = args[1];
   std::optional<DType> dtype = ToDType(call, args[2]);
-  RequireHostDevice(args[3]);
+  if (args[3] != Py_None) call.RunOn(ToDevice(args[3]), "device");
   SetOut(call, args[4]);
   if (!dtype && call.out() != nullptr && IsWeakScalar(value) &&
       Absorbs(call.Native(call.out()->dtype), value)) {
@@ -134,20 +155,22 @@ PyObject* CallFill(Call& call, Arguments args) {
     array =
         Blaming("fill_value", [&] { return Helper("assigned")(array, AsHandle(DescrOf(result))); });
   }
-  const Tensor x = ToTensor(call, array.ptr(), "fill_value");
+  const Tensor x = call.device() == nullptr ? ToTensor(call, array.ptr(), "fill_value")
+                                            : call.ViewOf(AsArray(array), "fill_value");
   if (x.size() == 1) {
     const std::span<const std::byte> item(HostAddress(x), result.bytes);
     Fill(call, shape, call.arena().Copy(item), result);
   } else {
-    FillBroadcast(call, shape, x, result);
+    FillBroadcast(call, shape, call.device() == nullptr ? x : call.Upload(x, result), result);
   }
   return call.Result();
 }
 
 // (x, dtype, device)
 PyObject* CallZerosLike(Call& call, Arguments args) {
-  const Tensor x = ToTensor(call, args[0], "x");
-  RequireHostDevice(args[2]);
+  Call source;  // `x` may live elsewhere than the result.
+  const Tensor x = ToTensor(source, args[0], "x");
+  call.RunOn(args[2] != Py_None ? ToDevice(args[2]) : source.device(), "device");
   DType dtype = ToDType(call, args[1]).value_or(call.Native(x.dtype));
   Dims shape = x.shape;
   CompleteType(call, dtype, shape);

@@ -10,6 +10,9 @@ namespace {
 // Looks inside lists too, where NumPy would drop the masks in silence.
 bool HoldsMask(PyObject* object, PyTypeObject* masked, Name name, int depth = 0) {
   if (!PyList_Check(object) && !PyTuple_Check(object)) {
+    // NumPy would download it in silence.
+    Require<TypeError>(Py_TYPE(object) != device_array_type, name,
+                       " is a list that holds an array on a device; join those with stack");
     return masked != nullptr && PyObject_TypeCheck(object, masked) != 0;
   }
   // NumPy can take for ever over a list that holds itself.
@@ -89,6 +92,46 @@ class Mixture {
   ArenaList<PyObject*> scalars_;
 };
 
+// The items from `promotion.first_host_value` on stay on the host. Other scalars go to the device.
+template <typename NameOf>
+[[gnu::noinline]] Promoted ReadDeviceItems(Call& call, std::span<PyObject* const> items,
+                                           const char* name, Promotion promotion, NameOf name_of) {
+  const std::span<Tensor> tensors = call.arena().New<Tensor>(items.size());
+  const size_t operands = std::min(items.size(), promotion.first_host_value);
+  const auto is_weak = [&](PyObject* item) {
+    return promotion.rule != Promotion::kStack && IsWeakScalar(item);
+  };
+  const auto on_device = [&](size_t i) {
+    return i < operands && Py_TYPE(items[i]) == device_array_type;
+  };
+  Mixture mixture;
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (is_weak(items[i])) {
+      mixture.Add(call.arena(), items[i]);
+      continue;
+    }
+    tensors[i] = on_device(i)
+                     ? call.ViewOf(*AsDeviceArray(items[i]), name_of(i))
+                     : call.ViewOf(AsArray(call.Keep(ToNumPy(items[i], name_of(i)))), name_of(i));
+    if (!on_device(i) && i < operands && tensors[i].rank() > 0) call.RunOn(nullptr, name_of(i));
+    mixture.Add(call.arena(), tensors[i].dtype);
+  }
+
+  const DType dtype = mixture.Resolve(call, name, promotion);
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (on_device(i)) {
+      Require<TypeError>(tensors[i].dtype == dtype, name_of(i), " has dtype ", tensors[i].dtype,
+                         " but the result would have ", dtype, ", and ", call.device()->id(),
+                         " does not convert; use asarray first");
+      continue;
+    }
+    if (is_weak(items[i])) tensors[i] = ToScalar(call, items[i], name_of(i), dtype);
+    if (i < operands) tensors[i] = call.Upload(tensors[i], dtype);
+  }
+  call.Reads(tensors.first(operands));
+  return {tensors, dtype};
+}
+
 // name_of(i) names item i.
 template <typename NameOf>
 Promoted ReadItems(Call& call, std::span<PyObject* const> items, const char* name,
@@ -104,6 +147,10 @@ Promoted ReadItems(Call& call, std::span<PyObject* const> items, const char* nam
   for (int64_t i = 0; i < std::ssize(items); ++i) {
     PyArrayObject* array = AsArray(items[i]);
     if (!PyArray_CheckExact(array)) [[unlikely]] {
+      if (Py_TYPE(items[i]) == device_array_type &&
+          static_cast<size_t>(i) < promotion.first_host_value) {
+        return ReadDeviceItems(call, items, name, promotion, name_of);
+      }
       previous_descr = nullptr;
       if (is_weak(items[i])) {
         mixture.Add(call.arena(), items[i]);
@@ -134,6 +181,7 @@ Promoted ReadItems(Call& call, std::span<PyObject* const> items, const char* nam
   }
 
   const DType dtype = mixture.Resolve(call, name, promotion);
+  call.RunOn(nullptr, name_of(0));
   for (int64_t i = 0; mixture.has_scalars() && i < std::ssize(items); ++i) {
     if (is_weak(items[i])) tensors[i] = ToScalar(call, items[i], name_of(i), dtype);
   }
@@ -159,6 +207,10 @@ Promoted ReadFirstAxis(Call& call, PyObject* array, const char* name, Promotion 
 
 py::object ToNumPy(PyObject* object, Name name, std::optional<DType> dtype) {
   if (PyArray_CheckExact(object)) return py::reinterpret_borrow<py::object>(object);
+  if (const DeviceArray* array = AsDeviceArray(object)) {
+    Fail<TypeError>(name, " is on ", array->device->id(),
+                    " but must be a host value; use to_numpy");
+  }
   if (IsDLPackProducer(object)) return ImportDLPack(object, name);
   if (!IsWeakScalar(object)) RequireUnmasked(object, name);
   if (PyArray_Check(object)) return py::reinterpret_borrow<py::object>(object);
@@ -177,9 +229,14 @@ py::object ToNumPy(PyObject* object, Name name, std::optional<DType> dtype) {
 
 Tensor ToTensor(Call& call, PyObject* object, Name name) {
   // The caller's frame keeps an argument alive.
-  PyObject* array = PyArray_CheckExact(object) ? object : call.Keep(ToNumPy(object, name));
   const std::span<Tensor> tensor = call.arena().New<Tensor>(1);
-  tensor[0] = call.ViewOf(AsArray(array), name);
+  if (const DeviceArray* array = AsDeviceArray(object)) {
+    tensor[0] = call.ViewOf(*array, name);
+  } else {
+    tensor[0] = call.ViewOf(
+        AsArray(PyArray_CheckExact(object) ? object : call.Keep(ToNumPy(object, name))), name);
+    call.RunOn(nullptr, name);
+  }
   call.Reads(tensor);
   return tensor[0];
 }
@@ -194,6 +251,11 @@ Tensor ToScalar(Call& call, PyObject* scalar, Name name, DType dtype) {
 
 void SetOut(Call& call, PyObject* out) {
   if (out == Py_None) return;
+  if (const DeviceArray* array = AsDeviceArray(out)) {
+    Require<ValueError>(array->writable, "out, of shape ", array->dims(), ", is read-only");
+    return call.WriteTo(out, call.ViewOf(*array, "out"));
+  }
+  call.RunOn(nullptr, "out");
   Require<TypeError>(PyArray_Check(out) || IsDLPackProducer(out), "out is ", Shown{out},
                      "; it must be an array");
   PyArrayObject* array = AsArray(call.Keep(ToNumPy(out, "out")));
@@ -204,8 +266,10 @@ void SetOut(Call& call, PyObject* out) {
   call.WriteTo(out, view);
 }
 
-Promoted ToOperands(Call& call, std::span<PyObject* const> objects, const char* const* names) {
-  return ReadItems(call, objects, names[0], {Promotion::kArithmetic},
+Promoted ToOperands(Call& call, std::span<PyObject* const> objects, const char* const* names,
+                    size_t first_host_value) {
+  return ReadItems(call, objects, names[0],
+                   {.rule = Promotion::kArithmetic, .first_host_value = first_host_value},
                    [names](int64_t i) { return Name(names[i]); });
 }
 

@@ -36,6 +36,7 @@ struct Promotion {
   enum Rule : uint8_t { kArithmetic, kConcat, kStack } rule;
   std::optional<DType> requested = std::nullopt;  // Only the joins cast on request.
   const char* requested_by = nullptr;
+  size_t first_host_value = SIZE_MAX;  // Inputs from this one on never live on a device.
 };
 
 struct Promoted {
@@ -44,7 +45,8 @@ struct Promoted {
 };
 
 // Arguments of an arithmetic op, each with its name.
-Promoted ToOperands(Call& call, std::span<PyObject* const> objects, const char* const* names);
+Promoted ToOperands(Call& call, std::span<PyObject* const> objects, const char* const* names,
+                    size_t first_host_value = SIZE_MAX);
 
 // The elements of a NumPy array of real numbers.
 std::span<const double> ToDoubles(Call& call, const py::object& array);

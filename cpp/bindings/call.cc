@@ -3,6 +3,7 @@
 #include "bindings/allocator.h"
 #include "core/overlap.h"
 #include "ops/copy.h"
+#include "runtime/device_kernels.h"
 #include "runtime/host.h"
 
 namespace opkiln {
@@ -13,19 +14,6 @@ constexpr int64_t kMinBytesWithoutGil = int64_t{256} << 10;
 
 int live_explanations = 0;  // Spares ordinary calls the thread-local look-up.
 thread_local Explanation* current_explanation = nullptr;
-
-class WithoutGil {
- public:
-  WithoutGil() : state_(PyEval_SaveThread()) {}
-  WithoutGil(const WithoutGil&) = delete;
-  WithoutGil& operator=(const WithoutGil&) = delete;
-  ~WithoutGil() {
-    OrPark([this] { PyEval_RestoreThread(state_); });
-  }
-
- private:
-  PyThreadState* state_;
-};
 
 // An estimate, which spares a walk over a long list.
 bool IsLarge(Tensors tensors) {
@@ -47,8 +35,8 @@ void CastWithNumPy(const Tensor& src, const Tensor& dst) {
 
 // Most casts can fail half way: a string that does not decode, a warning that is an error.
 bool CannotFail(DType from, DType to) {
-  return from == to || (IsNumber(from) && IsNumber(to) && IsFloat(from) == IsFloat(to) &&
-                        IsComplex(from) == IsComplex(to) && from.bytes < to.bytes);
+  return from == to || (from.bytes < to.bytes && IsNumber(to) &&
+                        (IsInteger(from) || (IsFloat(from) && IsFloat(to))));
 }
 
 // The bytes between a record's fields may belong to fields that a view leaves out.
@@ -66,6 +54,9 @@ Explanation::~Explanation() {
   current_explanation = outer_;
   --live_explanations;
 }
+
+Explanation::Pause::Pause() : paused_(std::exchange(current_explanation, nullptr)) {}
+Explanation::Pause::~Pause() { current_explanation = paused_; }
 
 Explanation* Explanation::Current() {
   return live_explanations > 0 ? current_explanation : nullptr;
@@ -139,11 +130,16 @@ Tensor Call::Output(DType dtype, Dims shape, InPlace in_place) {
                         " but the result has shape ", shape);
     Require<TypeError>(Native(out_.dtype) == dtype, "out has dtype ", out_.dtype,
                        " but the result has dtype ", dtype);
-    if (CanWriteOutDirectly(dtype, in_place)) {
+    if (device_ != nullptr ? CanWriteDeviceOut(in_place) : CanWriteOutDirectly(dtype, in_place)) {
       return out_.View(out_.shape, DenseStrides(arena(), shape, dtype.bytes));
     }
     staged_out_ = &(arena().New<Tensor>(1)[0] = Scratch(dtype, shape));
     return *staged_out_;
+  }
+  if (device_ != nullptr) {
+    const Tensor result = NewOnDevice(dtype, shape, kResult);
+    if (Explanation::Current() != nullptr) ZeroOnDevice(result);
+    return result;
   }
   // NumPy widens a string of no width, and no kernel writes to it.
   const bool unwritten = Explanation::Current() != nullptr || dtype.bytes == 0;
@@ -156,6 +152,7 @@ Tensor Call::Output(DType dtype, Dims shape, InPlace in_place) {
 }
 
 Tensor Call::Scratch(DType dtype, Dims shape) {
+  if (device_ != nullptr) return NewOnDevice(dtype, shape, kScratch);
   PyArrayObject* array = AsArray(Keep(Steal(NewArray(dtype, shape))));
   return {PyArray_DATA(array), 0, dtype, Dims(PyArray_DIMS(array), shape.rank()),
           PyArray_STRIDES(array)};
@@ -163,6 +160,11 @@ Tensor Call::Scratch(DType dtype, Dims shape) {
 
 void Call::Launch(const Plan& plan, Tensors inputs, Tensors outputs) {
   const Operands io{inputs, outputs};
+  if (device_ != nullptr) {
+    Explanation* explanation = Explanation::Current();
+    if (explanation == nullptr) return RunOnDevice(plan, io);
+    return explanation->launches.push_back(DeviceKernels::Get().Explain(*device_, plan, io));
+  }
   const bool is_cast = std::holds_alternative<CastPlan>(plan);
   if (Explanation* explanation = Explanation::Current()) [[unlikely]] {
     explanation->launches.push_back(is_cast ? "cast.numpy on cpu: " + DescribeOperands(io)
@@ -180,8 +182,8 @@ void Call::Launch(const Plan& plan, Tensors inputs, Tensors outputs) {
 PyObject* Call::Result() {
   if (out_object_ == nullptr) return NewReference(results_.items()[0]);
   if (const Tensor* staged = std::exchange(staged_out_, nullptr)) {
-    HasFields(out_.dtype) ? Launch(CastPlan{}, One(*staged), One(out_))
-                          : CopyInto(*this, *staged, out_);
+    device_ == nullptr&& HasFields(out_.dtype) ? Launch(CastPlan{}, One(*staged), One(out_))
+                                               : CopyInto(*this, *staged, out_);
   }
   return NewReference(out_object_);
 }

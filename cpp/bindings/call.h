@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/cpu/float_mode.h"
+#include "bindings/device_array.h"
 #include "bindings/dtypes.h"
 #include "bindings/python.h"
 #include "kernels/context.h"
@@ -33,6 +34,23 @@ class Call final : public Context {
   // Its dims are copies: Python code that runs meanwhile can reshape an array in place.
   Tensor ViewOf(PyArrayObject* array, Name name);
 
+  // Settles where the call runs: null is the host. `name` is the argument that lives there.
+  void RunOn(gpu::Accelerator* device, Name name) {
+    if (placed_by_.argument == nullptr) {
+      placed_by_ = name;
+      device_ = device;
+    } else if (device != device_) [[unlikely]] {
+      FailOnDevices(device, name);
+    }
+  }
+  gpu::Accelerator* device() const { return device_; }
+  // It settles the device too. The array must outlive the call.
+  Tensor ViewOf(const DeviceArray& array, Name name);
+
+  // A copy of a host tensor on the call's device, as `dtype`.
+  enum Role : bool { kScratch, kResult };
+  Tensor Upload(const Tensor& host, DType dtype, Role role = kScratch);
+
   // Declares tensors that the op reads, so that `out` is not written while they are in use.
   void Reads(Tensors tensors) { inputs_.Append(arena(), tensors); }
 
@@ -54,6 +72,14 @@ class Call final : public Context {
   DType NativeOpaque(DType dtype);
   bool CanWriteOutDirectly(DType dtype, InPlace in_place) const;
 
+  [[noreturn]] void FailOnDevices(const gpu::Accelerator* device, Name name) const;
+  bool CanWriteDeviceOut(InPlace in_place) const;
+  Tensor NewOnDevice(DType dtype, Dims shape, Role role);
+  void ZeroOnDevice(const Tensor& x);
+  void RunOnDevice(const Plan& plan, const Operands& io);
+
+  gpu::Accelerator* device_ = nullptr;
+  Name placed_by_{nullptr};
   DefaultFloatMode float_mode_;  // For the conversions of arguments as well as the kernels.
   ArenaList<std::span<PyObject*>> kept_;
   ArenaList<PyObject*> results_;
@@ -75,6 +101,18 @@ class Explanation {
   ~Explanation();
 
   static Explanation* Current();
+
+  // While one lives, kernels run after all.
+  class Pause {
+   public:
+    Pause();
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause();
+
+   private:
+    Explanation* paused_;
+  };
 
   std::vector<std::string> launches;
 

@@ -2,7 +2,10 @@
 
 #include <dlpack/dlpack.h>
 
+#include "bindings/dtypes.h"
 #include "core/dims.h"
+#include "core/scalar.h"
+#include "runtime/devices.h"
 
 namespace opkiln {
 namespace {
@@ -13,13 +16,17 @@ py::object DescrFor(DLDataType type, Name name) {
   return Blaming(name, [&] { return Helper("dlpack_dtype")(type.code, type.bits); });
 }
 
+void RequireRank(const DLTensor& tensor, Name name) {
+  Require<ValueError>(tensor.ndim >= 0 && tensor.ndim <= kMaxRank, name, " has ", tensor.ndim,
+                      " dimensions; the limit is ", kMaxRank);
+}
+
 py::object ViewOf(const DLTensor& tensor, bool writable, py::object owner, Name name) {
   const DLDeviceType device = tensor.device.device_type;
   Require<TypeError>(device == kDLCPU || device == kDLCUDAHost || device == kDLROCMHost, name,
                      " is on DLPack device type ", static_cast<int>(device),
-                     "; move it to the CPU");
-  Require<ValueError>(tensor.ndim >= 0 && tensor.ndim <= kMaxRank, name, " has ", tensor.ndim,
-                      " dimensions; the limit is ", kMaxRank);
+                     device == kDLOneAPI ? "; pass it through asarray" : "; move it to the CPU");
+  RequireRank(tensor, name);
   py::object descr = DescrFor(tensor.dtype, name);
   const int64_t item_bytes = PyDataType_ELSIZE(AsDescr(descr));
   const Dims shape(tensor.shape, tensor.ndim);
@@ -42,36 +49,144 @@ py::object ViewOf(const DLTensor& tensor, bool writable, py::object owner, Name 
   return array;
 }
 
-// Takes the tensor over from its capsule. The returned object calls its deleter.
 template <typename Managed>
-py::object Consume(py::handle capsule, Managed* managed, const char* used_name) {
-  py::capsule owner(managed, [](void* pointer) {
-    auto* tensor = static_cast<Managed*>(pointer);
-    if (tensor->deleter != nullptr) tensor->deleter(tensor);
-  });
-  PyCapsule_SetName(capsule.ptr(), used_name);
-  return owner;
+void GiveBack(void* pointer) {
+  auto* tensor = static_cast<Managed*>(pointer);
+  if (tensor->deleter != nullptr) tensor->deleter(tensor);
 }
 
-}  // namespace
+// A tensor that has been taken over from its capsule.
+struct Consumed {
+  std::unique_ptr<void, void (*)(void*)> owner;
+  const DLTensor* tensor;
+  bool writable;
+};
 
-py::object ImportDLPack(py::handle producer, Name name) {
+Consumed Consume(py::handle producer, Name name) {
   const py::object capsule = Blaming(name, [&] { return Helper("export_dlpack")(producer); });
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0) {
     auto* managed = static_cast<DLManagedTensorVersioned*>(
         PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
-    py::object owner = Consume(capsule, managed, "used_dltensor_versioned");
+    PyCapsule_SetName(capsule.ptr(), "used_dltensor_versioned");
+    Consumed consumed{{managed, GiveBack<DLManagedTensorVersioned>}, &managed->dl_tensor, false};
     Require<TypeError>(managed->version.major == 1, name, " speaks DLPack ", managed->version.major,
                        "; only 1 is supported");
-    const bool writable =
+    consumed.writable =
         (managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) == 0;
-    return ViewOf(managed->dl_tensor, writable, std::move(owner), name);
+    return consumed;
   }
   Require<TypeError>(PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0, name,
                      ".__dlpack__() returned ", Shown{capsule}, ", not a DLPack capsule");
   // The old protocol cannot say whether writing is allowed.
   auto* managed = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
-  return ViewOf(managed->dl_tensor, false, Consume(capsule, managed, "used_dltensor"), name);
+  PyCapsule_SetName(capsule.ptr(), "used_dltensor");
+  return {{managed, GiveBack<DLManagedTensor>}, &managed->dl_tensor, false};
+}
+
+DLDataType DLPackTypeOf(PyArray_Descr* descr) {
+  const DType dtype = DTypeOf(ScalarTypeOf(descr));
+  if (dtype.scalar == ScalarType::kOpaque)
+    throw py::buffer_error(Join("DLPack has no type for ", Shown{AsHandle(descr)}));
+  DLDataTypeCode code = IsSignedInteger(dtype) ? kDLInt : kDLUInt;
+  if (IsFloat(dtype)) code = dtype.scalar == ScalarType::kBFloat16 ? kDLBfloat : kDLFloat;
+  if (IsComplex(dtype)) code = kDLComplex;
+  if (dtype.scalar == ScalarType::kBool) code = kDLBool;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * dtype.bytes), 1};
+}
+
+// It holds nothing of Python's, so any thread may delete it.
+template <typename Managed>
+struct Export {
+  static constexpr const char* kName =
+      std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
+
+  Managed managed{};
+  gpu::Buffer buffer;
+  std::vector<int64_t> shape;
+};
+
+template <typename Managed>
+py::object CapsuleOf(const DeviceArray& array) {
+  auto exported = std::make_unique<Export<Managed>>(Managed{}, array.buffer, array.shape);
+  Managed& managed = exported->managed;
+  managed.dl_tensor = {.data = array.buffer->handle,
+                       .device = {kDLOneAPI, DLPackDeviceOf(array).second},
+                       .ndim = array.dims().rank(),
+                       .dtype = DLPackTypeOf(AsDescr(array.descr)),
+                       .shape = exported->shape.data(),
+                       .strides = nullptr,
+                       .byte_offset = 0};
+  managed.manager_ctx = exported.get();
+  managed.deleter = [](Managed* self) { delete static_cast<Export<Managed>*>(self->manager_ctx); };
+  if constexpr (std::is_same_v<Managed, DLManagedTensorVersioned>) {
+    managed.version = {1, 0};
+    managed.flags = array.writable ? 0 : DLPACK_FLAG_BITMASK_READ_ONLY;
+  } else if (!array.writable) {
+    throw py::buffer_error("a read-only array needs DLPack 1.0");
+  }
+  py::object capsule = Steal(PyCapsule_New(&managed, Export<Managed>::kName, [](PyObject* self) {
+    if (PyCapsule_IsValid(self, Export<Managed>::kName) == 0) return;  // A consumer has renamed it.
+    GiveBack<Managed>(PyCapsule_GetPointer(self, Export<Managed>::kName));
+  }));
+  static_cast<void>(
+      exported.release());  // NOLINT(bugprone-unused-return-value): the capsule owns it.
+  return capsule;
+}
+
+}  // namespace
+
+py::object ImportDLPack(py::handle producer, Name name) {
+  Consumed consumed = Consume(producer, name);
+  py::capsule owner(consumed.owner.get(), consumed.owner.get_deleter());
+  static_cast<void>(
+      consumed.owner.release());  // NOLINT(bugprone-unused-return-value): the capsule owns it.
+  return ViewOf(*consumed.tensor, consumed.writable, std::move(owner), name);
+}
+
+ForeignArray ImportDeviceDLPack(py::handle producer, Name name) {
+  Consumed consumed = Consume(producer, name);
+  const DLTensor& tensor = *consumed.tensor;
+  RequireRank(tensor, name);
+  gpu::Accelerator* device = nullptr;
+  for (gpu::Accelerator& candidate : Devices::Get().sycl.devices) {
+    if (tensor.device.device_type == kDLOneAPI &&
+        candidate.facts().dlpack_id == tensor.device.device_id)
+      device = &candidate;
+  }
+  Require<ValueError>(device != nullptr, name, " is on DLPack device (",
+                      static_cast<int>(tensor.device.device_type), ", ", tensor.device.device_id,
+                      "), which is none of devices()");
+
+  ForeignArray foreign{{device,
+                        nullptr,
+                        DescrFor(tensor.dtype, name),
+                        {tensor.shape, tensor.shape + tensor.ndim},
+                        consumed.writable},
+                       {}};
+  const int64_t item_bytes = PyDataType_ELSIZE(AsDescr(foreign.array.descr));
+  CheckedBytes(foreign.array.dims(), item_bytes);
+  for (int i = 0; tensor.strides != nullptr && i < tensor.ndim; ++i)
+    foreign.strides.push_back(tensor.strides[i] * item_bytes);
+  foreign.array.buffer = device->Adopt(
+      static_cast<std::byte*>(tensor.data) + tensor.byte_offset,
+      [owner = std::shared_ptr<void>(std::move(consumed.owner))]() mutable { owner.reset(); });
+  return foreign;
+}
+
+std::pair<int, int> DLPackDeviceOf(const DeviceArray& array) {
+  const int id = array.device->facts().dlpack_id;
+  if (id < 0)
+    throw py::buffer_error(
+        Join("an array on ", array.device->id(), " has no DLPack form; use to_numpy"));
+  return {kDLOneAPI, id};
+}
+
+py::object ExportDLPack(const DeviceArray& array, bool versioned) {
+  {
+    const WithoutGil released;  // The consumer has a queue of its own.
+    array.device->Finish();
+  }
+  return versioned ? CapsuleOf<DLManagedTensorVersioned>(array) : CapsuleOf<DLManagedTensor>(array);
 }
 
 }  // namespace opkiln

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "bindings/device_array.h"
 #include "bindings/python.h"
 
 namespace opkiln {
@@ -7,5 +8,16 @@ namespace opkiln {
 // A NumPy view of a DLPack producer's host tensor. Unlike numpy.from_dlpack, it takes bfloat16 and
 // the 8-bit floats.
 py::object ImportDLPack(py::handle producer, Name name);
+
+// Another library's array on a SYCL device.
+struct ForeignArray {
+  DeviceArray array;             // Fit for Python only if it is dense.
+  std::vector<int64_t> strides;  // Empty if the producer gave none.
+};
+ForeignArray ImportDeviceDLPack(py::handle producer, Name name);
+
+// These raise BufferError for a device that DLPack cannot name.
+std::pair<int, int> DLPackDeviceOf(const DeviceArray& array);
+py::object ExportDLPack(const DeviceArray& array, bool versioned);
 
 }  // namespace opkiln

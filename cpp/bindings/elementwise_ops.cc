@@ -40,15 +40,19 @@ bool IsUnbounded(PyObject* bound, bool is_high, DType dtype) {
 struct Bounded {
   const Tensor* x = nullptr;
   const Tensor* bounds[2] = {nullptr, nullptr};  // Low and high.
+  DType own = DTypeOf(ScalarType::kFloat64);     // Of `x` before promotion.
   DType dtype;
 
   Bounded(Call& call, PyObject* array, PyObject* low, PyObject* high, const char* high_name) {
     PyObject* objects[3] = {array};
     const char* names[3] = {"x"};
-    DType own = DTypeOf(ScalarType::kFloat64);
     if (!IsWeakScalar(array)) {
-      if (!PyArray_CheckExact(array)) objects[0] = call.Keep(ToNumPy(array, "x"));
-      own = call.Native(call.TypeOf(PyArray_DESCR(AsArray(objects[0])), "x"));
+      const DeviceArray* on_device = AsDeviceArray(array);
+      if (on_device == nullptr && !PyArray_CheckExact(array))
+        objects[0] = call.Keep(ToNumPy(array, "x"));
+      own = call.Native(call.TypeOf(
+          on_device != nullptr ? AsDescr(on_device->descr) : PyArray_DESCR(AsArray(objects[0])),
+          "x"));
       if (own.scalar != ScalarType::kBool) RequireReal(own, "x");
     }
     size_t count = 1;
@@ -58,7 +62,7 @@ struct Bounded {
       names[count] = is_high ? high_name : "min";
       if (!IsUnbounded(objects[count], is_high, own)) slots[is_high ? 1 : 0] = count++;
     }
-    const Promoted promoted = ToOperands(call, {objects, count}, names);
+    const Promoted promoted = ToOperands(call, {objects, count}, names, 1);
     x = promoted.tensors.data();
     dtype = promoted.dtype;
     RequireReal(dtype, count > 1 ? "x with its bounds" : "x");
@@ -102,7 +106,9 @@ PyObject* CallRelu(Call& call, Arguments args) {
   if (in.IsArray(1))
     Fail<ValueError>("clip has shape ", in.bounds[1]->shape, "; it must be one value");
   SetOut(call, args[3]);
-  Relu(call, *in.x, ToSlopes(call, args[1]), in.Value(call, 1), in.dtype);
+  const std::span<const double> slopes = ToSlopes(call, args[1]);
+  RequireFloatForSlopes(in.own, slopes);
+  Relu(call, *in.x, slopes, in.Value(call, 1), in.dtype);
   return call.Result();
 }
 
@@ -111,7 +117,12 @@ PyObject* CallClip(Call& call, Arguments args) {
   const Bounded in(call, args[0], args[1], args[2], "max");
   SetOut(call, args[3]);
   if (in.IsArray(0) || in.IsArray(1)) {
-    ClipByArrays(call, *in.x, in.bounds[0], in.bounds[1], in.dtype);
+    const Tensor* bounds[] = {in.bounds[0], in.bounds[1]};
+    for (const Tensor*& bound : bounds) {
+      if (bound == nullptr || call.device() == nullptr) continue;
+      bound = &(call.arena().New<Tensor>(1)[0] = call.Upload(*bound, in.dtype));
+    }
+    ClipByArrays(call, *in.x, bounds[0], bounds[1], in.dtype);
   } else {
     Clip(call, *in.x, in.Value(call, 0), in.Value(call, 1), in.dtype);
   }

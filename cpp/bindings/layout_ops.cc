@@ -9,6 +9,13 @@ namespace {
 
 // (x, shape)
 PyObject* CallReshape(Call& call, Arguments args) {
+  if (const DeviceArray* on_device = AsDeviceArray(args[0])) {
+    const Dims shape =
+        ResolveShape(call.arena(), call.ViewOf(*on_device, "x"), ToDims(call, args[1], "shape"));
+    DeviceArray view = *on_device;
+    view.shape.assign(shape.begin(), shape.end());
+    return py::cast(std::move(view)).release().ptr();
+  }
   py::object array = ToNumPy(args[0], "x");
   const Tensor x = call.ViewOf(AsArray(array), "x");
   const Dims shape = ResolveShape(call.arena(), x, ToDims(call, args[1], "shape"));

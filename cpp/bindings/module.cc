@@ -4,6 +4,8 @@
 #include "bindings/arrays.h"
 #include "bindings/function.h"
 #include "runtime/buffer_cache.h"
+#include "runtime/device_kernels.h"
+#include "runtime/devices.h"
 #include "runtime/host.h"
 
 namespace opkiln {
@@ -21,6 +23,7 @@ PyObject* CallSetIsa(Call&, Arguments args) {
 
 // (x, name). Lets raw_ops look at an input's dtype and shape.
 PyObject* CallAsArray(Call& call, Arguments args) {
+  if (AsDeviceArray(args[0]) != nullptr) return NewReference(args[0]);
   const auto name = py::cast<std::string>(args[1]);
   py::object array = ToNumPy(args[0], name.c_str());
   call.TypeOf(PyArray_DESCR(AsArray(array)), name.c_str());
@@ -34,8 +37,14 @@ void DefineControl(py::module_& module) {
   module.def("get_num_threads", [] { return Host::Get().threads(); });
   module.def("get_isa", [] { return Host::Get().isa(); });
   module.def("supported_isas", SupportedIsas);
-  module.def("empty_cache", [] { BufferCache::Shared().Trim(0); });
-  module.def("set_cache_limit", [](size_t bytes) { BufferCache::Shared().set_limit(bytes); });
+  module.def("empty_cache", [] {
+    BufferCache::Shared().Trim(0);
+    Devices::Get().ForEach([](gpu::Accelerator& device) { device.Trim(0); });
+  });
+  module.def("set_cache_limit", [](size_t bytes) {
+    BufferCache::Shared().set_limit(bytes);
+    Devices::Get().set_cache_limit(static_cast<int64_t>(bytes));
+  });
   module.def("cached_bytes", [] { return BufferCache::Shared().idle_bytes(); });
   module.def("explain", [](const py::function& call) {
     Explanation explanation;
@@ -49,6 +58,7 @@ void DefineTestHooks(py::module_& module) {
   module.def("kernel_names", [] { return Host::Get().table().names(); });
   module.def("prefer_kernel", [](const std::optional<std::string>& name) {
     Host::Get().table().Prefer(name.value_or(""));
+    DeviceKernels::Get().table.Prefer(name.value_or(""));
   });
   module.def("set_eager_threads", [](bool eager) { Host::Get().set_eager(eager); });
 }
@@ -63,6 +73,8 @@ PYBIND11_MODULE(_core, module) {
   opkiln::InitDTypes();
   opkiln::DefineControl(module);
   opkiln::DefineTestHooks(module);
+  opkiln::DefineDevices(module);
+  opkiln::DefineDeviceArray(module);
   opkiln::DefineArrayOps(module);
   opkiln::DefineLayoutOps(module);
   opkiln::DefineElementwiseOps(module);

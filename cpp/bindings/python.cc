@@ -26,6 +26,8 @@ py::object Helper(const char* name) {
   return helpers.attr(name);
 }
 
+py::object DeviceHelper(const char* name) { return Helper("device_helpers")().attr(name); }
+
 void SetPythonError(const std::string& prefix) try {
   try {
     throw;
@@ -39,10 +41,14 @@ void SetPythonError(const std::string& prefix) try {
     Raise(PyExc_TypeError, prefix, error.what());
   } catch (const ValueError& error) {
     Raise(PyExc_ValueError, prefix, error.what());
+  } catch (const DeviceError& error) {
+    Raise(Helper("DeviceError").ptr(), prefix, error.what());
   } catch (const std::bad_alloc&) {
     Raise(PyExc_MemoryError, prefix, "out of memory");
   } catch (const MemoryError& error) {
     Raise(PyExc_MemoryError, prefix, error.what());
+  } catch (const py::builtin_exception& error) {
+    error.set_error();
   } catch (const std::exception& error) {
     Raise(PyExc_SystemError, prefix, error.what());
   }

@@ -79,6 +79,19 @@ auto OrPark(Body body) {
   }
 }
 
+class WithoutGil {
+ public:
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    OrPark([this] { PyEval_RestoreThread(state_); });
+  }
+
+ private:
+  PyThreadState* state_;
+};
+
 // Returns convert(), and names the argument in any error that NumPy raises meanwhile.
 template <typename Convert>
 auto Blaming(Name name, Convert convert) {
@@ -92,5 +105,6 @@ auto Blaming(Name name, Convert convert) {
 
 // A function of opkiln._convert, which holds the conversions too rare to be worth C++.
 py::object Helper(const char* name);
+py::object DeviceHelper(const char* name);  // Likewise, of opkiln._devices.
 
 }  // namespace opkiln

@@ -32,6 +32,7 @@ Padding ToPadding(Call& call, PyObject* object) {
     return {.same = same};
   }
   if (IsSingle(object)) {
+    Require<TypeError>(PyIndex_Check(object) != 0, "padding is ", Shown{object}, kForms);
     const Pair all = ToPair(call, object, "padding");
     return {.before = all, .after = all};
   }

@@ -21,6 +21,11 @@ struct MemoryError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A driver has failed.
+struct DeviceError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 struct AxisError : std::runtime_error {
   AxisError(int64_t axis, int rank) : std::runtime_error("bad axis"), axis(axis), rank(rank) {}
   int64_t axis;

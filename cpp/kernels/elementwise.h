@@ -8,9 +8,11 @@
 
 namespace opkiln {
 
-// All commute. The last two give NaN if either operand is NaN.
+// The last two give NaN if either operand is NaN, and of two zeros the first.
 enum class BinaryOp : uint8_t { kAdd, kMultiply, kMaximum, kMinimum };
 inline constexpr int kBinaryOpCount = 4;
+
+constexpr bool Commutes(BinaryOp op) { return op == BinaryOp::kAdd || op == BinaryOp::kMultiply; }
 
 // Writes op(a, b) to a dense output, once per iteration of `loops`, whose strides are those of the
 // two inputs. Adding a float32 (3,) to a (5, 3) has loops {5, {12, 0}}, {3, {4, 4}}. The output may

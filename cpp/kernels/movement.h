@@ -27,6 +27,19 @@ struct CopyPlan {
   Loops loops;
 };
 
+// The loop along which the source is contiguous, or loops.size().
+inline size_t ContiguousSourceLoop(const CopyPlan& plan) {
+  return std::ranges::find(plan.loops, plan.run_bytes,
+                           [](const Loop& l) { return l.stride[kSrc]; }) -
+         plan.loops.begin();
+}
+
+// Whether the target is contiguous along the innermost loop, and the source along another.
+inline bool IsTransposition(const CopyPlan& plan) {
+  return ContiguousSourceLoop(plan) + 1 < plan.loops.size() &&
+         plan.loops.back().stride[kDst] == plan.run_bytes && plan.loops.back().stride[kSrc] != 0;
+}
+
 // Converts the input to the output's dtype or byte order, as NumPy does. Both have one shape and
 // any strides. Host only: the bindings run it, since only NumPy knows all of its dtypes.
 struct CastPlan {

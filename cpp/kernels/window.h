@@ -60,6 +60,16 @@ struct Window {
   WindowAxis rows;
   WindowAxis columns;
   int64_t channels;  // Of the input.
+
+  // The most cells of the input that a window holds.
+  int64_t MostTaps() const {
+    return std::min(rows.size, rows.input) * std::min(columns.size, columns.input);
+  }
+  // Whether there is one window, which holds the whole image.
+  bool IsGlobal() const {
+    return rows.output == 1 && columns.output == 1 && rows.Taps(0).size() == rows.input &&
+           columns.Taps(0).size() == columns.input;
+  }
 };
 
 enum class PoolKind : uint8_t {

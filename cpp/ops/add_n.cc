@@ -13,8 +13,9 @@ constexpr int64_t kMinRowBytes = 128;
 
 void RequireTerms(Tensors arrays, DType dtype) {
   RequireArrays(arrays);
-  Require<TypeError>(IsNumber(dtype), "arrays have dtype ", dtype,
-                     "; cast them to an integer, floating-point or complex type");
+  Require<TypeError>(
+      IsNumber(dtype), "arrays have dtype ", dtype,
+      "; cast them to integers, floats of up to 64 bits or complex numbers of up to 128");
 }
 
 // Describes the arrays as long, evenly spaced rows, such as slices of bigger arrays are.

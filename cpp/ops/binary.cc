@@ -57,8 +57,9 @@ void BinaryInto(Context& ctx, BinaryOp op, const Tensor& a, const Tensor& b, con
 }  // namespace
 
 Tensor Binary(Context& ctx, BinaryOp op, const Tensor& a, const Tensor& b, DType dtype) {
-  Require<TypeError>(IsNumber(dtype), "a has dtype ", a.dtype, " and b has dtype ", b.dtype,
-                     "; cast them to an integer, floating-point or complex type");
+  Require<TypeError>(
+      IsNumber(dtype), "a has dtype ", a.dtype, " and b has dtype ", b.dtype,
+      "; cast them to integers, floats of up to 64 bits or complex numbers of up to 128");
   const Dims shape = BroadcastShapes(ctx.arena(), a.shape, "a", b.shape, "b");
   const Tensor out = ctx.Output(dtype, shape, InPlace::kSafe);
   BinaryInto(ctx, op, a, b, out);
@@ -74,7 +75,10 @@ Tensor ClipByArrays(Context& ctx, const Tensor& x, const Tensor* low, const Tens
     BroadcastShapes(ctx.arena(), x.shape, "x", high->shape, "max");
     shape = BroadcastShapes(ctx.arena(), shape, "x with min", high->shape, "max");
   }
-  const Tensor out = ctx.Output(dtype, shape);
+  // The second pass reads `high` after the first has written.
+  const bool one_pass = low == nullptr || high == nullptr;
+  const Tensor out = ctx.Output(
+      dtype, shape, one_pass || high->shape != shape ? InPlace::kSafe : InPlace::kUnsafe);
   if (low != nullptr) BinaryInto(ctx, BinaryOp::kMaximum, x, *low, out);
   if (high != nullptr) BinaryInto(ctx, BinaryOp::kMinimum, low != nullptr ? out : x, *high, out);
   return out;

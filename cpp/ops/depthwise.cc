@@ -20,16 +20,14 @@ Tensor DepthwiseConv(Context& ctx, Tensors operands, const Sliding& sliding, Act
     Require<ValueError>(bias.rank() == 1 && bias[0] == channels, "bias has shape ", bias,
                         " but the result has ", channels, " channels");
   }
-  const DepthwisePlan plan{
-      .window = MakeWindow(x, {filter[0], filter[1]}, "the window of weights", sliding),
-      .multiplier = filter.From(3).Product(),
-      .activation = activation};
+  const Window window = MakeWindow(x, {filter[0], filter[1]}, "the window of weights", sliding);
 
-  const Tensor out = ctx.Output(dtype, OutputShape(ctx.arena(), plan.window, channels));
+  const Tensor out = ctx.Output(dtype, OutputShape(ctx.arena(), window, channels));
   if (out.size() == 0) return out;
   const std::span<Tensor> dense = ctx.arena().Copy(operands);
   for (Tensor& operand : dense) operand = Dense(ctx, operand, dtype);
-  ctx.Launch(plan, dense, One(out));
+  ctx.Launch(DepthwisePlan{ForKernels(window), filter.From(3).Product(), activation}, dense,
+             One(out));
   return out;
 }
 

@@ -11,6 +11,8 @@ namespace opkiln {
 
 Tensor Binary(Context& ctx, BinaryOp op, const Tensor& a, const Tensor& b, DType dtype);
 
+void RequireFloatForSlopes(DType dtype, std::span<const double> slopes);
+
 // Bounds have the type `dtype`. There is one slope, or one per index of the last axis.
 Tensor Relu(Context& ctx, const Tensor& x, std::span<const double> slopes,
             std::optional<Scalar> high, DType dtype);

@@ -17,6 +17,7 @@ Tensor Pool(Context& ctx, const Tensor& x, PoolKind kind, Pair size, const Slidi
   if (kind == PoolKind::kMaxAndIndices) {
     outputs[count++] = ctx.Output(DTypeOf(ScalarType::kInt64), shape);
   }
+  plan.window = ForKernels(plan.window);
   if (outputs[0].size() > 0) ctx.Launch(plan, One(Dense(ctx, x, dtype)), {outputs, count});
   return outputs[0];
 }

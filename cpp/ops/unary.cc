@@ -32,18 +32,22 @@ Tensor Unary(Context& ctx, const Tensor& x, UnaryPlan plan, DType dtype) {
 
 }  // namespace
 
+void RequireFloatForSlopes(DType dtype, std::span<const double> slopes) {
+  if (IsFloat(dtype)) return;
+  for (const double slope : slopes) {
+    Require<TypeError>(slope == 0, "x has dtype ", dtype, ", which cannot take an alpha of ", slope,
+                       "; cast it to a floating-point type");
+  }
+}
+
 Tensor Relu(Context& ctx, const Tensor& x, std::span<const double> slopes,
             std::optional<Scalar> high, DType dtype) {
   RequireReal(dtype, "x");
   Require<ValueError>(slopes.size() == 1 || (x.rank() > 0 && std::ssize(slopes) == x.shape.back()),
                       "alpha has ", slopes.size(), " values but x has shape ", x.shape,
                       "; it must have one, or one per index of the last axis");
-  const auto slope = std::ranges::find_if(slopes, [](double s) { return s != 0; });
-  const bool leaky = slope != slopes.end();
-  if (leaky) {
-    Require<TypeError>(IsFloat(dtype), "x has dtype ", dtype, ", which cannot take an alpha of ",
-                       *slope, "; cast it to a floating-point type");
-  }
+  RequireFloatForSlopes(dtype, slopes);
+  const bool leaky = std::ranges::any_of(slopes, [](double slope) { return slope != 0; });
   return Unary(ctx, x,
                {.op = leaky ? UnaryOp::kLeakyRelu : UnaryOp::kRelu,
                 .count = 0,

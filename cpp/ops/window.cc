@@ -69,6 +69,13 @@ Window MakeWindow(const Tensor& x, Pair size, const char* what, const Sliding& s
           .channels = x.shape[3]};
 }
 
+Window ForKernels(Window window) {
+  const WindowAxis& columns = window.columns;
+  if (columns.input == 1 && columns.output == 1 && columns.size == 1 && columns.before == 0)
+    std::swap(window.rows, window.columns);
+  return window;
+}
+
 void RequireInputInEachWindow(const Window& window) {
   for (int i = 0; i < 2; ++i) {
     const WindowAxis& axis = i == 0 ? window.rows : window.columns;

@@ -30,6 +30,10 @@ Window MakeWindow(const Tensor& x, Pair size, const char* what, const Sliding& s
 
 void RequireInputInEachWindow(const Window& window);
 
+// Turns images of one column into images of one row, which are the same in memory and fill the
+// kernels' runs of pixels.
+Window ForKernels(Window window);
+
 Dims OutputShape(Arena& arena, const Window& window, int64_t channels);
 
 }  // namespace opkiln

@@ -13,6 +13,9 @@ from opkiln._array_ops import (
     zeros_like,
 )
 from opkiln._control import empty_cache, explain, get_num_threads, set_num_threads
+from opkiln._convert import DeviceError
+from opkiln._core import Array
+from opkiln._devices import Device, asarray, devices, synchronize, to_numpy
 from opkiln._elementwise_ops import add, add_padded, clip, multiply, relu, softmax
 from opkiln._layout_ops import pad, reshape, transpose
 from opkiln._window_ops import avg_pool2d, depthwise_conv2d, max_pool2d
@@ -22,9 +25,13 @@ full = fill
 
 __version__: str = _core.version
 __all__ = [
+    "Array",
+    "Device",
+    "DeviceError",
     "add",
     "add_n",
     "add_padded",
+    "asarray",
     "avg_pool2d",
     "clip",
     "concat",
@@ -32,6 +39,7 @@ __all__ = [
     "concatenate",
     "constant",
     "depthwise_conv2d",
+    "devices",
     "empty_cache",
     "explain",
     "fill",
@@ -47,7 +55,9 @@ __all__ = [
     "softmax",
     "split",
     "stack",
+    "synchronize",
     "tile",
+    "to_numpy",
     "transpose",
     "zeros_like",
 ]

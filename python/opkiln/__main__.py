@@ -5,14 +5,19 @@ from __future__ import annotations
 import argparse
 
 import opkiln
-from opkiln import _core
+from opkiln import _core, _drivers
 
 
 def _info() -> None:
     print(f"opkiln {opkiln.__version__}")
     print(f"instruction set: {_core.get_isa()} (available: {', '.join(_core.supported_isas())})")
     print(f"threads: {opkiln.get_num_threads()}")
-    print("devices: cpu")
+    print("devices:")
+    for device in opkiln.devices():
+        print(f"  {device.id}: {device.name} ({device.kind})")
+    for driver in _drivers.NAMES:
+        if why_none := _drivers.load(driver).why_none:
+            print(f"  {driver}: {why_none}")
 
 
 def main() -> None:

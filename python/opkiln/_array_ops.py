@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import SupportsIndex
 
 from opkiln import _core
-from opkiln._typing import ArrayLike, Arrays, DeviceLike, DTypeLike, HostArray, Ints, Out, Shape
+from opkiln._typing import ArrayLike, Arrays, DeviceLike, DTypeLike, Ints, Out, Result, Shape
 
 
 def concat(
     arrays: Arrays, /, axis: SupportsIndex | None = 0, out: Out = None, *, dtype: DTypeLike = None
-) -> HostArray:
+) -> Result:
     """Join `arrays` along an existing axis, or flattened if `axis` is None.
 
     The result has the inputs' common dtype. Given `dtype` or `out` (not both), the inputs are cast
@@ -28,7 +28,7 @@ def concat(
 
 def stack(
     arrays: Arrays, /, axis: SupportsIndex = 0, out: Out = None, *, dtype: DTypeLike = None
-) -> HostArray:
+) -> Result:
     """Join `arrays`, which have one shape, along a new axis. Dtypes are as for `concat`.
 
     Examples
@@ -51,7 +51,7 @@ def concat_offset(shapes: Sequence[Ints], axis: SupportsIndex = 0) -> list[tuple
     return _core.concat_offset(shapes, axis)
 
 
-def split(x: ArrayLike, /, indices_or_sections: Shape, axis: SupportsIndex = 0) -> list[HostArray]:
+def split(x: ArrayLike, /, indices_or_sections: Shape, axis: SupportsIndex = 0) -> list[Result]:
     """Cut `x` into so many equal sections, or at the given indices, as `numpy.split` does.
 
     The pieces are contiguous copies, not views.
@@ -64,7 +64,7 @@ def split(x: ArrayLike, /, indices_or_sections: Shape, axis: SupportsIndex = 0) 
     return _core.split(x, indices_or_sections, axis)
 
 
-def constant(value: ArrayLike, dtype: DTypeLike = None, *, device: DeviceLike = None) -> HostArray:
+def constant(value: ArrayLike, dtype: DTypeLike = None, *, device: DeviceLike = None) -> Result:
     """Return a copy of `value` that is read-only, and cannot be made writable.
 
     Examples
@@ -82,7 +82,7 @@ def fill(
     *,
     device: DeviceLike = None,
     out: Out = None,
-) -> HostArray:
+) -> Result:
     """Return an array of `shape` that holds `fill_value`, which is broadcast.
 
     Without `dtype`, the result has the value's. A Python number takes that of `out`.
@@ -96,7 +96,7 @@ def fill(
     return _core.fill(shape, fill_value, dtype, device, out)
 
 
-def zeros_like(x: ArrayLike, /, dtype: DTypeLike = None, *, device: DeviceLike = None) -> HostArray:
+def zeros_like(x: ArrayLike, /, dtype: DTypeLike = None, *, device: DeviceLike = None) -> Result:
     """Return zeros with the shape of `x`, and its dtype unless another is given.
 
     Examples
@@ -107,7 +107,7 @@ def zeros_like(x: ArrayLike, /, dtype: DTypeLike = None, *, device: DeviceLike =
     return _core.zeros_like(x, dtype, device)
 
 
-def tile(x: ArrayLike, /, reps: Shape, *, out: Out = None) -> HostArray:
+def tile(x: ArrayLike, /, reps: Shape, *, out: Out = None) -> Result:
     """Repeat `x` along each axis, as `numpy.tile` does.
 
     Whichever of `reps` and the shape of `x` is shorter gets leading ones.
@@ -121,7 +121,7 @@ def tile(x: ArrayLike, /, reps: Shape, *, out: Out = None) -> HostArray:
     return _core.tile(x, reps, out)
 
 
-def add_n(arrays: Arrays, /, *, weights: ArrayLike | None = None, out: Out = None) -> HostArray:
+def add_n(arrays: Arrays, /, *, weights: ArrayLike | None = None, out: Out = None) -> Result:
     """Sum `arrays`, which have one shape, in one pass and from left to right.
 
     With `weights`, one number per array, each array is first multiplied by its weight. Half types

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import functools
+import re
 import reprlib
+import sys
+from collections.abc import Mapping
+from types import ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -24,21 +28,47 @@ _DLPACK_BYTES = {
 }
 
 
+class DeviceError(RuntimeError):
+    """A device's driver has failed."""
+
+    __module__ = "opkiln"
+
+
+def device_helpers() -> ModuleType:
+    """The module that needs the compiled one, and so cannot be imported beside it."""
+    return sys.modules["opkiln._devices"]
+
+
 def describe(value: object) -> str:
     if isinstance(value, int) and value.bit_length() > 1000:
         return f"an integer of {value.bit_length()} bits"
+    if type(value).__module__ == "opkiln" and hasattr(value, "device"):
+        return f"an array on {value.device}"
     return f"{reprlib.repr(value)} ({type(value).__name__})"
 
 
 def prefixed(prefix: str, error: BaseException) -> BaseException:
     """Return an error about bad input with `prefix` before its message, and any other as it is."""
-    for kind in (AxisError, TypeError, ValueError, OverflowError, MemoryError):
+    for kind in (AxisError, TypeError, ValueError, OverflowError, MemoryError, DeviceError):
         if isinstance(error, kind):
-            renamed = kind(f"{prefix}: {error}")
-            renamed.__cause__ = error.__cause__
-            renamed.__suppress_context__ = True
-            return renamed
+            blamed = kind(f"{prefix}: {error}")
+            blamed.__cause__ = error.__cause__
+            blamed.__suppress_context__ = True
+            return blamed
     return error
+
+
+def renamed(op: str, error: BaseException, arguments: Mapping[str, str] = {}) -> BaseException:
+    """Put `op` on an error, in place of the name of the compiled function that raised it.
+
+    `arguments` maps that function's names for its arguments to those of `op`.
+    """
+    inner, _, message = str(error).partition(": ")
+    if message and (inner == "asarray" or hasattr(sys.modules["opkiln._core"], inner)):
+        for old, new in arguments.items():
+            message = re.sub(rf"(?<!has )\b{old}(?=\[| is | has | have | of shape )", new, message)
+        error = type(error)(message)
+    return prefixed(op, error)
 
 
 def axis_error(axis: int, rank: int, op: str) -> AxisError:
@@ -118,7 +148,10 @@ def pad_values(values: NDArray[Any], rank: int, dtype: np.dtype[Any]) -> NDArray
         pairs = np.broadcast_to(values, (max(rank, 1), 2))
     except ValueError:
         raise ValueError(f"shape {values.shape} does not broadcast to ({rank}, 2)") from None
-    return assigned(pairs, dtype)
+    items = np.zeros(pairs.shape, dtype)
+    for index in np.ndindex(pairs.shape):  # One by one, NaN is refused as an integer.
+        items[index] = pairs[index]
+    return items
 
 
 def assigned(value: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:

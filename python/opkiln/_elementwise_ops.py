@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import SupportsIndex
 
 from opkiln import _core
-from opkiln._typing import ArrayLike, Arrays, HostArray, Out
+from opkiln._typing import ArrayLike, Arrays, Out, Result
 
 
-def add(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> HostArray:
+def add(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
     """Return `a + b`, broadcast and promoted as in NumPy. Integers wrap.
 
     Examples
@@ -20,7 +20,7 @@ def add(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> HostArray:
     return _core.add(a, b, out)
 
 
-def multiply(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> HostArray:
+def multiply(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
     """Return `a * b`, broadcast and promoted as in NumPy. Integers wrap.
 
     Examples
@@ -33,7 +33,7 @@ def multiply(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> HostArray:
 
 def add_padded(
     arrays: Arrays, /, channels: SupportsIndex | None = None, *, out: Out = None
-) -> HostArray:
+) -> Result:
     """Sum `arrays`, whose last axes may differ. Missing channels count as zero.
 
     The result has `channels` channels, by default as many as the widest input. Nothing broadcasts.
@@ -48,7 +48,7 @@ def add_padded(
 
 def relu(
     x: ArrayLike, /, *, alpha: ArrayLike = 0.0, clip: ArrayLike | None = None, out: Out = None
-) -> HostArray:
+) -> Result:
     """Return `x` where it is positive and `alpha * x` elsewhere, and then at most `clip`.
 
     `alpha` is one number, or one per index of the last axis. Where it is 0, every `x <= 0` gives
@@ -64,7 +64,7 @@ def relu(
 
 def clip(
     x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = None, out: Out = None
-) -> HostArray:
+) -> Result:
     """Raise `x` to at least `min`, and then lower it to at most `max`, as `numpy.clip` does.
 
     Examples
@@ -75,7 +75,7 @@ def clip(
     return _core.clip(x, min, max, out)
 
 
-def softmax(x: ArrayLike, /, axis: SupportsIndex = -1, *, out: Out = None) -> HostArray:
+def softmax(x: ArrayLike, /, axis: SupportsIndex = -1, *, out: Out = None) -> Result:
     """Return the exponentials of `x`, scaled to sum to one along `axis`.
 
     Large values do not overflow, and -inf gives exactly 0. A row that holds NaN or +inf, or only

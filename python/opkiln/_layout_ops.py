@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from opkiln import _core
-from opkiln._typing import ArrayLike, HostArray, Ints, Out, Shape
+from opkiln._typing import ArrayLike, Ints, Out, Result, Shape
 
 
-def reshape(x: ArrayLike, /, shape: Shape) -> HostArray:
+def reshape(x: ArrayLike, /, shape: Shape) -> Result:
     """Give the elements of `x`, in row-major order, a new shape. One dimension may be -1.
 
     The result is a view of `x` where the strides allow one, and otherwise a copy.
@@ -22,7 +22,7 @@ def reshape(x: ArrayLike, /, shape: Shape) -> HostArray:
     return _core.reshape(x, shape)
 
 
-def transpose(x: ArrayLike, /, axes: Shape | None = None, *, out: Out = None) -> HostArray:
+def transpose(x: ArrayLike, /, axes: Shape | None = None, *, out: Out = None) -> Result:
     """Return a contiguous copy of `x` with its axes in the order `axes`, or else reversed.
 
     Examples
@@ -42,7 +42,7 @@ def pad(
     *,
     constant_values: ArrayLike = 0,
     out: Out = None,
-) -> HostArray:
+) -> Result:
     """Surround `x` with a constant, as `numpy.pad` does. "constant" is the only mode.
 
     `pad_width` and `constant_values` are each one number, a (before, after) pair, or one pair per

@@ -8,6 +8,8 @@ from typing import Any, Protocol, SupportsIndex, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from opkiln._drivers import Device
+
 
 class SupportsDLPack(Protocol):
     def __dlpack__(self) -> object: ...
@@ -22,4 +24,7 @@ Ints: TypeAlias = Sequence[SupportsIndex] | npt.NDArray[np.integer[Any]]
 Shape: TypeAlias = SupportsIndex | Ints
 Pair: TypeAlias = SupportsIndex | Ints
 Padding: TypeAlias = str | Pair | Sequence[Ints]
-DeviceLike: TypeAlias = str | None
+DeviceLike: TypeAlias = str | Device | None
+# A NumPy array for inputs on the host, and an opkiln.Array for inputs on a device. A union would
+# make every caller narrow it.
+Result: TypeAlias = Any

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, overload
 
 from opkiln import _core
-from opkiln._typing import ArrayLike, HostArray, Out, Padding, Pair
+from opkiln._typing import ArrayLike, Out, Padding, Pair, Result
 
 
 @overload
@@ -20,7 +20,7 @@ def max_pool2d(
     ceil_mode: bool = False,
     return_indices: Literal[False] = False,
     out: Out = None,
-) -> HostArray: ...
+) -> Result: ...
 @overload
 def max_pool2d(
     x: ArrayLike,
@@ -33,7 +33,7 @@ def max_pool2d(
     ceil_mode: bool = False,
     return_indices: Literal[True],
     out: Out = None,
-) -> tuple[HostArray, HostArray]: ...
+) -> tuple[Result, Result]: ...
 def max_pool2d(
     x: ArrayLike,
     /,
@@ -45,7 +45,7 @@ def max_pool2d(
     ceil_mode: bool = False,
     return_indices: bool = False,
     out: Out = None,
-) -> HostArray | tuple[HostArray, HostArray]:
+) -> Result | tuple[Result, Result]:
     """Return the maximum of each window of the NHWC images `x`. NaN beats every number.
 
     `window`, `stride` and `dilation` are an integer or (height, width); the stride defaults to the
@@ -73,7 +73,7 @@ def avg_pool2d(
     ceil_mode: bool = False,
     count_include_pad: bool = False,
     out: Out = None,
-) -> HostArray:
+) -> Result:
     """Return the mean of each window of the NHWC images `x`. The geometry is as for `max_pool2d`.
 
     With `count_include_pad`, cells of padding count as zeros. Cells past the padding never count.
@@ -97,7 +97,7 @@ def depthwise_conv2d(
     dilation: Pair = 1,
     activation: str | None = None,
     out: Out = None,
-) -> HostArray:
+) -> Result:
     """Correlate each channel of the NHWC images `x` with its own filters.
 
     `weights` is (height, width, channels), or (height, width, channels, M) for M filters per

@@ -7,7 +7,6 @@ them take too.
 from __future__ import annotations
 
 import functools as _functools
-import re as _re
 import typing as _t
 
 import numpy as _np
@@ -17,7 +16,7 @@ from opkiln import _convert, _core
 if _t.TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from opkiln._typing import ArrayLike, DTypeLike, HostArray, Ints
+    from opkiln._typing import ArrayLike, DTypeLike, HostArray, Ints, Result
 
 __all__ = ["AddN", "Concat", "ConcatOffset", "ConcatV2", "Const", "Fill", "Tile", "ZerosLike"]
 
@@ -52,13 +51,7 @@ def _raw_op(op: Callable[_P, _R]) -> Callable[_P, _R]:
         try:
             return op(*args, **kwargs)
         except Exception as error:
-            inner, _, message = str(error).partition(": ")
-            if message and hasattr(_core, inner):
-                for old, new in renames.items():
-                    pattern = rf"(?<!has )\b{old}(?=\[| is | has | have | of shape )"
-                    message = _re.sub(pattern, new, message)
-                error = type(error)(message)
-            raise _convert.prefixed(op.__name__, error) from None
+            raise _convert.renamed(op.__name__, error, renames) from None
 
     return call
 
@@ -104,13 +97,13 @@ def _concat(values: Sequence[ArrayLike], axis: _t.SupportsIndex) -> HostArray:
 
 
 @_raw_op
-def Concat(concat_dim: _t.SupportsIndex, values: Sequence[ArrayLike]) -> HostArray:
+def Concat(concat_dim: _t.SupportsIndex, values: Sequence[ArrayLike]) -> Result:
     """Join two or more `values` along axis `concat_dim`."""
     return _concat(values, concat_dim)
 
 
 @_raw_op
-def ConcatV2(values: Sequence[ArrayLike], axis: _t.SupportsIndex) -> HostArray:
+def ConcatV2(values: Sequence[ArrayLike], axis: _t.SupportsIndex) -> Result:
     """Join two or more `values` along `axis`.
 
     Examples
@@ -136,13 +129,13 @@ def ConcatOffset(concat_dim: _t.SupportsIndex, shape: Sequence[Ints]) -> list[Ho
 
 
 @_raw_op
-def Const(value: ArrayLike, dtype: DTypeLike) -> HostArray:
+def Const(value: ArrayLike, dtype: DTypeLike) -> Result:
     """Return a read-only copy of `value` as `dtype`."""
     return _core.constant(value, dtype, None)
 
 
 @_raw_op
-def Fill(dims: Ints, value: ArrayLike) -> HostArray:
+def Fill(dims: Ints, value: ArrayLike) -> Result:
     """Return an array of shape `dims` that holds the scalar `value`."""
     scalar = _core.as_array(value, "value")
     if scalar.ndim != 0:
@@ -151,19 +144,19 @@ def Fill(dims: Ints, value: ArrayLike) -> HostArray:
 
 
 @_raw_op
-def ZerosLike(x: ArrayLike) -> HostArray:
+def ZerosLike(x: ArrayLike) -> Result:
     """Return zeros with the shape and dtype of `x`."""
     return _core.zeros_like(x, None, None)
 
 
 @_raw_op
-def AddN(inputs: Sequence[ArrayLike]) -> HostArray:
+def AddN(inputs: Sequence[ArrayLike]) -> Result:
     """Sum `inputs` from left to right."""
     return _core.add_n(_same_dtype(inputs, "inputs", 1), None, None)
 
 
 @_raw_op
-def Tile(input: ArrayLike, multiples: Ints) -> HostArray:
+def Tile(input: ArrayLike, multiples: Ints) -> Result:
     """Repeat `input` along each axis. There must be one multiple per axis."""
     x = _core.as_array(input, "input")
     if len(_vector(multiples, "multiples")) != x.ndim:

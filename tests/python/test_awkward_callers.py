@@ -90,7 +90,7 @@ def test_raw_ops_do_not_convert_arrays_inside_a_list():
 
 
 SMALL_STACK = """
-threading.stack_size(65536)
+threading.stack_size(32768)
 x = np.ones((1, 40, 40, 3), "f2")
 def work():
     ok.add_n([x] * 9), ok.add_padded([x, x[..., :1]]), ok.add(x, x[0, 0, 0])
@@ -130,3 +130,19 @@ def test_pad_gives_raw_bytes_zeros():
 def test_a_huge_sliding_mean_does_not_drift():
     mean = ok.avg_pool2d(np.full((1, 1000, 1001, 1), 0.1, "f4"), 1000, 1)
     np.testing.assert_allclose(mean, 0.1, rtol=3e-5)
+
+
+@pytest.mark.parametrize("value", [np.float32("nan"), (np.nan, 1)])
+def test_pad_refuses_nan_as_an_integer(value):
+    with pytest.raises(ValueError, match=r"^pad: constant_values"):
+        ok.pad(np.array([1]), 1, constant_values=value)
+
+
+@pytest.mark.parametrize("rows", [1, 8, 100])
+def test_clip_keeps_the_zero_of_a_broadcast_x(rows):
+    assert np.signbit(ok.clip(np.full((rows, 1), -0.0), np.zeros(3), None)).all()
+
+
+def test_a_float_clip_does_not_let_integers_take_an_alpha():
+    with pytest.raises(TypeError, match=r"^relu: x has dtype int64"):
+        ok.relu(np.array([-3, 9]), alpha=0.5, clip=6.0)

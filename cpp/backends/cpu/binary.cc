@@ -2,6 +2,7 @@
 
 #include "backends/cpu/copier.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/scratch.h"
 #include "backends/cpu/streaming.h"
 
 namespace opkiln::cpu {
@@ -21,6 +22,7 @@ Refusal CheckBinaryRows(const BinaryPlan& plan, int64_t item_bytes) {
   const auto [least, most] = std::minmax(inner.stride[0], inner.stride[1]);
   if (most != item_bytes || (least != 0 && least != item_bytes))
     return "the rows are not contiguous";
+  if (inner.stride[0] == 0 && !Commutes(plan.op)) return "the first operand is the repeated one";
   return plan.loops.size() <= 1 || inner.size * item_bytes >= kMinBinaryRowBytes ||
                  IterationCount(plan.loops) <= kMaxUngatheredRows * inner.size
              ? kAccept
@@ -57,7 +59,7 @@ class Gatherer {
  public:
   // What a thread keeps from block to block. A bias is gathered only once.
   struct Buffer {
-    alignas(64) std::byte bytes[kStagingBytes];
+    std::byte* bytes;
     const std::byte* source = nullptr;
     int64_t indices = 0;
   };
@@ -122,7 +124,7 @@ void BinaryByBlocks(const CpuDevice& device, const BinaryPlan& plan, const Opera
   const bool stream = device.ShouldStream(IterationCount(plan.loops) * item_bytes);
   device.ParallelFor(
       blocks, {.bytes = 3 * step * inner * item_bytes}, [&](int64_t first, int64_t last) {
-        Gatherer::Buffer buffers[2];
+        Gatherer::Buffer buffers[] = {{ThreadScratch()}, {ThreadScratch() + kStagingBytes}};
         std::byte* dst =
             Data(io.outputs[0]) +
             (first / per_line * line.size + first % per_line * step) * inner * item_bytes;

@@ -17,13 +17,6 @@ struct CopyReplicateFunctor {
   }
 };
 
-// The loop along which the source is contiguous, or loops.size().
-size_t FindColumns(const CopyPlan& plan) {
-  return std::ranges::find(plan.loops, plan.run_bytes,
-                           [](const Loop& l) { return l.stride[kSrc]; }) -
-         plan.loops.begin();
-}
-
 // Takes narrow pixels apart into planes, as from NHWC to NCHW, in one pass over the source.
 template <typename Device, typename T>
 struct CopyPlanesFunctor {
@@ -31,7 +24,7 @@ struct CopyPlanesFunctor {
 
   static Refusal Check(const Device& device, const Plan& plan) {
     if (!device.move().CanShuffle()) return "the instruction set cannot permute bytes";
-    if (plan.loops.size() < 2 || FindColumns(plan) != plan.loops.size() - 2)
+    if (plan.loops.size() < 2 || ContiguousSourceLoop(plan) != plan.loops.size() - 2)
       return "it is not a transposition";
     const Loop pixels = plan.loops.back();
     const int64_t pixel_bytes = plan.loops[plan.loops.size() - 2].size * plan.run_bytes;
@@ -82,11 +75,8 @@ struct CopyTransposeFunctor {
   static constexpr int64_t kTileBytes = 256;  // Along each side.
 
   static Refusal Check(const Device& device, const Plan& plan) {
-    const size_t columns = FindColumns(plan);
-    if (columns + 1 >= plan.loops.size() || plan.loops.back().stride[kDst] != plan.run_bytes ||
-        plan.loops.back().stride[kSrc] == 0) {
-      return "it is not a transposition";
-    }
+    const size_t columns = ContiguousSourceLoop(plan);
+    if (!IsTransposition(plan)) return "it is not a transposition";
     if (plan.run_bytes >= 64) return "the runs fill cache lines by themselves";
     const int64_t rows = plan.loops.back().size;
     if (rows * plan.loops[columns].size < 64) return "the matrices are small";
@@ -98,7 +88,7 @@ struct CopyTransposeFunctor {
   }
 
   void operator()(const Device& device, const Plan& plan, const Operands& io) const {
-    const size_t column_loop = FindColumns(plan);
+    const size_t column_loop = ContiguousSourceLoop(plan);
     const Loop rows = plan.loops.back();
     const Loop columns = plan.loops[column_loop];
     const int64_t side = std::clamp<int64_t>(kTileBytes / plan.run_bytes, 16, 128);

@@ -194,11 +194,7 @@ struct PoolGlobalFunctor {
 
   static Refusal Check(const Device&, const Plan& plan) {
     if (plan.kind == PoolKind::kMaxAndIndices) return "indices are wanted";
-    for (const WindowAxis& axis : {plan.window.rows, plan.window.columns}) {
-      if (axis.output != 1 || axis.Taps(0).size() != axis.input)
-        return "the window is not the image";
-    }
-    return kAccept;
+    return plan.window.IsGlobal() ? kAccept : "the window is not the image";
   }
 
   void operator()(const Device& device, const Plan& plan, const Operands& io) const {

@@ -65,7 +65,7 @@ HWY_NOINLINE void AverageOfMany(const Patch<T>& patch, Accumulator<T> divisor, O
 
 template <typename T, typename Out>
 HWY_FLATTEN void AveragePool(const Patch<T>& patch, Accumulator<T> divisor, Out* dst) {
-  if (patch.rows * patch.columns > 1024) return AverageOfMany(patch, divisor, dst);
+  if (patch.rows * patch.columns > 256) return AverageOfMany(patch, divisor, dst);
   // Any other reciprocal is inexact, and the mean of equal numbers would not be that number.
   const bool multiplies = std::has_single_bit(static_cast<uint64_t>(divisor));
   const Vec<T> by = hn::Set(Tag<T>(), multiplies ? 1 / divisor : divisor);

@@ -1,0 +1,200 @@
+#include <cstring>
+#include <vector>
+
+#include "backends/gpu/arguments.h"
+#include "backends/gpu/kernels.h"
+
+namespace opkiln::gpu {
+namespace {
+
+// Calls launch(first, count) for stretches of a dense array. All but the last are whole vectors,
+// and each is short enough for 32-bit indices.
+template <typename Launch>
+void ForEachStretch(int64_t count, DType dtype, Launch launch) {
+  for (int64_t first = 0; first < count;) {
+    int64_t n = std::min(count - first, GpuDevice::kMaxShortReach);
+    if (n * dtype.bytes > kMinSplitBytes) n -= n % 64;
+    launch(first, n);
+    first += n;
+  }
+}
+
+int64_t AddressesOf(Tensors tensors) {
+  int64_t addresses = 0;
+  for (const Tensor& x : tensors) addresses |= Pointer(x).address();
+  return addresses;
+}
+
+// Sums elements [first, first + count), kMaxPieces inputs to a launch.
+void SumStretch(const GpuDevice& device, const AddNPlan& plan, const Operands& io, int64_t first,
+                int64_t count) {
+  const DType dtype = Wrapping(io.outputs[0].dtype);
+  const bool padded = !plan.row_lengths.empty();
+  int64_t lengths = padded ? plan.row_length : count;
+  for (const int64_t length : plan.row_lengths) lengths |= length;
+  const KernelId kernel = device.ForElements(
+      Body::kAddN, dtype, lengths, AddressesOf(io.inputs) | AddressesOf(io.outputs), count);
+
+  const size_t inputs = io.inputs.size();
+  // The output cannot hold the running sum: it may be too narrow, or be a later input.
+  const Pointer carry = inputs > kMaxPieces
+                            ? device.queue().Temporary(count * AccumulatorBytes(dtype), nullptr)
+                            : Pointer();
+  for (size_t done = 0; done < inputs; done += kMaxPieces) {
+    AddNParams params{.count = count / kernel.width,
+                      .row = DividerOf(padded ? plan.row_length / kernel.width : 1),
+                      .terms = padded                 ? kPaddedTerms
+                               : plan.weights.empty() ? kPlainTerms
+                                                      : kWeightedTerms,
+                      .term_count = static_cast<Long>(std::min<size_t>(inputs - done, kMaxPieces)),
+                      .carries_in = done > 0 ? 1 : 0,
+                      .carries_out = done + kMaxPieces < inputs ? 1 : 0,
+                      .values = {}};
+    Pointer slots[2 + kMaxPieces] = {Pointer(io.outputs[0]) + first * dtype.bytes, carry};
+    for (int i = 0; i < params.term_count; ++i) {
+      slots[2 + i] = Pointer(io.inputs[done + i]) + first * dtype.bytes;
+      if (padded) params.values[i] = plan.row_lengths[done + i] / kernel.width;
+      if (!plan.weights.empty()) params.values[i] = BitsOf(plan.weights[done + i], dtype);
+    }
+    device.LaunchItems(kernel, params, slots);
+  }
+}
+
+Refusal CheckSum(const GpuDevice&, const AddNPlan& plan) {
+  if (!plan.row_lengths.empty()) return "the rows differ in length";
+  return plan.row_count == 1 ? kAccept : "an input is not dense";
+}
+
+void RunSum(const GpuDevice& device, const AddNPlan& plan, const Operands& io) {
+  ForEachStretch(plan.row_length, io.outputs[0].dtype,
+                 [&](int64_t first, int64_t count) { SumStretch(device, plan, io, first, count); });
+}
+
+Refusal CheckPaddedSum(const GpuDevice&, const AddNPlan& plan) {
+  return plan.row_lengths.empty() ? "the rows have one length" : kAccept;
+}
+
+void RunPaddedSum(const GpuDevice& device, const AddNPlan& plan, const Operands& io) {
+  SumStretch(device, plan, io, 0, plan.row_count * plan.row_length);
+}
+
+static_assert(kAddOp == static_cast<int>(BinaryOp::kAdd) &&
+              kMinimumOp == static_cast<int>(BinaryOp::kMinimum));
+
+// There are from 1 to kMaxLoops loops.
+void LaunchBinary(const GpuDevice& device, BinaryOp op, DType dtype, Loops loops,
+                  const Pointer (&slots)[3]) {
+  const Loop inner = loops.back();
+  int64_t lengths = inner.size;
+  int64_t addresses = slots[2].address();
+  for (int i = 0; i < 2; ++i) {
+    if (inner.stride[i] == 0) continue;
+    if (inner.stride[i] != dtype.bytes) lengths = 1;
+    addresses |= slots[i].address();
+    for (const Loop& loop : loops.first(loops.size() - 1)) addresses |= loop.stride[i];
+  }
+  const int64_t count = IterationCount(loops);
+  const KernelId kernel =
+      device.ForElements(Body::kBinary, Commutes(op) ? Wrapping(dtype) : dtype, lengths, addresses,
+                         std::max(count, Reach(loops) / dtype.bytes));
+  BinaryParams params{.count = count / kernel.width,
+                      .op = static_cast<Long>(op),
+                      .first_is_scalar = inner.stride[0] == 0 ? 1 : 0,
+                      .second_is_scalar = inner.stride[1] == 0 ? 1 : 0,
+                      .loops = NestOf(loops, dtype.bytes)};
+  params.loops.size[0] = DividerOf(inner.size / kernel.width);
+  params.loops.first_stride[0] *= kernel.width;
+  params.loops.second_stride[0] *= kernel.width;
+  device.LaunchItems(kernel, params, slots);
+}
+
+Refusal CheckFlat(const GpuDevice&, const BinaryPlan& plan) {
+  return plan.loops.size() <= 1 ? kAccept : "an operand is broadcast along some axes";
+}
+
+void RunFlat(const GpuDevice& device, const BinaryPlan& plan, const Operands& io) {
+  const DType dtype = io.outputs[0].dtype;
+  const Loop all = plan.loops.empty() ? Loop{1, {0, 0}} : plan.loops[0];
+  ForEachStretch(all.size, dtype, [&](int64_t first, int64_t count) {
+    const Loop stretch{count, {all.stride[0], all.stride[1]}};
+    LaunchBinary(device, plan.op, dtype, {&stretch, 1},
+                 {Pointer(io.inputs[0]) + first * all.stride[0],
+                  Pointer(io.inputs[1]) + first * all.stride[1],
+                  Pointer(io.outputs[0]) + first * dtype.bytes});
+  });
+}
+
+Refusal CheckBroadcast(const GpuDevice&, const BinaryPlan& plan) {
+  return plan.loops.empty() ? "the result is one element" : kAccept;
+}
+
+void RunBroadcast(const GpuDevice& device, const BinaryPlan& plan, const Operands& io) {
+  const DType dtype = io.outputs[0].dtype;
+  Pointer dst = io.outputs[0];
+  ForEachNest(plan.loops, [&](Loops inner, const Odometer& at) {
+    LaunchBinary(device, plan.op, dtype, inner,
+                 {Pointer(io.inputs[0]) + at.offset(0), Pointer(io.inputs[1]) + at.offset(1), dst});
+    dst = dst + IterationCount(inner) * dtype.bytes;
+  });
+}
+
+static_assert(kReluOp == static_cast<int>(UnaryOp::kRelu) &&
+              kClipOp == static_cast<int>(UnaryOp::kClip));
+
+void LaunchUnary(const GpuDevice& device, const UnaryPlan& plan, const Operands& io, int64_t first,
+                 int64_t count, Pointer slopes) {
+  const DType dtype = io.outputs[0].dtype;
+  const bool by_channel = slopes.memory != nullptr;
+  const int64_t length = by_channel ? std::ssize(plan.slopes) : count;
+  const Pointer slots[] = {Pointer(io.inputs[0]) + first * dtype.bytes,
+                           Pointer(io.outputs[0]) + first * dtype.bytes, slopes};
+  const KernelId kernel = device.ForElements(Body::kUnary, dtype, length,
+                                             slots[0].address() | slots[1].address(), count);
+  const UnaryParams params{.count = count / kernel.width,
+                           .op = by_channel ? Long{kChannelsReluOp} : static_cast<Long>(plan.op),
+                           .low = BitsOf(plan.low, dtype),
+                           .high = BitsOf(plan.high, dtype),
+                           .slope = plan.slopes.empty() ? 0 : BitsOf(plan.slopes[0], dtype),
+                           .channels = DividerOf(length / kernel.width)};
+  device.LaunchItems(kernel, params, slots);
+}
+
+Refusal CheckUniform(const GpuDevice&, const UnaryPlan& plan) {
+  return plan.slopes.size() <= 1 ? kAccept : "each channel has its own slope";
+}
+
+void RunUniform(const GpuDevice& device, const UnaryPlan& plan, const Operands& io) {
+  ForEachStretch(plan.count, io.outputs[0].dtype, [&](int64_t first, int64_t count) {
+    LaunchUnary(device, plan, io, first, count, {});
+  });
+}
+
+Refusal CheckChannels(const GpuDevice&, const UnaryPlan& plan) {
+  return plan.slopes.empty() ? "there are no slopes" : kAccept;
+}
+
+void RunChannels(const GpuDevice& device, const UnaryPlan& plan, const Operands& io) {
+  const DType dtype = io.outputs[0].dtype;
+  const int64_t bytes = AccumulatorBytes(dtype);
+  std::vector<std::byte> slopes(plan.slopes.size() * bytes);
+  for (size_t i = 0; i < plan.slopes.size(); ++i) {
+    const Ulong bits = BitsOf(plan.slopes[i], dtype);
+    std::memcpy(&slopes[i * bytes], &bits, bytes);
+  }
+  LaunchUnary(device, plan, io, 0, plan.count,
+              device.queue().Temporary(std::ssize(slopes), slopes.data()));
+}
+
+}  // namespace
+
+void RegisterElementwise(GpuTable& table) {
+  constexpr auto kReals = kIntegerTypes + kFloatTypes;
+  table.Add<Candidate<AddNPlan, RunSum, CheckSum>::Functor>("lanes", kReals);
+  table.Add<Candidate<AddNPlan, RunPaddedSum, CheckPaddedSum>::Functor>("padded", kReals);
+  table.Add<Candidate<BinaryPlan, RunFlat, CheckFlat>::Functor>("flat", kReals);
+  table.Add<Candidate<BinaryPlan, RunBroadcast, CheckBroadcast>::Functor>("broadcast", kReals);
+  table.Add<Candidate<UnaryPlan, RunUniform, CheckUniform>::Functor>("uniform", kReals);
+  table.Add<Candidate<UnaryPlan, RunChannels, CheckChannels>::Functor>("channels", kFloatTypes);
+}
+
+}  // namespace opkiln::gpu

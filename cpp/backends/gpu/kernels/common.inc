@@ -1,0 +1,117 @@
+// What the kernel bodies share. They are written once, in the common subset of C++ and OpenCL C
+// 1.2, over these names, which each driver's prelude defines:
+//
+//   KERNEL(Params, slots)   opens the kernel, whose arguments are `p` and SLOT(0)...SLOT(slots - 1)
+//   FUNCTION, GLOBAL, LOCAL, UNROLL, LOCAL_ARRAY(type, name, count)
+//   T, Acc, Vec             an element in memory, in arithmetic, and kWidth of those
+//   Index, kVariant
+//   Load, Store             between aligned elements and a Vec; LoadOne reads one Acc
+//   FromBits                an Acc from an argument
+//   GlobalId, GroupId, Lane, GroupSize, Barrier, MulHi, Exp, Fma, LowestFinite
+//
+// A comparison of vectors gives a vector, so conditions on values use `?:` and never `if`.
+
+FUNCTION Index Quotient(Index n, Divider d) {
+  if (sizeof(Index) == 8) return n / (Index)d.divisor;
+  return (Index)((MulHi((Uint)n, d.magic) + (Uint)n) >> d.shift);
+}
+
+// Divides *n, and returns the remainder.
+FUNCTION Index TakeDigit(Index* n, Divider d) {
+  const Index quotient = Quotient(*n, d);
+  const Index digit = *n - quotient * (Index)d.divisor;
+  *n = quotient;
+  return digit;
+}
+
+typedef struct {
+  Index first;
+  Index second;
+} OffsetPair;
+
+FUNCTION OffsetPair OffsetsOf(const LoopNest* loops, Index i) {
+  OffsetPair at = {0, 0};
+  UNROLL
+  for (int k = 0; k < kMaxLoops; ++k) {
+    const bool last = k + 1 >= loops->rank;
+    const Index digit = last ? i : TakeDigit(&i, loops->size[k]);
+    at.first += digit * (Index)loops->first_stride[k];
+    at.second += digit * (Index)loops->second_stride[k];
+    if (last) break;
+  }
+  return at;
+}
+
+FUNCTION Index Smaller(Index a, Index b) { return a < b ? a : b; }
+
+FUNCTION Vec Zero() { return (Vec)((Acc)0); }
+
+// x, unless it is beyond the bound. NaN stays NaN.
+FUNCTION Vec AtLeast(Vec bound, Vec x) { return bound > x ? bound : x; }
+FUNCTION Vec AtMost(Vec bound, Vec x) { return bound < x ? bound : x; }
+
+// NaN if either is. Of equals, the first.
+FUNCTION Vec MaxOrNaN(Vec first, Vec second) {
+  return second != second ? second : AtLeast(second, first);
+}
+FUNCTION Vec MinOrNaN(Vec first, Vec second) {
+  return second != second ? second : AtMost(second, first);
+}
+
+FUNCTION Vec Rectified(Vec x) { return x <= Zero() ? Zero() : x; }
+
+FUNCTION Vec Activated(Vec x, Long activation) {
+  if (activation == kNoActivation) return x;
+  return activation == kRelu6Activation ? AtMost((Vec)((Acc)6), Rectified(x)) : Rectified(x);
+}
+
+// Kahan's summation, for terms that are not infinite.
+FUNCTION void AddCarefully(Vec* sum, Vec* lost, Vec term) {
+  const Vec whole = term + *lost;
+  const Vec next = *sum + whole;
+  *lost = whole - (next - *sum);
+  *sum = next;
+}
+
+// As WindowAxis has them: tap t reads the cell start + t * dilation, and [first, last) are inside.
+typedef struct {
+  Index start;
+  Index first;
+  Index last;
+} Taps;
+
+FUNCTION Index TapsWithin(AxisParams axis, Index cells) {
+  if (cells <= 0) return 0;
+  return Smaller(axis.dilation == 1 ? cells : (cells - 1) / (Index)axis.dilation + 1,
+                 (Index)axis.size);
+}
+
+FUNCTION Taps TapsOf(AxisParams axis, Index output) {
+  Taps taps;
+  taps.start = output * (Index)axis.stride - (Index)axis.before;
+  taps.first = TapsWithin(axis, -taps.start);
+  taps.last = TapsWithin(axis, (Index)axis.input - taps.start);
+  return taps;
+}
+
+// Neighbouring items take neighbouring channels, and then neighbouring columns.
+typedef struct {
+  Index image;
+  Index y;
+  Index x;
+  Index channel;
+} Place;
+
+FUNCTION Place PlaceOf(const WindowParams* window, Index i) {
+  Place place;
+  place.channel = TakeDigit(&i, window->vectors) * kWidth;
+  place.x = TakeDigit(&i, window->across);
+  place.y = TakeDigit(&i, window->down);
+  place.image = i;
+  return place;
+}
+
+FUNCTION Index PixelOffset(const WindowParams* window, Index image, Index y, Index x) {
+  return ((image * (Index)window->rows.input + y) * (Index)window->columns.input + x) *
+         (Index)window->channels;
+}

@@ -1,0 +1,136 @@
+// The arguments of the kernel bodies, in the common subset of C++ and OpenCL C. The includer
+// defines Long, Ulong and Uint. Every struct is a whole number of 8-byte fields, so all compilers
+// lay it out alike. With its buffers, none exceeds the 1024 bytes that OpenCL promises.
+// NOLINTBEGIN(modernize-use-using, performance-enum-size)
+
+enum {
+  kMaxLoops = 12,
+  kMaxPieces = 32,      // Arrays in one launch of a join or a sum.
+  kMaxGroupSize = 256,  // Of kernels whose items work together.
+  kTileSide = 32,
+  kTileRows = 2,  // A depthwise tile's outputs.
+  kTileColumns = 4,
+};
+
+// For n < 2^31, n / divisor is (MulHi(n, magic) + n) >> shift.
+typedef struct {
+  Long divisor;
+  Uint magic;
+  Uint shift;
+} Divider;
+
+// Loops over two operands, innermost first.
+typedef struct {
+  Long rank;
+  Divider size[kMaxLoops];
+  Long first_stride[kMaxLoops];
+  Long second_stride[kMaxLoops];
+} LoopNest;
+
+// Unless it says otherwise, `count` is the number of items, each of which takes one vector.
+
+typedef struct {
+  Long count;
+  Uint pattern[16];
+} FillParams;
+
+typedef struct {
+  Long count;
+  LoopNest loops;  // Source and target, in vectors.
+} CopyParams;
+
+typedef struct {
+  Long rows;
+  Long columns;
+  Long src_stride;
+  Long dst_stride;
+  Divider row_tiles;
+  Divider column_tiles;
+  LoopNest matrices;
+} TransposeParams;
+
+typedef struct {
+  Long count;
+  Divider row;  // The vectors of a joined row that this launch moves.
+  Long joined_stride;
+  Long ends[kMaxPieces];
+  Ulong repeated;  // A bit for each piece that has one row for all.
+  Long splits;
+} JoinParams;
+
+enum { kPlainTerms, kWeightedTerms, kPaddedTerms };
+typedef struct {
+  Long count;
+  Divider row;
+  Long terms;
+  Long term_count;
+  Long carries_in;
+  Long carries_out;
+  Ulong values[kMaxPieces];  // A weight's bits, or the vectors in a row.
+} AddNParams;
+
+enum { kAddOp, kMultiplyOp, kMaximumOp, kMinimumOp };
+typedef struct {
+  Long count;
+  Long op;
+  Long first_is_scalar;  // Along the innermost loop.
+  Long second_is_scalar;
+  LoopNest loops;  // In elements.
+} BinaryParams;
+
+enum { kReluOp, kLeakyReluOp, kClipOp, kChannelsReluOp };
+typedef struct {
+  Long count;
+  Long op;
+  Ulong low;  // Bits of the type that the kernel computes in.
+  Ulong high;
+  Ulong slope;
+  Divider channels;
+} UnaryParams;
+
+enum { kWholeRows, kSumParts, kScaleParts };
+typedef struct {
+  Long count;
+  Long length;
+  Divider inner;  // For groups: the parts of a row.
+  Long part_length;
+  Long phase;
+} SoftmaxParams;
+
+typedef struct {
+  Long input;
+  Long output;
+  Long size;
+  Long stride;
+  Long dilation;
+  Long before;
+  Long after;
+} AxisParams;
+
+enum { kMaxOfWindow, kMeanOfInput, kMeanWithPadding };
+enum { kNoActivation, kReluActivation, kRelu6Activation };
+typedef struct {
+  Long count;
+  Divider vectors;  // These three take an item's index apart.
+  Divider across;
+  Divider down;
+  AxisParams rows;
+  AxisParams columns;
+  Long channels;  // Of the input.
+  Long kind;      // The pool, or the activation.
+  Long per_subtotal;
+  Long has_bias;
+  Divider multiplier;
+} WindowParams;
+
+typedef struct {
+  Long pixels;
+  Long vectors;        // In a pixel.
+  Long group_vectors;  // How many of them a group takes: a power of two.
+  Divider blocks;      // Groups per image.
+  Long is_mean;
+  Ulong divisor;
+  Long per_subtotal;
+} GlobalPoolParams;
+
+// NOLINTEND(modernize-use-using, performance-enum-size)

@@ -1,0 +1,19 @@
+// Slots: src, dst, the slope of each channel.
+KERNEL(UnaryParams, 3) {
+  const Index i = GlobalId();
+  if (i >= (Index)p.count) return;
+  Vec x = Load((GLOBAL const T*)SLOT(0) + i * kWidth);
+  if (p.op == kReluOp) {
+    x = Rectified(x);
+  } else if (p.op == kClipOp) {
+    x = AtLeast((Vec)(FromBits(p.low)), x);
+  } else {
+    Index pixel = i;
+    const Vec slope = p.op == kChannelsReluOp
+                          ? ((GLOBAL const Vec*)SLOT(2))[TakeDigit(&pixel, p.channels)]
+                          : (Vec)(FromBits(p.slope));
+    const Vec leaked = slope == Zero() ? Zero() : (Vec)(slope * x);
+    x = x <= Zero() ? leaked : x;
+  }
+  Store(AtMost((Vec)(FromBits(p.high)), x), (GLOBAL T*)SLOT(1) + i * kWidth);
+}

@@ -1,0 +1,175 @@
+#include <bit>
+#include <cstring>
+
+#include "backends/gpu/arguments.h"
+#include "backends/gpu/kernels.h"
+
+namespace opkiln::gpu {
+namespace {
+
+// An OR of all that a word must divide.
+int64_t SizesOf(const CopyPlan& plan, Pointer src, Pointer dst) {
+  int64_t sizes = plan.run_bytes | src.address() | dst.address();
+  for (const Loop& loop : plan.loops) sizes |= loop.stride[kSrc] | loop.stride[kDst];
+  return sizes;
+}
+
+void CopyWords(const GpuDevice& device, const CopyPlan& plan, Pointer src, Pointer dst) {
+  const KernelId kernel =
+      device.ForWords(Body::kCopy, SizesOf(plan, src, dst), Reach(plan.loops) + plan.run_bytes);
+  const int64_t word = VectorBytes(kernel);
+  Loop loops[kMaxRank + 1];
+  size_t count = std::ranges::copy(plan.loops, loops).out - loops;
+  if (plan.run_bytes > word || count == 0) loops[count++] = {plan.run_bytes / word, {word, word}};
+  ForEachNest({loops, count}, [&](Loops inner, const Odometer& at) {
+    const Pointer slots[] = {src + at.offset(kSrc), dst + at.offset(kDst)};
+    device.LaunchItems(kernel, CopyParams{IterationCount(inner), NestOf(inner, word)}, slots);
+  });
+}
+
+void RunCopy(const GpuDevice& device, const CopyPlan& plan, const Operands& io) {
+  CopyWords(device, plan, io.inputs[0], io.outputs[0]);
+}
+
+Refusal CheckTranspose(const GpuDevice& device, const CopyPlan& plan) {
+  const size_t columns = ContiguousSourceLoop(plan);
+  if (!IsTransposition(plan)) return "it is not a transposition";
+  if (plan.run_bytes > 16 || !std::has_single_bit<uint64_t>(plan.run_bytes))
+    return "a run is not one word";
+  if (std::min(plan.loops[columns].size, plan.loops.back().size) < kTileSide / 4)
+    return "a side is narrow";
+  return plan.run_bytes * kTileSide * (kTileSide + 1) <= device.facts().local_bytes
+             ? kAccept
+             : "a tile does not fit local memory";
+}
+
+void RunTranspose(const GpuDevice& device, const CopyPlan& plan, const Operands& io) {
+  const Pointer src = io.inputs[0];
+  const Pointer dst = io.outputs[0];
+  const KernelId kernel = device.ForWords(Body::kTranspose, SizesOf(plan, src, dst),
+                                          Reach(plan.loops) + plan.run_bytes);
+  const int64_t word = VectorBytes(kernel);
+  if (word != plan.run_bytes) return CopyWords(device, plan, src, dst);  // It is not aligned.
+
+  const size_t column_loop = ContiguousSourceLoop(plan);
+  const Loop rows = plan.loops.back();
+  const Loop columns = plan.loops[column_loop];
+  Loop matrices[kMaxRank];
+  size_t count = 0;
+  for (size_t i = 0; i + 1 < plan.loops.size(); ++i) {
+    if (i != column_loop) matrices[count++] = plan.loops[i];
+  }
+  ForEachNest({matrices, count}, [&](Loops inner, const Odometer& at) {
+    const TransposeParams params{.rows = rows.size,
+                                 .columns = columns.size,
+                                 .src_stride = rows.stride[kSrc] / word,
+                                 .dst_stride = columns.stride[kDst] / word,
+                                 .row_tiles = DividerOf(CeilDiv(rows.size, kTileSide)),
+                                 .column_tiles = DividerOf(CeilDiv(columns.size, kTileSide)),
+                                 .matrices = NestOf(inner, word)};
+    const Pointer slots[] = {src + at.offset(kSrc), dst + at.offset(kDst)};
+    device.LaunchGroups(
+        kernel, params, slots,
+        IterationCount(inner) * params.row_tiles.divisor * params.column_tiles.divisor);
+  });
+}
+
+void RunFillByCopy(const GpuDevice& device, const FillPlan& plan, const Operands& io) {
+  const int64_t bytes = std::ssize(plan.item);
+  const Loop repeat{plan.count, {0, bytes}};
+  CopyWords(device, {bytes, {&repeat, 1}}, device.queue().Temporary(bytes, plan.item.data()),
+            io.outputs[0]);
+}
+
+// The shortest power of two that the item repeats with, or 0.
+int64_t PeriodOf(std::span<const std::byte> item) {
+  for (size_t period = 1; period <= 16 && item.size() % period == 0; period *= 2) {
+    if (std::equal(item.begin() + static_cast<int64_t>(period), item.end(), item.begin()))
+      return static_cast<int64_t>(period);
+  }
+  return 0;
+}
+
+Refusal CheckSplat(const GpuDevice&, const FillPlan& plan) {
+  return PeriodOf(plan.item) > 0 ? kAccept : "the item does not divide a word";
+}
+
+void RunSplat(const GpuDevice& device, const FillPlan& plan, const Operands& io) {
+  const int64_t period = PeriodOf(plan.item);
+  Pointer dst = io.outputs[0];
+  if (dst.address() % period != 0) return RunFillByCopy(device, plan, io);
+  FillParams params{};
+  for (size_t i = 0; i < sizeof(params.pattern); i += period) {
+    std::memcpy(reinterpret_cast<std::byte*>(params.pattern) + i, plan.item.data(), period);
+  }
+  // A large array's ragged end gets a launch of its own, so that the rest has wide words.
+  for (int64_t left = plan.count * std::ssize(plan.item); left > 0;) {
+    const int64_t bytes = left > kMinSplitBytes ? left - left % 64 : left;
+    const KernelId kernel = device.ForWords(Body::kFill, bytes | dst.address(), bytes);
+    params.count = bytes / VectorBytes(kernel);
+    device.LaunchItems(kernel, params, {&dst, 1});
+    dst = dst + bytes;
+    left -= bytes;
+  }
+}
+
+// Each launch takes up to kMaxPieces pieces that are neighbours in a joined row.
+void JoinPieces(const GpuDevice& device, const JoinedRows& plan, Pointer joined, Tensors arrays,
+                bool splits) {
+  for (size_t next = 0; next < arrays.size();) {
+    JoinParams params{};
+    Pointer slots[1 + kMaxPieces];
+    int count = 0;
+    int64_t start = 0;
+    int64_t sizes = plan.row_count > 1 ? plan.row_stride : 0;
+    for (; next < arrays.size() && count < kMaxPieces; ++next) {
+      const Piece& piece = plan.pieces[next];
+      if (piece.bytes == 0) continue;
+      if (count == 0) start = piece.offset;
+      if (count > 0 && piece.offset != start + params.ends[count - 1]) break;
+      params.ends[count] = piece.offset + piece.bytes - start;
+      if (piece.row_stride == 0) params.repeated |= Ulong{1} << count;
+      slots[++count] = arrays[next];
+      sizes |= piece.bytes | slots[count].address();
+    }
+    if (count == 0) return;
+    slots[0] = joined + start;
+    const KernelId kernel =
+        device.ForWords(Body::kJoin, sizes | slots[0].address(), plan.row_count * plan.row_stride);
+    const int64_t word = VectorBytes(kernel);
+    for (int i = 0; i < count; ++i) params.ends[i] /= word;
+    params.row = DividerOf(params.ends[count - 1]);
+    params.count = plan.row_count * params.row.divisor;
+    params.joined_stride = plan.row_stride / word;
+    params.splits = splits ? 1 : 0;
+    device.LaunchItems(kernel, params, slots);
+  }
+}
+
+Refusal CheckConcat(const GpuDevice&, const ConcatPlan& plan) {
+  const bool dense = std::ranges::all_of(plan.pieces, [&](const Piece& piece) {
+    return piece.row_stride == piece.bytes || piece.row_stride == 0 || plan.row_count == 1;
+  });
+  return dense ? kAccept : "an input is not dense";
+}
+
+void RunConcat(const GpuDevice& device, const ConcatPlan& plan, const Operands& io) {
+  JoinPieces(device, plan, io.outputs[0], io.inputs, false);
+}
+
+void RunSplit(const GpuDevice& device, const SplitPlan& plan, const Operands& io) {
+  JoinPieces(device, plan, io.inputs[0], io.outputs, true);
+}
+
+}  // namespace
+
+void RegisterMovement(GpuTable& table) {
+  table.Add<Candidate<FillPlan, RunSplat, CheckSplat>::Functor>("splat", kAnyType);
+  table.Add<Candidate<FillPlan, RunFillByCopy>::Functor>("replicate", kAnyType);
+  table.Add<Candidate<CopyPlan, RunTranspose, CheckTranspose>::Functor>("transpose", kAnyType);
+  table.Add<Candidate<CopyPlan, RunCopy>::Functor>("words", kAnyType);
+  table.Add<Candidate<ConcatPlan, RunConcat, CheckConcat>::Functor>("words", kAnyType);
+  table.Add<Candidate<SplitPlan, RunSplit>::Functor>("words", kAnyType);
+}
+
+}  // namespace opkiln::gpu

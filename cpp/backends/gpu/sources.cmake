@@ -1,0 +1,30 @@
+# Writes two headers into ${generated}: the text of the kernel bodies, which OpenCL compiles at run
+# time, and a digest of all that the library and a plugin must agree on.
+
+file(GLOB kernel_files CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/kernels/*)
+set(embedded ${kernel_files} ${CMAKE_CURRENT_LIST_DIR}/../opencl/prelude.inc)
+set(agreed ${kernel_files} ${CMAKE_CURRENT_LIST_DIR}/driver.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${embedded} ${agreed})
+
+set(entries "")
+foreach(path ${embedded})
+  file(READ ${path} text)
+  cmake_path(GET path FILENAME name)
+  string(APPEND entries "{\"${name}\", R\"source(${text})source\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT ${generated}/kernel_sources.h @ONLY CONTENT [[
+#pragma once
+inline constexpr struct { const char* name; const char* text; } kKernelSources[] = {
+@entries@};
+]])
+
+set(digest "")
+foreach(path ${agreed})
+  file(SHA256 ${path} hash)
+  string(SHA256 digest "${digest}${hash}")
+endforeach()
+string(SUBSTRING ${digest} 0 16 digest)
+file(CONFIGURE OUTPUT ${generated}/kernel_fingerprint.h @ONLY CONTENT [[
+#pragma once
+inline constexpr const char* kKernelFingerprint = "@SKBUILD_PROJECT_VERSION@+@digest@";
+]])

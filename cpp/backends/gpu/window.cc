@@ -1,0 +1,156 @@
+// Pools and depthwise convolutions.
+#include <bit>
+#include <cmath>
+
+#include "backends/gpu/arguments.h"
+#include "backends/gpu/kernels.h"
+
+namespace opkiln::gpu {
+namespace {
+
+AxisParams ParamsOf(const WindowAxis& a) {
+  return {a.input, a.output, a.size, a.stride, a.dilation, a.before, a.after};
+}
+
+// One long running sum would drift.
+int64_t PerSubtotal(int64_t terms) { return std::max<int64_t>(256, std::lround(std::sqrt(terms))); }
+
+KernelId KernelFor(const GpuDevice& device, Body body, const Window& window, const Operands& io,
+                   int64_t lengths) {
+  int64_t addresses = Pointer(io.outputs[0]).address();
+  int64_t reach = io.outputs[0].size();
+  for (const Tensor& x : io.inputs) {
+    addresses |= Pointer(x).address();
+    reach = std::max(reach, x.size());
+  }
+  for (const WindowAxis& axis : {window.rows, window.columns}) {
+    reach = std::max(reach, axis.input + axis.before + axis.after + axis.extent() + axis.stride);
+  }
+  return device.ForElements(body, io.outputs[0].dtype, lengths, addresses, reach);
+}
+
+// An item takes `tile_rows` by `tile_columns` pixels.
+WindowParams ParamsOf(const Window& window, int64_t vectors, int64_t tile_rows = 1,
+                      int64_t tile_columns = 1) {
+  WindowParams params{};
+  params.vectors = DividerOf(vectors);
+  params.across = DividerOf(CeilDiv(window.columns.output, tile_columns));
+  params.down = DividerOf(CeilDiv(window.rows.output, tile_rows));
+  params.count = window.batch * params.down.divisor * params.across.divisor * vectors;
+  params.rows = ParamsOf(window.rows);
+  params.columns = ParamsOf(window.columns);
+  params.channels = window.channels;
+  return params;
+}
+
+Refusal CheckGlobalPool(const GpuDevice& device, const PoolPlan& plan) {
+  const Window& w = plan.window;
+  if (plan.kind == PoolKind::kMaxAndIndices) return "indices are wanted";
+  if (!w.IsGlobal()) return "the window is not the image";
+  if (w.rows.input * w.columns.input < 32) return "the image is small";
+  if (device.facts().local_bytes < int64_t{32} * kMaxGroupSize) return "local memory is small";
+  return w.batch * w.channels < device.parallelism() ? kAccept : "there are channels for all items";
+}
+
+void RunGlobalPool(const GpuDevice& device, const PoolPlan& plan, const Operands& io) {
+  const Window& w = plan.window;
+  const KernelId kernel = KernelFor(device, Body::kPoolGlobal, w, io, w.channels);
+  const int64_t pixels = w.rows.input * w.columns.input;
+  const int64_t vectors = w.channels / kernel.width;
+  const auto group_vectors =
+      static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min<int64_t>(vectors, 8)));
+  const double cells =
+      plan.kind == PoolKind::kAverageWithPad
+          ? static_cast<double>(w.rows.PaddedTaps(0)) * static_cast<double>(w.columns.PaddedTaps(0))
+          : static_cast<double>(pixels);
+  const GlobalPoolParams params{.pixels = pixels,
+                                .vectors = vectors,
+                                .group_vectors = group_vectors,
+                                .blocks = DividerOf(CeilDiv(vectors, group_vectors)),
+                                .is_mean = plan.is_average() ? 1 : 0,
+                                .divisor = BitsOf(cells, io.outputs[0].dtype),
+                                .per_subtotal = PerSubtotal(pixels)};
+  const Pointer slots[] = {io.inputs[0], io.outputs[0]};
+  device.LaunchGroups(kernel, params, slots, w.batch * params.blocks.divisor,
+                      pixels < 256 ? 64 : kMaxGroupSize);
+}
+
+Refusal CheckSlidingPool(const GpuDevice&, const PoolPlan& plan) {
+  return plan.kind == PoolKind::kMaxAndIndices ? "indices are wanted" : kAccept;
+}
+
+void RunSlidingPool(const GpuDevice& device, const PoolPlan& plan, const Operands& io) {
+  const Window& w = plan.window;
+  const KernelId kernel = KernelFor(device, Body::kPool, w, io, w.channels);
+  WindowParams params = ParamsOf(w, w.channels / kernel.width);
+  params.kind = plan.kind == PoolKind::kMax       ? kMaxOfWindow
+                : plan.kind == PoolKind::kAverage ? kMeanOfInput
+                                                  : kMeanWithPadding;
+  params.per_subtotal = PerSubtotal(w.MostTaps());
+  const Pointer slots[] = {io.inputs[0], io.outputs[0]};
+  device.LaunchItems(kernel, params, slots);
+}
+
+Refusal CheckPoolIndices(const GpuDevice&, const PoolPlan& plan) {
+  return plan.kind == PoolKind::kMaxAndIndices ? kAccept : "no indices are wanted";
+}
+
+void RunPoolIndices(const GpuDevice& device, const PoolPlan& plan, const Operands& io) {
+  const Pointer slots[] = {io.inputs[0], io.outputs[0], io.outputs[1]};
+  device.LaunchItems(KernelFor(device, Body::kPoolIndices, plan.window, io, 1),
+                     ParamsOf(plan.window, plan.window.channels), slots);
+}
+
+static_assert(kRelu6Activation == static_cast<int>(Activation::kRelu6));
+
+void LaunchDepthwise(const GpuDevice& device, const DepthwisePlan& plan, const Operands& io,
+                     KernelId kernel, WindowParams params) {
+  const bool has_bias = io.inputs.size() > 2;
+  params.kind = static_cast<Long>(plan.activation);
+  params.has_bias = has_bias ? 1 : 0;
+  params.multiplier = DividerOf(plan.multiplier);
+  const Pointer slots[] = {io.inputs[0], io.inputs[1], has_bias ? Pointer(io.inputs[2]) : Pointer(),
+                           io.outputs[0]};
+  device.LaunchItems(kernel, params, slots);
+}
+
+template <int kStride>
+Refusal CheckDepthwiseTiles(const GpuDevice&, const DepthwisePlan& plan) {
+  for (const WindowAxis& axis : {plan.window.rows, plan.window.columns}) {
+    if (axis.size != 3 || axis.dilation != 1) return "the window is not 3x3";
+    if (axis.stride != kStride) return "the stride is another";
+  }
+  return plan.multiplier == 1 ? kAccept : "there is a channel multiplier";
+}
+
+void RunDepthwiseTiles(const GpuDevice& device, const DepthwisePlan& plan, const Operands& io) {
+  const Window& w = plan.window;
+  KernelId kernel = KernelFor(device, Body::kDepthwiseTiles, w, io, w.channels);
+  kernel.variant = static_cast<uint8_t>(w.rows.stride);
+  LaunchDepthwise(device, plan, io, kernel,
+                  ParamsOf(w, w.channels / kernel.width, kTileRows, kTileColumns));
+}
+
+void RunDepthwise(const GpuDevice& device, const DepthwisePlan& plan, const Operands& io) {
+  const Window& w = plan.window;
+  const KernelId kernel =
+      KernelFor(device, Body::kDepthwise, w, io, plan.multiplier == 1 ? w.channels : 1);
+  LaunchDepthwise(device, plan, io, kernel,
+                  ParamsOf(w, w.channels * plan.multiplier / kernel.width));
+}
+
+}  // namespace
+
+void RegisterWindows(GpuTable& table) {
+  constexpr auto kReals = kIntegerTypes + kFloatTypes;
+  table.Add<Candidate<PoolPlan, RunGlobalPool, CheckGlobalPool>::Functor>("global", kReals);
+  table.Add<Candidate<PoolPlan, RunSlidingPool, CheckSlidingPool>::Functor>("sliding", kReals);
+  table.Add<Candidate<PoolPlan, RunPoolIndices, CheckPoolIndices>::Functor>("indices", kReals);
+  table.Add<Candidate<DepthwisePlan, RunDepthwiseTiles, CheckDepthwiseTiles<1>>::Functor>(
+      "3x3", kFloatTypes);
+  table.Add<Candidate<DepthwisePlan, RunDepthwiseTiles, CheckDepthwiseTiles<2>>::Functor>(
+      "3x3s2", kFloatTypes);
+  table.Add<Candidate<DepthwisePlan, RunDepthwise>::Functor>("general", kFloatTypes);
+}
+
+}  // namespace opkiln::gpu

@@ -1,0 +1,191 @@
+#include "backends/opencl/driver.h"
+
+#include <bit>
+#include <unordered_map>
+
+#include "backends/gpu/params.h"
+#include "backends/opencl/programs.h"
+#include "core/dims.h"
+#include "kernel_fingerprint.h"
+
+namespace opkiln::opencl {
+namespace {
+
+using gpu::Status;
+
+constexpr int kMaxSlots = gpu::kMaxPieces + 2;
+// Some drivers start nothing until they are flushed, and on those a flush is a system call.
+constexpr int64_t kItemsPerFlush = int64_t{1} << 16;
+
+struct BuiltKernel {
+  cl_kernel kernel = nullptr;
+  size_t max_group_size = 0;
+  uint64_t null_slots = 0;  // Arguments persist, so these need not be set to null again.
+};
+
+struct OpenDevice {
+  const FoundDevice& found;
+  cl_context context;
+  cl_command_queue queue;
+  std::unordered_map<uint32_t, BuiltKernel> kernels;
+  int64_t unflushed_items = 0;
+};
+
+struct State {
+  ProgramCache cache{""};
+  std::vector<FoundDevice> devices;
+  std::vector<gpu::DeviceFacts> facts;
+};
+
+// Never destroyed: other threads may be in the driver while the process exits.
+State& Shared() {
+  static auto* const state = new State;
+  return *state;
+}
+
+thread_local std::string last_error;
+
+template <typename Body>
+Status Guarded(Body body) noexcept {
+  try {
+    body();
+    return Status::kOk;
+  } catch (const CallError& error) {
+    last_error = error.what();
+    const bool memory = error.code == CL_MEM_OBJECT_ALLOCATION_FAILURE ||
+                        error.code == CL_OUT_OF_HOST_MEMORY || error.code == CL_INVALID_BUFFER_SIZE;
+    return memory ? Status::kOutOfMemory : Status::kFailed;
+  } catch (const std::exception& error) {
+    last_error = error.what();
+    return Status::kFailed;
+  }
+}
+
+OpenDevice& Opened(void* device) { return *static_cast<OpenDevice*>(device); }
+
+Status List(const gpu::DeviceFacts** facts, int32_t* count) {
+  return Guarded([&] {
+    State& state = Shared();
+    state.devices = FindDevices();
+    for (const FoundDevice& device : state.devices) state.facts.push_back(device.facts);
+    *facts = state.facts.data();
+    *count = static_cast<int32_t>(state.facts.size());
+  });
+}
+
+Status Open(int32_t index, void** device) {
+  return Guarded([&] {
+    const FoundDevice& found = Shared().devices[index];
+    const intptr_t properties[] = {CL_CONTEXT_PLATFORM, reinterpret_cast<intptr_t>(found.platform),
+                                   0};
+    cl_int code = CL_SUCCESS;
+    cl_context context = Cl().clCreateContext(properties, 1, &found.id, nullptr, nullptr, &code);
+    Check(code, "clCreateContext");
+    cl_command_queue queue = Cl().clCreateCommandQueue(context, found.id, 0, &code);
+    if (code != CL_SUCCESS) Cl().clReleaseContext(context);
+    Check(code, "clCreateCommandQueue");
+    *device = new OpenDevice{found, context, queue, {}};
+  });
+}
+
+Status Allocate(void* device, int64_t bytes, void** handle) {
+  return Guarded([&] {
+    cl_int code = CL_SUCCESS;
+    *handle = Cl().clCreateBuffer(Opened(device).context, CL_MEM_READ_WRITE, bytes, nullptr, &code);
+    Check(code == CL_OUT_OF_RESOURCES ? CL_MEM_OBJECT_ALLOCATION_FAILURE : code, "clCreateBuffer");
+  });
+}
+
+void Release(void*, void* handle) { Cl().clReleaseMemObject(static_cast<cl_mem>(handle)); }
+
+Status Upload(void* device, const void* src, void* handle, int64_t bytes) {
+  return Guarded([&] {
+    Check(Cl().clEnqueueWriteBuffer(Opened(device).queue, static_cast<cl_mem>(handle), CL_TRUE, 0,
+                                    bytes, src, 0, nullptr, nullptr),
+          "clEnqueueWriteBuffer");
+  });
+}
+
+Status Download(void* device, void* handle, void* dst, int64_t bytes) {
+  return Guarded([&] {
+    Check(Cl().clEnqueueReadBuffer(Opened(device).queue, static_cast<cl_mem>(handle), CL_TRUE, 0,
+                                   bytes, dst, 0, nullptr, nullptr),
+          "clEnqueueReadBuffer");
+  });
+}
+
+BuiltKernel& KernelFor(OpenDevice& device, const gpu::KernelLaunch& launch) {
+  BuiltKernel& built = device.kernels[launch.kernel.Key()];
+  if (built.kernel == nullptr) {
+    built.kernel =
+        BuildKernel(device.context, device.found, Shared().cache, launch.kernel, launch.slot_count);
+  }
+  if (built.max_group_size == 0) {
+    Check(Cl().clGetKernelWorkGroupInfo(built.kernel, device.found.id, CL_KERNEL_WORK_GROUP_SIZE,
+                                        sizeof(size_t), &built.max_group_size, nullptr),
+          "clGetKernelWorkGroupInfo");
+  }
+  return built;
+}
+
+void SetArguments(BuiltKernel& built, const gpu::KernelLaunch& launch) {
+  const auto set = [&](int index, size_t bytes, const void* value) {
+    Check(Cl().clSetKernelArg(built.kernel, index, bytes, value), "clSetKernelArg");
+  };
+  int64_t offsets[kMaxSlots];
+  for (int i = 0; i < launch.slot_count; ++i) {
+    const gpu::BufferArgument& slot = launch.slots[i];
+    const uint64_t bit = uint64_t{1} << i;
+    offsets[i] = slot.offset;
+    if (slot.handle == nullptr && (built.null_slots & bit) != 0) continue;
+    built.null_slots &= ~bit;
+    set(2 + i, sizeof(void*), static_cast<const void*>(&slot.handle));
+    if (slot.handle == nullptr) built.null_slots |= bit;
+  }
+  set(0, launch.params_bytes, launch.params);
+  set(1, launch.slot_count * sizeof(int64_t), offsets);
+}
+
+Status Launch(void* handle, const gpu::KernelLaunch* launch) {
+  return Guarded([&] {
+    OpenDevice& device = Opened(handle);
+    BuiltKernel& built = KernelFor(device, *launch);
+    SetArguments(built, *launch);
+    // Left to choose the group size, PoCL would compile for each new shape.
+    const size_t group = std::min<size_t>(
+        launch->group_size, std::bit_floor(std::max<size_t>(built.max_group_size, 1)));
+    const size_t items = launch->counts_groups
+                             ? launch->count * group
+                             : RoundUp(launch->count, static_cast<int64_t>(group));
+    Check(Cl().clEnqueueNDRangeKernel(device.queue, built.kernel, 1, nullptr, &items, &group, 0,
+                                      nullptr, nullptr),
+          "clEnqueueNDRangeKernel");
+    device.unflushed_items += static_cast<int64_t>(items);
+    if (device.unflushed_items < kItemsPerFlush) return;
+    device.unflushed_items = 0;
+    Check(Cl().clFlush(device.queue), "clFlush");
+  });
+}
+
+Status Finish(void* device) {
+  return Guarded([&] { Check(Cl().clFinish(Opened(device).queue), "clFinish"); });
+}
+
+}  // namespace
+
+const gpu::Driver& GetDriver(const std::string& cache_folder) {
+  static constexpr gpu::Driver kDriver{.fingerprint = kKernelFingerprint,
+                                       .last_error = [] { return last_error.c_str(); },
+                                       .list = List,
+                                       .open = Open,
+                                       .allocate = Allocate,
+                                       .release = Release,
+                                       .upload = Upload,
+                                       .download = Download,
+                                       .launch = Launch,
+                                       .finish = Finish};
+  Shared().cache = ProgramCache(cache_folder);
+  return kDriver;
+}
+
+}  // namespace opkiln::opencl

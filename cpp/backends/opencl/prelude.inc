@@ -1,0 +1,86 @@
+// The names that kernels/common.inc lists, in OpenCL C 1.2. The driver defines STORED, ACC, WIDTH,
+// INDEX and VARIANT; IS_HALF, IS_BFLOAT, IS_FLOAT or IS_DOUBLE; and BUFFERS and BUFFER(i).
+#pragma OPENCL FP_CONTRACT OFF
+#if defined(IS_DOUBLE) && defined(cl_khr_fp64)
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+
+#define FUNCTION static inline __attribute__((always_inline))
+#define GLOBAL __global
+#define LOCAL __local
+#define UNROLL _Pragma("unroll")
+#define LOCAL_ARRAY(type, name, count) __local type name[count]
+#define KERNEL(Params, slots) \
+  typedef struct {            \
+    long bytes[slots];        \
+  } Offsets;                  \
+  __kernel HINT void run(const Params p, const Offsets offsets, BUFFERS)
+#define SLOT(i) (BUFFER(i) + offsets.bytes[i])
+
+// WIDE(float) is float4, or float.
+#define PASTE_NOW(a, b) a##b
+#define PASTE(a, b) PASTE_NOW(a, b)
+#if WIDTH == 1
+#define WIDE(name) name
+#define HINT
+#else
+#define WIDE(name) PASTE(name, WIDTH)
+// Tells a CPU runtime that the kernel is vectorised already.
+#define HINT __attribute__((vec_type_hint(float4)))
+#endif
+
+typedef long Long;
+typedef ulong Ulong;
+typedef uint Uint;
+typedef STORED T;
+typedef ACC Acc;
+typedef WIDE(ACC) Vec;
+typedef INDEX Index;
+enum { kWidth = WIDTH, kVariant = VARIANT };
+
+FUNCTION Index GlobalId() { return (Index)get_global_id(0); }
+FUNCTION Index GroupId() { return (Index)get_group_id(0); }
+FUNCTION Index Lane() { return (Index)get_local_id(0); }
+FUNCTION Index GroupSize() { return (Index)get_local_size(0); }
+#define Barrier() barrier(CLK_LOCAL_MEM_FENCE)
+FUNCTION Uint MulHi(Uint a, Uint b) { return (Uint)((ulong)a * b >> 32); }
+#define Exp exp
+#define Fma fma
+
+#if defined(IS_DOUBLE)
+FUNCTION Acc FromBits(Ulong bits) { return as_double(bits); }
+FUNCTION Acc LowestFinite() { return -DBL_MAX; }
+#elif defined(IS_HALF) || defined(IS_BFLOAT) || defined(IS_FLOAT)
+FUNCTION Acc FromBits(Ulong bits) { return as_float((uint)bits); }
+FUNCTION Acc LowestFinite() { return -FLT_MAX; }
+#else
+FUNCTION Acc FromBits(Ulong bits) { return (Acc)bits; }
+#endif
+
+#if defined(IS_HALF)
+// These need no extension.
+FUNCTION Acc LoadOne(GLOBAL const T* src) { return vload_half(0, (GLOBAL const half*)src); }
+#if WIDTH == 1
+FUNCTION Vec Load(GLOBAL const T* src) { return LoadOne(src); }
+FUNCTION void Store(Vec v, GLOBAL T* dst) { vstore_half_rte(v, 0, (GLOBAL half*)dst); }
+#else
+FUNCTION Vec Load(GLOBAL const T* src) { return WIDE(vloada_half)(0, (GLOBAL const half*)src); }
+FUNCTION void Store(Vec v, GLOBAL T* dst) {
+  PASTE(WIDE(vstorea_half), _rte)(v, 0, (GLOBAL half*)dst);
+}
+#endif
+#elif defined(IS_BFLOAT)
+FUNCTION Acc LoadOne(GLOBAL const T* src) { return as_float((uint)*src << 16); }
+FUNCTION Vec Load(GLOBAL const T* src) {
+  return WIDE(as_float)(WIDE(convert_uint)(*(GLOBAL const WIDE(ushort)*)src) << 16);
+}
+FUNCTION void Store(Vec v, GLOBAL T* dst) {
+  const WIDE(uint) bits = WIDE(as_uint)(v);
+  const WIDE(uint) rounded = v != v ? bits | 0x400000U : bits + 0x7FFFU + (bits >> 16 & 1U);
+  *(GLOBAL WIDE(ushort)*)dst = WIDE(convert_ushort)(rounded >> 16);
+}
+#else
+FUNCTION Acc LoadOne(GLOBAL const T* src) { return *src; }
+FUNCTION Vec Load(GLOBAL const T* src) { return *(GLOBAL const Vec*)src; }
+FUNCTION void Store(Vec v, GLOBAL T* dst) { *(GLOBAL Vec*)dst = v; }
+#endif

@@ -1,0 +1,113 @@
+#include "backends/opencl/programs.h"
+
+#include <memory>
+
+#include "kernel_sources.h"
+
+namespace opkiln::opencl {
+namespace {
+
+using ProgramHolder =
+    std::unique_ptr<Program, decltype([](cl_program program) { Cl().clReleaseProgram(program); })>;
+
+std::string_view FileText(std::string_view name) {
+  for (const auto& [file, text] : kKernelSources) {
+    if (name == file) return text;
+  }
+  throw std::logic_error(Join("no kernel source ", name));
+}
+
+// OpenCL 1.2 cannot pass buffers in an array, so each is an argument.
+std::string SourceOf(gpu::Body body, int slot_count) {
+  std::string arguments;
+  std::string choice;
+  for (int i = 0; i < slot_count; ++i) {
+    arguments += Join(i > 0 ? ", " : "", "__global char* buffer", i);
+    choice += i + 1 < slot_count ? Join("(i) == ", i, " ? buffer", i, " : ") : Join("buffer", i);
+  }
+  std::string source = Join("#define BUFFERS ", arguments, "\n#define BUFFER(i) (", choice, ")\n");
+  for (const std::string& file : {Join("prelude.inc"), Join("params.h"), Join("common.inc"),
+                                  Join(gpu::kBodyNames[static_cast<int>(body)], ".inc")}) {
+    source += Join("#line 1 \"", file, "\"\n", FileText(file));
+  }
+  return source;
+}
+
+std::string OptionsOf(const FoundDevice& device, gpu::KernelId kernel) {
+  struct Element {
+    const char* stored;
+    const char* accumulator;
+    const char* kind;
+  };
+  // In the order of ScalarType, from kInt8.
+  constexpr Element kElements[] = {
+      {"char", "char", "INTEGER"},   {"short", "short", "INTEGER"}, {"int", "int", "INTEGER"},
+      {"long", "long", "INTEGER"},   {"uchar", "uchar", "INTEGER"}, {"ushort", "ushort", "INTEGER"},
+      {"uint", "uint", "INTEGER"},   {"ulong", "ulong", "INTEGER"}, {"ushort", "float", "HALF"},
+      {"ushort", "float", "BFLOAT"}, {"float", "float", "FLOAT"},   {"double", "double", "DOUBLE"}};
+  const Element& element =
+      kElements[static_cast<int>(kernel.element) - static_cast<int>(ScalarType::kInt8)];
+  return Join("-cl-std=CL1.2 -w -DSTORED=", element.stored, " -DACC=", element.accumulator,
+              " -DIS_", element.kind, " -DWIDTH=", int{kernel.width},
+              " -DINDEX=", kernel.long_index ? "long" : "int", " -DVARIANT=", int{kernel.variant},
+              device.divides_exactly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+}
+
+// Null if the driver will not have the binary.
+cl_kernel FromBinary(cl_context context, cl_device_id device, const std::string& binary,
+                     const std::string& options) {
+  if (binary.empty()) return nullptr;
+  const size_t size = binary.size();
+  const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+  const ProgramHolder program(
+      Cl().clCreateProgramWithBinary(context, 1, &device, &size, &bytes, nullptr, nullptr));
+  if (!program || Cl().clBuildProgram(program.get(), 1, &device, options.c_str(), nullptr,
+                                      nullptr) != CL_SUCCESS)
+    return nullptr;
+  return Cl().clCreateKernel(program.get(), "run", nullptr);
+}
+
+// Empty if the driver gives none.
+std::string BinaryOf(cl_program program) {
+  size_t size = 0;
+  if (Cl().clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof(size), &size, nullptr) !=
+      CL_SUCCESS)
+    return "";
+  std::string binary(size, '\0');
+  char* bytes = binary.data();
+  if (Cl().clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof(bytes), static_cast<void*>(&bytes),
+                            nullptr) != CL_SUCCESS)
+    return "";
+  return binary;
+}
+
+}  // namespace
+
+// A kernel keeps its program alive.
+cl_kernel BuildKernel(cl_context context, const FoundDevice& device, const ProgramCache& cache,
+                      gpu::KernelId kernel, int slot_count) {
+  const std::string source = SourceOf(kernel.body, slot_count);
+  const std::string options = OptionsOf(device, kernel);
+  const std::string key = Join(device.identity, "\n", options, "\n", source);
+  if (cl_kernel cached = FromBinary(context, device.id, cache.Load(key), options)) return cached;
+
+  cl_int code = CL_SUCCESS;
+  const char* text = source.c_str();
+  const ProgramHolder program(Cl().clCreateProgramWithSource(context, 1, &text, nullptr, &code));
+  Check(code, "clCreateProgramWithSource");
+  code = Cl().clBuildProgram(program.get(), 1, &device.id, options.c_str(), nullptr, nullptr);
+  if (code != CL_SUCCESS) {
+    const std::string log = QueryText("clGetProgramBuildInfo", [&](auto... result) {
+      return Cl().clGetProgramBuildInfo(program.get(), device.id, CL_PROGRAM_BUILD_LOG, result...);
+    });
+    throw CallError("clBuildProgram", code,
+                    Join(" for the kernel ", gpu::kBodyNames[static_cast<int>(kernel.body)],
+                         " with ", options, "\n", log));
+  }
+  if (const std::string binary = BinaryOf(program.get()); !binary.empty()) cache.Store(key, binary);
+  cl_kernel built = Cl().clCreateKernel(program.get(), "run", &code);
+  Check(code, "clCreateKernel");
+  return built;
+}
+
+}  // namespace opkiln::opencl

@@ -1,0 +1,63 @@
+// Instantiates every kernel that the selectors can ask for.
+#include "backends/sycl/launchers.h"
+
+#include <cstring>
+
+#include "backends/sycl/functors.h"
+#include "kernels/types.h"
+
+namespace opkiln::gpu {
+namespace {
+
+template <typename Kernel>
+size_t MaxGroupSize(const sycl::queue& queue) {
+  return sycl::ext::oneapi::get_kernel_info<Kernel,
+                                            sycl::info::kernel_device_specific::work_group_size>(
+      queue);
+}
+
+template <typename Kernel>
+void Submit(sycl::queue& queue, const KernelLaunch& launch, sycl::nd_range<1> range) {
+  Kernel kernel;
+  std::memcpy(&kernel.p, launch.params, sizeof(kernel.p));
+  for (size_t i = 0; i < std::size(kernel.slots); ++i) {
+    kernel.slots[i] = static_cast<char*>(launch.slots[i].handle) + launch.slots[i].offset;
+  }
+  sycl::ext::oneapi::experimental::nd_launch(queue, range, kernel);  // It makes no event.
+}
+
+template <Body kBody, typename Element, int kWidth, typename Index, int kVariant>
+void AddOne(Launchers& launchers) {
+  constexpr auto kElement = static_cast<ScalarType>(__builtin_ctz(TypesServedBy<Element>()));
+  constexpr KernelId kId{kBody, kElement, kWidth, sizeof(Index) == 8, kVariant};
+  if constexpr (Exists(kId)) {
+    using Kernel = Functor<kBody, Element, kWidth, Index, kVariant>;
+    launchers[kId.Key()] = {MaxGroupSize<Kernel>, Submit<Kernel>};
+  }
+}
+
+template <Body kBody, typename Element, int kVariant, int... kWidths>
+void AddWidths(Launchers& launchers) {
+  (AddOne<kBody, Element, kWidths, int32_t, kVariant>(launchers), ...);
+  (AddOne<kBody, Element, kWidths, int64_t, kVariant>(launchers), ...);
+}
+
+template <Body kBody, typename... Elements>
+void AddBody(Launchers& launchers, Types<Elements...>) {
+  if constexpr (static_cast<int>(kBody) % 2 == OPKILN_PART) {
+    (AddWidths<kBody, Elements, 0, 1, 2, 4, 16>(launchers), ...);
+    (AddWidths<kBody, Elements, 1, 1, 4, 16>(launchers), ...);
+    (AddWidths<kBody, Elements, 2, 1, 4, 16>(launchers), ...);
+  }
+}
+
+}  // namespace
+
+template <>
+void AddLaunchers<OPKILN_PART>(Launchers& launchers) {
+  [&]<size_t... kBodies>(std::index_sequence<kBodies...>) {
+    (AddBody<static_cast<Body>(kBodies)>(launchers, kIntegerTypes + kFloatTypes), ...);
+  }(std::make_index_sequence<std::size(kBodyNames)>());
+}
+
+}  // namespace opkiln::gpu

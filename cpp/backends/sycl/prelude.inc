@@ -1,0 +1,27 @@
+// The names that kernels/common.inc lists, as members of a functor. Its macros are in functors.h.
+using Ops = Lanes<Element, kWidth>;
+using T = typename Ops::Stored;
+using Acc = typename Ops::Acc;
+using Vec = typename Ops::Vec;
+
+FUNCTION sycl::nd_item<1> Item() { return sycl::ext::oneapi::this_work_item::get_nd_item<1>(); }
+FUNCTION Index GlobalId() { return static_cast<Index>(Item().get_global_id(0)); }
+FUNCTION Index GroupId() { return static_cast<Index>(Item().get_group(0)); }
+FUNCTION Index Lane() { return static_cast<Index>(Item().get_local_id(0)); }
+FUNCTION Index GroupSize() { return static_cast<Index>(Item().get_local_range(0)); }
+FUNCTION void Barrier() { Item().barrier(sycl::access::fence_space::local_space); }
+FUNCTION Uint MulHi(Uint a, Uint b) { return static_cast<Uint>(Ulong{a} * b >> 32); }
+
+FUNCTION Vec Exp(Vec x) {
+  return Ops::Apply([](auto v) { return sycl::exp(v); }, x);
+}
+FUNCTION Vec Fma(Vec a, Vec b, Vec c) {
+  return Ops::Apply([](auto... v) { return sycl::fma(v...); }, a, b, c);
+}
+FUNCTION Acc FromBits(Ulong bits) { return Ops::FromBits(bits); }
+FUNCTION Acc LowestFinite() { return std::numeric_limits<Acc>::lowest(); }
+FUNCTION Acc LoadOne(const T* src) { return Lanes<Element, 1>::Load(src); }
+FUNCTION Vec Load(const T* src) { return Ops::Load(src); }
+FUNCTION void Store(Vec v, T* dst) { Ops::Store(v, dst); }
+
+#include "backends/gpu/kernels/common.inc"

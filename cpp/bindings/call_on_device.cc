@@ -1,0 +1,89 @@
+// The parts of a Call that only a device needs.
+#include "bindings/call.h"
+#include "bindings/device_array.h"
+#include "core/overlap.h"
+#include "ops/copy.h"
+#include "runtime/device_kernels.h"
+
+namespace opkiln {
+namespace {
+
+const char* IdOf(const gpu::Accelerator* device) {
+  return device == nullptr ? "cpu" : device->id().c_str();
+}
+
+// The same tensor, at its buffer's address, where overlaps show.
+Tensor AtAddress(Tensor x) {
+  x.offset = gpu::Pointer(x).address();
+  x.buffer = nullptr;
+  return x;
+}
+
+}  // namespace
+
+void Call::FailOnDevices(const gpu::Accelerator* device, Name name) const {
+  Fail<ValueError>(name, " is on ", IdOf(device), " but ", placed_by_, " is on ", IdOf(device_),
+                   "; move one with asarray");
+}
+
+Tensor Call::ViewOf(const DeviceArray& array, Name name) {
+  RunOn(array.device, name);
+  const DType dtype = TypeOf(AsDescr(array.descr), name);
+  return {array.buffer.get(), 0, dtype, array.dims(),
+          DenseStrides(arena(), array.dims(), dtype.bytes)};
+}
+
+bool Call::CanWriteDeviceOut(InPlace in_place) const {
+  const Tensor out = AtAddress(out_);
+  for (const Tensors tensors : inputs_.items()) {
+    for (const Tensor& x : tensors) {
+      if (MayOverlap(AtAddress(x), out) &&
+          !(in_place == InPlace::kSafe && IsSameView(AtAddress(x), out)))
+        return false;
+    }
+  }
+  return true;
+}
+
+Tensor Call::NewOnDevice(DType dtype, Dims shape, Role role) {
+  py::object array = NewDeviceArray(*device_, dtype, shape);
+  const Tensor tensor = ViewOf(*AsDeviceArray(array.ptr()), "the result");
+  if (role == kResult) {
+    results_.Append(arena(), array.ptr());
+    array.release();
+  } else {
+    Keep(std::move(array));
+  }
+  return tensor;
+}
+
+void Call::ZeroOnDevice(const Tensor& x) {
+  constexpr std::byte kZero[1] = {};
+  if (x.bytes() > 0) RunOnDevice(FillPlan{.item = kZero, .count = x.bytes()}, {{}, One(x)});
+}
+
+// It may compile a kernel, or wait for the queue.
+void Call::RunOnDevice(const Plan& plan, const Operands& io) {
+  const DeviceKernels& kernels = DeviceKernels::Get();
+  const WithoutGil released;
+  kernels.Run(*device_, plan, io);
+}
+
+Tensor Call::Upload(const Tensor& host, DType dtype, Role role) {
+  const Tensor copy = NewOnDevice(dtype, host.shape, role);
+  if (copy.bytes() == 0) return copy;
+  const Explanation::Pause pause;
+  Call on_host;
+  const Tensor dense = host.dtype == dtype && IsDense(host) ? host : Dense(on_host, host, dtype);
+  if (copy.size() == 1 && dtype.bytes <= 16) {  // A fill does not wait for the queue.
+    RunOnDevice(
+        FillPlan{.item = {HostAddress(dense), static_cast<size_t>(dtype.bytes)}, .count = 1},
+        {{}, One(copy)});
+    return copy;
+  }
+  const WithoutGil released;
+  device_->Upload(HostAddress(dense), *static_cast<gpu::Memory*>(copy.buffer), copy.bytes());
+  return copy;
+}
+
+}  // namespace opkiln

@@ -1,0 +1,132 @@
+"""The SYCL and OpenCL drivers, which load on first use, and their devices."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple, final
+
+import numpy as np
+
+from opkiln import _core
+from opkiln._convert import extended_dtype
+
+NAMES = ("sycl", "opencl")
+_SYSTEM_VENDORS = "/etc/OpenCL/vendors"
+
+
+@final
+class Device:
+    """Somewhere that ops can run. `devices` lists them."""
+
+    __module__ = "opkiln"
+    __slots__ = ("_dtype_names", "_has_subnormals", "_id", "_kind", "_name")
+
+    def __init__(
+        self, id: str, name: str, kind: str, dtype_names: Sequence[str], has_subnormals: bool
+    ) -> None:
+        self._id = id
+        self._name = name
+        self._kind = kind
+        self._dtype_names = dtype_names
+        self._has_subnormals = has_subnormals
+
+    @property
+    def id(self) -> str:
+        """Such as "cpu", "sycl:0" or "opencl:1"."""
+        return self._id
+
+    @property
+    def name(self) -> str:
+        """What the maker calls it."""
+        return self._name
+
+    @property
+    def kind(self) -> str:
+        """One of "cpu", "gpu" and "accelerator"."""
+        return self._kind
+
+    @property
+    def dtypes(self) -> tuple[np.dtype[Any], ...]:
+        """The dtypes that it computes with. It can hold and move all others too."""
+        found = []
+        for name in self._dtype_names:
+            with contextlib.suppress(TypeError):  # bfloat16 needs ml_dtypes.
+                found.append(extended_dtype(name))
+        return tuple(found)
+
+    def __eq__(self, other: object) -> bool:
+        return self._id == other._id if isinstance(other, Device) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._id)
+
+    def __str__(self) -> str:
+        return self._id
+
+    def __repr__(self) -> str:
+        return f"Device(id={self._id!r}, name={self._name!r}, kind={self._kind!r})"
+
+
+class Driver(NamedTuple):
+    devices: list[Device]
+    why_none: str  # With the remedy. Empty if there are devices.
+
+
+@functools.cache
+def host() -> Device:
+    integers = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+    floats = ["float16", "bfloat16", "float32", "float64", "complex64", "complex128"]
+    with open("/proc/cpuinfo", errors="replace") as info:
+        names = (line.partition(":")[2].strip() for line in info if line.startswith("model name"))
+        name = next(names, os.uname().machine)
+    return Device("cpu", name, "cpu", integers + floats, True)
+
+
+def _cache_folder(part: str) -> str:
+    root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.path.join(root, "opkiln", part) if os.path.isabs(root) else ""
+
+
+def _register_intel_runtime() -> None:
+    """Let the OpenCL loader find the CPU runtime of the `sycl` extra, beside the system's drivers.
+
+    That wheel's own registration holds a dead path, and loaders read only one folder, once.
+    """
+    runtime = os.path.join(sys.prefix, "lib", "libintelocl.so")
+    if "OCL_ICD_VENDORS" in os.environ or not os.path.exists(runtime):
+        return
+    import hashlib
+    import pathlib
+    import tempfile
+
+    entries = {path.name: path.read_bytes() for path in pathlib.Path(_SYSTEM_VENDORS).glob("*.icd")}
+    entries["zz-intel-cpu.icd"] = os.fsencode(runtime) + b"\n"
+    digest = hashlib.sha256(repr(sorted(entries.items())).encode()).hexdigest()[:16]
+
+    def fill(folder: str) -> str:
+        for name, text in entries.items():
+            pathlib.Path(folder, name).write_bytes(text)
+        return folder
+
+    # Child processes inherit the folder, so it is kept where it can be.
+    kept = _cache_folder(f"vendors-{digest}")
+    if kept and not os.path.isdir(kept):
+        with contextlib.suppress(OSError):
+            os.makedirs(os.path.dirname(kept), exist_ok=True)
+            os.rename(fill(tempfile.mkdtemp(dir=os.path.dirname(kept))), kept)
+    os.environ["OCL_ICD_VENDORS"] = (
+        kept if os.path.isdir(kept) else fill(tempfile.mkdtemp())
+    ) + "/"
+
+
+@functools.cache
+def load(name: str) -> Driver:
+    _register_intel_runtime()
+    plugin = os.path.join(os.path.dirname(_core.__file__), "libopkiln_sycl.so")
+    path = plugin if name == "sycl" else _cache_folder("programs")
+    found, why_none = _core.load_driver(name, os.fsencode(path))
+    return Driver([Device(*facts) for facts in found], why_none)
