@@ -1,6 +1,10 @@
-"""Hypothesis profiles, and fixtures that change a global setting and put it back."""
+"""Hypothesis profiles, the devices, and fixtures that change a global setting and put it back.
 
-import os
+OPKILN_TEST_DEVICES lists the devices to test, with commas: "cpu" (the default), "sycl", "opencl"
+or an id such as "opencl:1". The run fails if one is missing.
+"""
+
+import contextlib
 
 import numpy as np
 import pytest
@@ -11,17 +15,58 @@ from opkiln import _core
 
 pytest.register_assert_rewrite("support")
 
+from support import devices  # noqa: E402
+
 settings.register_profile(
     "quick",
     max_examples=120,
     derandomize=True,
     database=None,
     deadline=None,
-    # `isa` and `threads` are meant to hold for all the examples of a test.
+    # `device`, `isa` and `threads` are meant to hold for all the examples of a test.
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.register_profile("long", settings.get_profile("quick"), max_examples=2000)
-settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+settings.load_profile(devices.PROFILE)
+
+
+def pytest_configure():
+    try:
+        devices.under_test()
+    except (ok.DeviceError, ValueError) as error:
+        raise pytest.UsageError(f"OPKILN_TEST_DEVICES: {error}") from None
+
+
+def _variants(device, test):
+    """Return the ways to run on `device`: an instruction set, None, or "as-gpu"."""
+    if device.id == "cpu":
+        return _core.supported_isas()
+    as_gpu = devices.PROFILE == "long" or test.get_closest_marker("work_groups")
+    return [None, "as-gpu"] if device.kind == "cpu" and as_gpu else [None]
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        pairs = [(d, v) for d in devices.under_test() for v in _variants(d, metafunc.definition)]
+        ids = [f"{d}-{variant}" if variant else d.id for d, variant in pairs]
+        metafunc.parametrize("device", pairs, ids=ids, indirect=True)
+    if "accelerator" in metafunc.fixturenames:
+        metafunc.parametrize("accelerator", devices.accelerators() or [None], ids=str)
+
+
+def _applies(item):
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    if "accelerator" in params and params["accelerator"] is None:
+        return False
+    if "device" in params and "dtype" in params and item.get_closest_marker("arithmetic"):
+        return devices.is_tried(np.dtype(params["dtype"]), params["device"][0])
+    return True
+
+
+def pytest_collection_modifyitems(config, items):
+    dropped = [item for item in items if not _applies(item)]
+    items[:] = filter(_applies, items)
+    config.hook.pytest_deselected(items=dropped)
 
 
 @pytest.fixture
@@ -29,13 +74,34 @@ def rng():
     return np.random.default_rng(0)
 
 
+@contextlib.contextmanager
+def _using_isa(name):
+    before = _core.get_isa()
+    _core.set_isa(name)
+    yield name
+    _core.set_isa(before)
+
+
 @pytest.fixture(params=_core.supported_isas())
 def isa(request):
-    """Run the test once on each instruction set that this machine has."""
-    before = _core.get_isa()
-    _core.set_isa(request.param)
-    yield request.param
-    _core.set_isa(before)
+    """Run a test of the host once on each instruction set that this machine has."""
+    with _using_isa(request.param):
+        yield request.param
+
+
+@pytest.fixture
+def device(request):
+    """Run the test on each device, and on the host's each instruction set. `Call`s go there."""
+    device, variant = request.param
+    on_isa = _using_isa(variant) if device.id == "cpu" else contextlib.nullcontext()
+    with on_isa, devices.using(device, gpu=variant == "as-gpu"):
+        yield device
+
+
+@pytest.fixture
+def accelerator():
+    """Run the test on each device but "cpu". It changes no setting, and moves no `Call`."""
+    raise AssertionError("pytest_generate_tests gives the values")
 
 
 @pytest.fixture

@@ -1,0 +1,92 @@
+"""The devices under test, and the one on which the running test works."""
+
+import contextlib
+import functools
+import os
+
+import numpy as np
+
+import opkiln as ok
+from opkiln import _core, _devices
+from support import dtypes
+
+PROFILE = os.environ.get("HYPOTHESIS_PROFILE", "quick")
+# A device compiles each kernel for each dtype, so the quick profile leaves these integers to the
+# sweeps over every dtype.
+_LEFT_TO_THE_LONG_PROFILE = [np.dtype(name) for name in ("u1", "i2", "u2", "u4", "i8")]
+
+_current = _devices.resolve("cpu")
+
+
+def _named(name):
+    device = _devices.resolve(name)
+    if name == "opencl" and device.kind != "gpu":
+        # Intel's runtime is already reached through SYCL. These are PoCL's names for a CPU.
+        own = (d for d in ok.devices() if d.id.startswith("opencl:"))
+        return next((d for d in own if d.name.startswith(("pthread-", "cpu-"))), device)
+    return device
+
+
+@functools.cache
+def under_test():
+    """Return the devices that OPKILN_TEST_DEVICES names. One that is missing is an error."""
+    names = (os.environ.get("OPKILN_TEST_DEVICES") or "cpu").split(",")
+    return list(dict.fromkeys(_named(name.strip()) for name in names))
+
+
+def accelerators():
+    return [device for device in under_test() if device.id != "cpu"]
+
+
+def current():
+    return _current
+
+
+def on_host():
+    return _current.id == "cpu"
+
+
+@contextlib.contextmanager
+def using(device, *, gpu=False, huge=False):
+    """Send `Call`s to `device`, with the kernels for a `gpu` or for `huge` arrays if asked."""
+    global _current
+    before, _current = _current, device
+    _core.pretend(gpu=gpu, huge=huge)
+    try:
+        yield device
+    finally:
+        _core.pretend()
+        _current = before
+
+
+def is_tried(dtype, device):
+    """Whether this profile tests arithmetic in `dtype` on `device`."""
+    if device.id == "cpu":
+        return True
+    return dtype in device.dtypes and (PROFILE == "long" or dtype not in _LEFT_TO_THE_LONG_PROFILE)
+
+
+def tried(candidates):
+    """Return those of the dtypes in which the current device's arithmetic is tested."""
+    return [dtype for dtype in candidates if is_tried(np.dtype(dtype), _current)]
+
+
+def lacks(dtype):
+    """Whether the host computes with `dtype` but the current device does not."""
+    return dtype in dtypes.ARITHMETIC and dtype not in _current.dtypes
+
+
+def placed(x):
+    """Return `x` on the current device. For the host that is `x` itself, in its own layout."""
+    return x if on_host() else ok.asarray(x, device=_current)
+
+
+def fetched(result):
+    """Return on the host a result, or a sequence of them, that must be on the current device."""
+    if on_host():
+        return result
+    if isinstance(result, list | tuple):
+        return type(result)(map(fetched, result))
+    assert type(result) is ok.Array
+    assert result.device == _current
+    return ok.to_numpy(result)
