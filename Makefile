@@ -7,14 +7,30 @@ PIP := $(BIN)/python -m pip install --quiet
 export PATH := $(BIN):$(PATH)
 export ORT_DISABLE_TELEMETRY := 1
 
-CPP_FILES = $(shell find cpp tests/cpp -name '*.cc' -o -name '*.h')
+# DEVICES is cpu, opencl, sycl or all. Each driver that it names is installed, and must work.
+DEVICES ?= cpu
+DRIVERS := $(filter-out cpu,$(subst all,sycl opencl,$(DEVICES)))
+ifneq ($(filter sycl,$(DRIVERS)),)
+ifeq ($(and $(filter x86_64,$(shell uname -m)),$(shell grep -m1 -o sse4_2 /proc/cpuinfo)),)
+$(info DPC++ does not support this processor, so SYCL is neither built nor tested.)
+DRIVERS := $(filter-out sycl,$(DRIVERS))
+else
+DPCPP ?= build/dpcpp
+OPKILN_ICPX ?= $(abspath $(DPCPP))/bin/icpx
+export OPKILN_ICPX
+endif
+endif
+COMMA := ,
+export OPKILN_TEST_DEVICES := cpu$(subst $() ,,$(addprefix $(COMMA),$(DRIVERS)))
 
-.PHONY: demo install test test-long sanitize lint format bench peers clean
+CPP_FILES = $(shell find cpp tests -name '*.cc' -o -name '*.c' -o -name '*.h' -o -name '*.inc')
+
+.PHONY: demo install test test-long sanitize lint format bench peers opencl sycl clean
 
 demo: install
 	$(BIN)/python examples/demo.py
 
-install: $(VENV)/.dev
+install: $(VENV)/.dev $(DRIVERS)
 	$(PIP) --no-build-isolation --no-deps -Cbuild-dir=$(BUILD) -Ccmake.define.OPKILN_TESTS=ON .
 
 test: install
@@ -34,7 +50,6 @@ sanitize-%: $(VENV)/.dev
 		-DOPKILN_PYTHON=OFF -DOPKILN_TESTS=ON -DOPKILN_SANITIZE=$* --log-level=WARNING
 	$(BIN)/cmake --build build/$(subst $(COMMA),-,$*) --target opkiln_tests
 	setarch -R build/$(subst $(COMMA),-,$*)/opkiln_tests --gtest_brief=1
-COMMA := ,
 
 lint: install $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -53,13 +68,21 @@ bench: install peers
 
 peers: $(VENV)/.peers
 
+OPENCL_PACKAGES := pocl-opencl-icd ocl-icd-libopencl1 oclgrind opencl-c-headers
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+opencl:
+	dpkg -s $(OPENCL_PACKAGES) >/dev/null 2>&1 || \
+		{ $(AS_ROOT) apt-get -qq update && $(AS_ROOT) apt-get -qq -y install $(OPENCL_PACKAGES); }
+
+sycl: $(OPKILN_ICPX) $(VENV)/.sycl
+
+%/bin/icpx:
+	micromamba create --quiet --yes --prefix $* --channel conda-forge dpcpp_impl_linux-64=2025.3.2
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.dev: requirements-dev.txt | $(BIN)/python
-	$(PIP) -r $< && touch $@
-
-$(VENV)/.lint: requirements-lint.txt | $(BIN)/python
+$(VENV)/.dev $(VENV)/.lint $(VENV)/.sycl: $(VENV)/.%: requirements-%.txt | $(BIN)/python
 	$(PIP) -r $< && touch $@
 
 $(VENV)/.peers: requirements-long.txt benchmarks/requirements.txt examples/requirements.txt | $(BIN)/python

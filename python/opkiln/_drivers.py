@@ -118,9 +118,8 @@ def _register_intel_runtime() -> None:
         with contextlib.suppress(OSError):
             os.makedirs(os.path.dirname(kept), exist_ok=True)
             os.rename(fill(tempfile.mkdtemp(dir=os.path.dirname(kept))), kept)
-    os.environ["OCL_ICD_VENDORS"] = (
-        kept if os.path.isdir(kept) else fill(tempfile.mkdtemp())
-    ) + "/"
+    folder = kept if os.path.isdir(kept) else fill(tempfile.mkdtemp())
+    os.environ["OCL_ICD_VENDORS"] = folder + "/"
 
 
 @functools.cache
