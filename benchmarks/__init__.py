@@ -1,7 +1,8 @@
-"""Time single tensor ops, as one eager Python call each, across CPU libraries.
+"""Time single tensor ops, as one eager Python call each, across libraries.
 
 Every contender runs in its own process with 2 threads. Inputs are already in the contender's own
 tensor type and best layout; allocating and freeing the output is timed; results are checked.
 
-Quiet runs of one cell differ by about 1.4x on shared machines: judge by family, with --rounds 3.
+The contenders take turns at each workload, in slices of about 25 ms, and a time is the median over
+the turns. With --device, arrays are already on that device and every call waits for its result.
 """

@@ -35,3 +35,20 @@ HALF = Family("half precision", None)
 LONG_SOFTMAX = Family("softmax on long rows", 1.3)
 NARROW_BROADCAST = Family("narrow broadcast", 3.0)
 LONG_ROW_LENGTH = 256
+
+# Device mode. Here a family's goal is over dpnp, on the same SYCL device.
+DEVICE_TINY = Family("tiny calls", 5.0)
+DEVICE_MOVEMENT = Family("movement", None)
+DEVICE_ELEMENTWISE = Family("elementwise", None)
+DEVICE_POOLING = Family("pooling", None)
+DEVICE_SOFTMAX = Family("softmax", None)
+DEVICE_DEPTHWISE = Family("depthwise", None)
+OVER_DPNP = 2.0
+OVER_CUDA_PEERS = 1.5  # On large workloads.
+
+# Shares of the device's copy bandwidth.
+COPY_SHARE = 0.7
+COPY_SHARE_FAMILIES = (DEVICE_MOVEMENT, DEVICE_ELEMENTWISE, DEVICE_POOLING)
+GPU_STREAMING_SHARE = 0.85
+GPU_STREAMING_OPS = ("concat", "tile", "fill", "add", "add_n", "relu")
+GPU_WINDOW_SHARE = 0.7  # For softmax, pooling and 3x3 depthwise.

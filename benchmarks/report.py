@@ -1,5 +1,6 @@
 """Prints the times, and opkiln's lead over the fastest peer against the goals."""
 
+from collections.abc import Sequence
 from statistics import geometric_mean
 
 from benchmarks import goals
@@ -11,9 +12,9 @@ NAME_WIDTH = 26
 CELL_WIDTH = 14
 
 
-def ratio(row: Row) -> float | None:
+def ratio(row: Row, peers: Sequence[str] = PEERS) -> float | None:
     """The fastest peer's time over opkiln's, if both exist."""
-    peer_times = [row[peer]["us"] for peer in PEERS if "us" in row.get(peer, {})]
+    peer_times = [row[peer]["us"] for peer in peers if "us" in row.get(peer, {})]
     if not peer_times or "us" not in row.get("opkiln", {}):
         return None
     return min(peer_times) / row["opkiln"]["us"]

@@ -1,4 +1,4 @@
-"""Times one call, and notices when other processes disturb it."""
+"""Times one call for a short slice, and notices when other processes disturb it."""
 
 import os
 import statistics
@@ -7,9 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypedDict
 
-from benchmarks.contenders import Case
-
 NOISY_CORES = 0.2
+BATCH_SECONDS = 1e-3
+WARM_UP_SHARE = 0.2
+PARK_POLL_SECONDS = 0.005
+PARK_POLLS = 20
 
 
 class Result(TypedDict, total=False):
@@ -25,44 +27,34 @@ Row = dict[str, Result]  # By contender.
 Table = dict[str, Row]  # By workload.
 
 
-def best(*results: Result) -> Result:
-    """The fastest result, unless one is an error, which must not be hidden."""
-    return min(results, key=lambda result: result.get("us", 0))
-
-
 def time_us(run: Callable[[], Any], seconds: float) -> float:
     """Median time per call, over batches of about 1 ms, after a warm-up."""
 
-    def sample(calls: int, duration: float, at_least: int) -> float:
+    def sample(calls: int, duration: float) -> float:
         times: list[float] = []
         end = time.perf_counter() + duration
-        while len(times) < at_least or time.perf_counter() < end:
+        while not times or time.perf_counter() < end:
             start = time.perf_counter()
             for _ in range(calls):
                 run()
             times.append((time.perf_counter() - start) / calls)
         return statistics.median(times)
 
-    calls_per_batch = max(1, int(1e-3 / sample(1, seconds / 4, 2)))
-    return 1e6 * sample(calls_per_batch, seconds, 5)
+    calls_per_batch = max(1, int(BATCH_SECONDS / sample(1, WARM_UP_SHARE * seconds)))
+    return 1e6 * sample(calls_per_batch, (1 - WARM_UP_SHARE) * seconds)
+
+
+def let_threads_park() -> None:
+    """Sleep until this process's thread pools stop spinning, or patience runs out."""
+    for _ in range(PARK_POLLS):
+        before = time.process_time()
+        time.sleep(PARK_POLL_SECONDS)
+        if time.process_time() - before < NOISY_CORES * PARK_POLL_SECONDS:
+            return
 
 
 def others_cpu_seconds() -> float:
-    """CPU time used so far by everything but this process (Linux; elsewhere 0)."""
-    stat = Path("/proc/stat")
-    if not stat.exists():
-        return 0.0
-    idle, iowait = map(int, stat.read_text().split()[4:6])
+    """CPU time used so far by everything but this process, give or take a constant."""
+    idle, iowait = map(int, Path("/proc/stat").read_text().split()[4:6])
     idle_seconds = (idle + iowait) / os.sysconf("SC_CLK_TCK")
     return time.perf_counter() * (os.cpu_count() or 1) - idle_seconds - time.process_time()
-
-
-def measure(case: Case, seconds: float) -> Result:
-    """Time `case`. A noisy timing is retried once."""
-    for _ in range(2):
-        start, others = time.perf_counter(), others_cpu_seconds()
-        us = time_us(case.run, seconds)
-        noise = (others_cpu_seconds() - others) / (time.perf_counter() - start)
-        if noise < NOISY_CORES:
-            break
-    return {"us": round(us, 3), "variant": case.variant, "noise": round(max(noise, 0), 2)}

@@ -1,45 +1,74 @@
-"""The process that checks and times one contender.
+"""The process that checks and times one contender, for as long as the runner needs it.
 
-Its arguments are the contender, the seconds per case and the workloads' names. It prints one line
-of JSON, `[workload, result]`, for each workload that the contender can do.
+Its arguments are the contender and, in device mode, the device. Each line of its input is a
+request in JSON, `[method of Session, arguments...]`, which it answers with one line of JSON.
 """
 
+import ctypes
 import json
+import os
+import pickle
+import signal
 import sys
+import time
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from benchmarks import contenders
-from benchmarks.checking import check, reference
-from benchmarks.sets import SETS
-from benchmarks.timing import Result, best, measure
-from benchmarks.workload import Workload
+from benchmarks.checking import check
+from benchmarks.timing import let_threads_park, time_us
+
+PR_SET_PDEATHSIG = 1
 
 
-def measure_cases(contender: contenders.Contender, w: Workload, seconds: float) -> list[Result]:
-    xs = w.inputs()
-    expected = reference(w, xs)
-    results = []
-    try:
-        for case in contender(w, xs):
-            check(w, case.export(case.run()), expected)
-            results.append(measure(case, seconds))
-            del case  # Stops its thread pool.
-    except Exception as error:  # One failure must not cost the rest of the run.
-        return [{"error": f"{type(error).__name__}: {error}"[:200]}]
-    return results
+class Session:
+    """One workload's cases, kept between turns."""
+
+    def __init__(self, contender: contenders.Contender) -> None:
+        self.contender = contender
+        self.cases: list[contenders.Case] = []
+        self.last_run = 0
+
+    def prepare(self, path: str) -> list[tuple[str, bool]]:
+        """Make and check the cases of a pickled job. Gives each one's `variant` and `is_copy`."""
+        self.cases = []
+        with Path(path).open("rb") as file:
+            w, xs, expected = pickle.load(file)
+        xs = [x.copy() for x in xs]  # Into memory from NumPy's allocator, as a user's would be.
+        self.cases = list(self.contender(w, xs))
+        for case in self.cases:
+            result = case.run()
+            if not case.is_copy:
+                check(w, case.export(result), expected)
+        self.last_run = len(self.cases) - 1
+        return [(case.variant, case.is_copy) for case in self.cases]
+
+    def time(self, index: int, seconds: float) -> float:
+        if index != self.last_run:  # Each case may have a thread pool of its own.
+            let_threads_park()
+        self.last_run = index
+        return time_us(self.cases[index].run, seconds)
 
 
 def main() -> None:
-    contender_name, seconds, *workload_names = sys.argv[1:]
-    workloads = {w.name: w for members in SETS.values() for w in members}
+    # A stopped process would never notice that its input has closed.
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # What a library prints must not pass for an answer.
     # Raise glibc's moving mmap threshold to its ceiling, as in any long-lived process. Otherwise
     # whether an output pays page faults depends on which workloads ran before it.
     np.empty(31 << 20, np.uint8)
-    contender = contenders.load(contender_name)
-    for name in workload_names:
-        if results := measure_cases(contender, workloads[name], float(seconds)):
-            print(json.dumps([name, best(*results)]), flush=True)
+    session = Session(contenders.load(*sys.argv[1:]))
+    for line in sys.stdin:
+        method, *arguments = json.loads(line)
+        answer: dict[str, Any]
+        try:
+            answer = {"value": getattr(session, method)(*arguments)}
+        except Exception as error:  # One failure must not cost the rest of the run.
+            answer = {"error": f"{type(error).__name__}: {error}"[:200]}
+        print(json.dumps(answer | {"cpu_seconds": time.process_time()}), file=answers, flush=True)
 
 
 if __name__ == "__main__":

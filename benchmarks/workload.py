@@ -1,6 +1,7 @@
 """The description of one op on one set of shapes."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import ml_dtypes  # noqa: F401  Teaches NumPy the name "bfloat16".
@@ -57,6 +58,22 @@ class Workload:
         size = self.shapes[0][1]
         total = (size - 1) // self.stride * self.stride + self.window - size
         return (total // 2, total - total // 2) if self.pad == "SAME" else (0, 0)
+
+    @property
+    def output_size(self) -> int:
+        if self.op in SPATIAL:
+            batch, size, _, _ = self.shapes[0]
+            side = (size + sum(self.pads) - self.window) // self.stride + 1
+            return batch * side**2 * self.shapes[-1][-1]
+        if self.op in ("add", "add_n"):
+            return prod(np.broadcast_shapes(*self.shapes))
+        return sum(map(prod, self.shapes)) * (prod(self.arg) if self.op == "tile" else 1)
+
+    @property
+    def moved_bytes(self) -> int:
+        """What any kernel must read and write."""
+        read = 0 if self.op in ("fill", "zeros_like") else sum(map(prod, self.shapes))
+        return (read + self.output_size) * np.dtype(self.dtype).itemsize
 
     def inputs(self) -> Arrays:
         rng = np.random.default_rng(0)

@@ -7,6 +7,7 @@ and nothing for a workload that it cannot do. To add one, write it and list it i
 import importlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from benchmarks.workload import Arrays, Workload
@@ -29,18 +30,25 @@ CONTENDERS = {
 # Ratios are against these. The rest are yardsticks, which do less work in a call.
 PEERS = ("numpy", "torch", "tensorflow", "jax", "ort", "litert")
 
+# Modules with `device_cases`, a contender that takes the device's id first.
+CUDA_PEERS = ("torch", "cupy")
+DEVICE_CONTENDERS = ("dpnp", *CUDA_PEERS, "opkiln")
+
 
 @dataclass
 class Case:
     run: Callable[[], Any]  # The timed call.
     export: Callable[[Any], Any] = lambda y: y  # Untimed: its result in the workload's layout.
     variant: str = ""
+    is_copy: bool = False  # Not the workload, but a plain copy that moves as many bytes.
 
 
 Contender = Callable[[Workload, Arrays], Iterator[Case]]
 
 
-def load(name: str) -> Contender:
+def load(name: str, device: str | None = None) -> Contender:
+    if device is not None:
+        return partial(importlib.import_module(f"{__name__}.{name}").device_cases, device)
     module, generator = CONTENDERS[name]
     contender: Contender = getattr(importlib.import_module(f"{__name__}.{module}"), generator)
     return contender

@@ -6,6 +6,7 @@ from typing import Any
 
 import opkiln as ok
 from benchmarks.contenders import THREADS, Case
+from benchmarks.contenders.idioms import copy_source, synchronised
 from benchmarks.workload import LEAKY_SLOPE, Arrays, Workload
 
 # The ops whose function has another name.
@@ -24,7 +25,7 @@ def find_function(op: str) -> Callable[..., Any] | None:
     return getattr(ok, FUNCTION_NAMES.get(op, op), None)
 
 
-def cases(w: Workload, xs: Arrays) -> Iterator[Case]:
+def cases(w: Workload, xs: list[Any], **place: Any) -> Iterator[Case]:
     fn = find_function(w.op)
     if fn is None:
         return
@@ -36,7 +37,7 @@ def cases(w: Workload, xs: Arrays) -> Iterator[Case]:
         "concat": partial(fn, xs, w.axis),
         "stack": partial(fn, xs, w.axis),
         "split": partial(fn, x, w.arg, w.axis),
-        "fill": partial(fn, x.shape, w.arg, x.dtype),
+        "fill": partial(fn, x.shape, w.arg, x.dtype, **place),
         "zeros_like": partial(fn, x),
         "add_n": partial(fn, xs),
         "tile": partial(fn, x, w.arg),
@@ -53,3 +54,11 @@ def cases(w: Workload, xs: Arrays) -> Iterator[Case]:
         "transpose": partial(fn, x, w.arg),
     }
     yield Case(ops[w.op])
+
+
+def device_cases(device: str, w: Workload, xs: Arrays) -> Iterator[Case]:
+    source: Any = ok.asarray(copy_source(w), device=device)
+    wait = partial(ok.synchronize, source.device)
+    yield Case(synchronised(partial(ok.tile, source, 1), wait), is_copy=True)
+    for case in cases(w, [ok.asarray(x, device=device) for x in xs], device=source.device):
+        yield Case(synchronised(case.run, wait))

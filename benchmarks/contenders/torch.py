@@ -10,26 +10,26 @@ import torch
 from torch.nn import functional
 
 from benchmarks.contenders import THREADS, Case
-from benchmarks.contenders.idioms import add_in_place, from_nchw, to_oihw
+from benchmarks.contenders.idioms import add_in_place, copy_source, from_nchw, synchronised, to_oihw
 from benchmarks.workload import CONVS, LEAKY_SLOPE, SPATIAL, Array, Arrays, Workload
 
 
-def to_tensor(x: Array) -> Any:
+def to_tensor(x: Array, **place: Any) -> Any:
     if x.dtype == ml_dtypes.bfloat16:  # PyTorch does not know NumPy's bfloat16.
-        return torch.tensor(x.view(np.int16)).view(torch.bfloat16)
-    return torch.tensor(x)
+        return torch.tensor(x.view(np.int16), **place).view(torch.bfloat16)
+    return torch.tensor(x, **place)
 
 
 def from_bfloat16(y: Any) -> Any:
     return y.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
 
 
-def spatial_cases(w: Workload, xs: Arrays) -> Iterator[Case]:
-    nhwc = to_tensor(xs[0])
+def spatial_cases(w: Workload, xs: Arrays, **place: Any) -> Iterator[Case]:
+    nhwc = to_tensor(xs[0], **place)
     for layout in (torch.channels_last, torch.contiguous_format):
         x = nhwc.permute(0, 3, 1, 2).contiguous(memory_format=layout)
         if w.op in CONVS:
-            k = to_tensor(to_oihw(w, xs[1])).contiguous(memory_format=layout)
+            k = to_tensor(to_oihw(w, xs[1]), **place).contiguous(memory_format=layout)
             groups = x.shape[1] // k.shape[1]
             run = partial(functional.conv2d, x, k, None, w.stride, w.pads[0], 1, groups)
         else:
@@ -40,20 +40,20 @@ def spatial_cases(w: Workload, xs: Arrays) -> Iterator[Case]:
         yield Case(partial(nhwc.mean, (1, 2), True), variant="mean")
 
 
-def cases(w: Workload, xs: Arrays) -> Iterator[Case]:
+def cases(w: Workload, xs: Arrays, **place: Any) -> Iterator[Case]:
     torch.set_num_threads(THREADS)
     torch.set_grad_enabled(False)
     if w.op in SPATIAL:
-        yield from spatial_cases(w, xs)
+        yield from spatial_cases(w, xs, **place)
         return
-    ts = [to_tensor(x) for x in xs]
+    ts = [to_tensor(x, **place) for x in xs]
     x = ts[0]
     fill_options = {} if w.dtype == "float32" else {"dtype": x.dtype}  # A keyword costs time.
     ops: dict[str, Callable[[], Any]] = {
         "concat": partial(torch.cat, ts, w.axis),
         "stack": partial(torch.stack, ts, w.axis),
         "split": lambda: [y.contiguous() for y in x.chunk(w.arg, w.axis)],
-        "fill": partial(torch.full, x.shape, w.arg, **fill_options),
+        "fill": partial(torch.full, x.shape, w.arg, **fill_options, **place),
         "zeros_like": partial(torch.zeros_like, x),
         "add_n": partial(add_in_place, ts),
         "tile": partial(x.repeat, w.arg),
@@ -66,3 +66,17 @@ def cases(w: Workload, xs: Arrays) -> Iterator[Case]:
         "transpose": lambda: x.permute(w.arg).contiguous(),
     }
     yield Case(ops[w.op], from_bfloat16) if w.dtype == "bfloat16" else Case(ops[w.op])
+
+
+def device_cases(device: str, w: Workload, xs: Arrays) -> Iterator[Case]:
+    """On the first CUDA device."""
+    if not torch.cuda.is_available():
+        return
+
+    def on_cuda(case: Case) -> Case:
+        run = synchronised(case.run, torch.cuda.synchronize)
+        return Case(run, lambda y: case.export(y.cpu()), case.variant, case.is_copy)
+
+    torch.backends.cudnn.allow_tf32 = False
+    yield on_cuda(Case(to_tensor(copy_source(w), device="cuda").clone, is_copy=True))
+    yield from map(on_cuda, cases(w, xs, device="cuda"))
