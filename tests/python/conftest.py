@@ -37,6 +37,12 @@ def pytest_configure():
         raise pytest.UsageError(f"OPKILN_TEST_DEVICES: {error}") from None
 
 
+def pytest_ignore_collect(collection_path):
+    if collection_path.name == "test_oclgrind.py":
+        return not any(device.id.startswith("opencl:") for device in devices.under_test())
+    return None
+
+
 def _variants(device, test):
     """Return the ways to run on `device`: an instruction set, None, or "as-gpu"."""
     if device.id == "cpu":

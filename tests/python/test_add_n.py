@@ -13,7 +13,9 @@ from support.calls import Call
 from support.checks import assert_result, raises_from
 from support.dtypes import random_array
 
-weighable_dtypes = st.sampled_from(dtypes.FLOATS + dtypes.COMPLEX)
+pytestmark = pytest.mark.arithmetic
+
+weighable_dtypes = strategies.computed_dtypes(dtypes.FLOATS + dtypes.COMPLEX)
 
 
 def weights_for(arrays):
@@ -23,7 +25,7 @@ def weights_for(arrays):
 
 
 @given(strategies.same_shape_arrays(strategies.arithmetic_dtypes, max_count=19))
-def test_add_n_equals_a_left_to_right_sum_bit_for_bit(isa, arrays):
+def test_add_n_equals_a_left_to_right_sum_bit_for_bit(device, arrays):
     Call("add_n", arrays).check()
 
 
@@ -33,7 +35,7 @@ def test_mixed_dtypes_are_promoted_before_any_addition(isa, arrays):
 
 
 @given(st.data(), strategies.same_shape_arrays(weighable_dtypes, max_count=19))
-def test_weighted_sum_rounds_each_product_and_each_sum(isa, data, arrays):
+def test_weighted_sum_rounds_each_product_and_each_sum(device, data, arrays):
     Call("add_n", arrays, weights=data.draw(weights_for(arrays))).check()
 
 
@@ -43,7 +45,7 @@ def test_weights_apply_after_promotion(data, arrays):
 
 
 @pytest.mark.parametrize("dtype", dtypes.ARITHMETIC, ids=str)
-def test_every_length_around_a_vector_and_a_block_stays_inside_out(isa, rng, dtype):
+def test_every_length_around_a_vector_and_a_block_stays_inside_out(device, rng, dtype):
     lengths = [*range(1, 70), 127, 129, 255, 257, 1023, 1025, 2049, 4095, 4097, 8193]
     pool = random_array(rng, (18, max(lengths)), dtype)
     for length, count in zip(lengths, itertools.cycle(range(1, 19))):
@@ -54,41 +56,37 @@ def test_every_length_around_a_vector_and_a_block_stays_inside_out(isa, rng, dty
 
 
 @pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
-def test_a_thousand_inputs_are_added_in_order(isa, rng, dtype):
+def test_a_thousand_inputs_are_added_in_order(device, rng, dtype):
     arrays = list(random_array(rng, (1000, 37), dtype))
     Call("add_n", arrays).check()
     Call("add_n", arrays, weights=rng.random(1000)).check()
 
 
 @pytest.mark.parametrize("dtype", dtypes.INTEGERS, ids=str)
-def test_integers_wrap(isa, dtype):
+def test_integers_wrap(device, dtype):
     limits = np.iinfo(dtype)
-    result = ok.add_n([np.full(67, limits.max, dtype), np.ones(67, dtype)])
-    assert_result(result, np.full(67, limits.min, dtype))
+    call = Call("add_n", [np.full(67, limits.max, dtype), np.ones(67, dtype)])
+    call.check(np.full(67, limits.min, dtype))
 
 
 @pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
 @pytest.mark.parametrize("count", [1, 2, 3])
 @pytest.mark.parametrize("weights", [None, (1.0, 0.0, -0.5), (-1.0, np.inf, np.nan)], ids=str)
-def test_special_values_add_as_in_numpy(isa, dtype, count, weights):
+def test_special_values_add_as_in_numpy(device, dtype, count, weights):
     arrays = [x.ravel() for x in np.meshgrid(*[dtypes.special_floats(dtype)] * count)]
-    weights = weights and weights[:count]
-
-    result = ok.add_n(arrays, weights=weights)
-
-    assert_result(result, reference.add_n(arrays, weights=weights), any_nan=True)
+    Call("add_n", arrays, weights=weights and weights[:count]).check()
 
 
 @pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
 @pytest.mark.parametrize("count", [1, 2, 9, 17])
-def test_a_sum_of_negative_zeros_is_negative_zero(isa, dtype, count):
+def test_a_sum_of_negative_zeros_is_negative_zero(device, dtype, count):
     zeros = -np.zeros(67, dtype)
-    assert_result(ok.add_n([zeros] * count), zeros)
+    Call("add_n", [zeros] * count).check(zeros)
 
 
-def test_subnormals_are_kept(isa):
+def test_subnormals_are_kept(device):
     x = np.full(67, 1e-40, np.float32)
-    assert_result(ok.add_n([x, x]), (2 * x.view(np.uint32)).view(np.float32))
+    Call("add_n", [x, x]).check((2 * x.view(np.uint32)).view(np.float32))
 
 
 @pytest.mark.parametrize("dtype", dtypes.COMPLEX, ids=str)
@@ -102,7 +100,7 @@ def test_complex_inputs_take_complex_weights(isa, rng, dtype):
     [(0.1, 0.9), [1, 2], np.array([0.1, 0.9]), np.array([3, 4]), [np.float16(0.1), 2]],
     ids=repr,
 )
-def test_weights_of_any_type_leave_the_dtype_alone(rng, weights):
+def test_weights_of_any_type_leave_the_dtype_alone(device, rng, weights):
     Call("add_n", list(random_array(rng, (2, 9), "f4")), weights=weights).check()
 
 

@@ -13,7 +13,7 @@ from support.dtypes import random_array
 
 
 @given(strategies.joinable_arrays())
-def test_concat_matches_numpy(isa, arguments):
+def test_concat_matches_numpy(device, arguments):
     Call("concat", *arguments).check()
 
 
@@ -23,13 +23,13 @@ def test_concat_promotes_as_numpy_does(arguments):
 
 
 @given(st.data(), strategies.movement_dtypes)
-def test_concat_without_an_axis_flattens_any_shapes(data, dtype):
+def test_concat_without_an_axis_flattens_any_shapes(device, data, dtype):
     arrays = data.draw(st.lists(strategies.arrays(dtypes=st.just(dtype)), min_size=1, max_size=4))
     Call("concat", arrays, None).check()
 
 
 @given(st.data(), strategies.same_shape_arrays())
-def test_stack_matches_numpy(isa, data, arrays):
+def test_stack_matches_numpy(device, data, arrays):
     rank = Call("stack", arrays).expected().ndim
     Call("stack", arrays, data.draw(strategies.axes(rank))).check()
 
@@ -67,7 +67,7 @@ class TestBothJoins:
         Call(op, container([[[1, 2]], [[3, 4]], [[5, 6]]]), 1).check()
 
     @pytest.mark.parametrize("axis", [0, 1])
-    def test_a_thousand_inputs_keep_their_order(self, isa, rng, op, axis):
+    def test_a_thousand_inputs_keep_their_order(self, device, rng, op, axis):
         Call(op, [random_array(rng, (2, 3), "f4") for _ in range(1000)], axis).check()
 
     def test_one_input_is_copied(self, op):
@@ -79,17 +79,17 @@ def test_concatenate_is_an_alias():
     assert ok.concatenate is ok.concat
 
 
-def test_an_empty_input_adds_nothing():
-    assert_result(ok.concat([np.empty(0, np.int64), [1, 2]]), np.array([1, 2]))
+def test_an_empty_input_adds_nothing(device):
+    Call("concat", [np.empty(0, np.int64), [1, 2]]).check(np.array([1, 2]))
 
 
 def test_an_empty_input_still_takes_part_in_promotion():
     assert_result(ok.concat([np.empty(0), [1, 2]]), np.array([1.0, 2.0]))
 
 
-def test_an_empty_input_must_still_fit():
+def test_an_empty_input_must_still_fit(device):
     with raises_from("concat", ValueError, 3, 5):
-        ok.concat([np.empty((0, 3)), np.ones((2, 5))])
+        Call("concat", [np.empty((0, 3)), np.ones((2, 5))]).run()
 
 
 def test_python_scalars_are_weak_in_a_flat_concat():
@@ -106,7 +106,7 @@ def test_python_scalars_are_strong_in_stack():
     assert_result(ok.stack([np.int8(1), 300]), np.array([1, 300], np.int64))
 
 
-def test_concat_takes_numpys_highest_rank(rng):
+def test_concat_takes_numpys_highest_rank(device, rng):
     x = random_array(rng, (2, *[1] * 61, 3, 2), "f4")
     Call("concat", [x, x[::-1]], -2).check()
 
@@ -117,6 +117,6 @@ def test_stack_cannot_pass_numpys_highest_rank():
 
 
 @pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
-def test_joining_keeps_every_bit_of_a_nan(isa, rng, dtype):
+def test_joining_keeps_every_bit_of_a_nan(device, rng, dtype):
     x = dtypes.random_bits(rng, (5000, 3), dtype)
     Call("concat", [x, x[:, :1]], 1).check()

@@ -8,6 +8,7 @@ from hypothesis import given
 
 import opkiln as ok
 from support import reference, strategies
+from support.calls import Call
 from support.checks import assert_identical, assert_result, raises_from
 
 
@@ -21,10 +22,15 @@ def test_constant_is_a_dense_read_only_array_of_the_same_values(isa, x):
     assert_identical(result, reference.constant(x))
 
 
+@given(strategies.arrays())
+def test_constant_holds_its_values_on_any_device(device, x):
+    assert_identical(Call("constant", x).run(), reference.constant(x))
+
+
 @pytest.mark.parametrize("dtype", [None, "f2", "i4", complex])
 @pytest.mark.parametrize("value", [3, 2.5, [[1, 2], [3, 4]], [], np.arange(3.0)], ids=repr)
-def test_constant_converts_as_numpy_does(value, dtype):
-    assert_identical(ok.constant(value, dtype), np.array(value, dtype))
+def test_constant_converts_as_numpy_does(device, value, dtype):
+    assert_identical(Call("constant", value, dtype).run(), np.array(value, dtype))
 
 
 def test_constant_does_not_follow_its_source():
@@ -54,9 +60,9 @@ def test_constant_cannot_be_written_through_its_base():
     assert_identical(result, np.arange(4))
 
 
-def test_constant_is_refused_as_out():
+def test_constant_is_refused_as_out(device):
     with raises_from("fill", ValueError, "out"):
-        ok.fill(2, 0.0, out=ok.constant([1.0, 2.0]))
+        Call("fill", 2, 0.0).run(out=Call("constant", [1.0, 2.0]).launch())
 
 
 def test_results_made_from_a_constant_are_writable():

@@ -10,6 +10,8 @@ from support.calls import Call
 from support.checks import raises_from
 from support.dtypes import random_array
 
+pytestmark = pytest.mark.arithmetic
+
 floats = pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
 # Each register-tiled kernel, and the general one.
 each_kernel = pytest.mark.parametrize(
@@ -29,14 +31,14 @@ def operands(rng, shape, size, dtype="f4", multiplier=1):
 
 @each_kernel
 @floats
-def test_every_channel_count_stays_inside_out(isa, rng, size, stride, dtype):
+def test_every_channel_count_stays_inside_out(device, rng, size, stride, dtype):
     for channels in [*range(1, 18), 33, 67]:
         arrays = operands(rng, (1, 3, 29 if channels < 8 else 13, channels), size, dtype)
         depthwise(*arrays, stride=stride, padding="same").check_between_sentinels(channels)
 
 
 @each_kernel
-def test_every_small_image_size_stays_inside_out(isa, threads, rng, size, stride):
+def test_every_small_image_size_stays_inside_out(device, threads, rng, size, stride):
     for width, channels in itertools.product(range(1, 20), (3, 17)):
         x, weights, _ = operands(rng, (2, 1 + width * 3 % 8, width, channels), size)
         call = depthwise(x, weights, stride=stride, padding="same")
@@ -47,7 +49,7 @@ def test_every_small_image_size_stays_inside_out(isa, threads, rng, size, stride
 
 @each_kernel
 @pytest.mark.parametrize("channels", [1, 3, 19])
-def test_padding_may_be_larger_than_the_window(isa, rng, size, stride, channels):
+def test_padding_may_be_larger_than_the_window(device, rng, size, stride, channels):
     for shape, padding in [
         ((1, 1), size + 1),
         ((4, 9), ((0, 9), (19, 0))),
@@ -59,7 +61,9 @@ def test_padding_may_be_larger_than_the_window(isa, rng, size, stride, channels)
 
 @floats
 @pytest.mark.parametrize("multiplier", [2, 3, 8, 17])
-def test_filter_m_of_channel_c_gives_channel_c_times_multiplier_plus_m(isa, rng, dtype, multiplier):
+def test_filter_m_of_channel_c_gives_channel_c_times_multiplier_plus_m(
+    device, rng, dtype, multiplier
+):
     for channels in (1, 3, 19):
         arrays = operands(rng, (2, 4, 9, channels), 3, dtype, multiplier)
         depthwise(*arrays, padding=1).check_between_sentinels(channels)
@@ -69,13 +73,13 @@ def test_filter_m_of_channel_c_gives_channel_c_times_multiplier_plus_m(isa, rng,
 @floats
 @pytest.mark.parametrize("channels", [3, 19])
 class TestSpecialValues:
-    def test_padding_is_skipped_not_multiplied(self, isa, size, stride, dtype, channels):
+    def test_padding_is_skipped_not_multiplied(self, device, size, stride, dtype, channels):
         x = np.ones((1, 8, 19, channels), dtype)
         weights = np.full((size, size, channels), np.inf, dtype)
         call = depthwise(x, weights, stride=stride, padding=size - 1)
         call.check(np.full(call.expected().shape, np.inf, dtype))
 
-    def test_they_reach_only_their_own_windows(self, isa, rng, size, stride, dtype, channels):
+    def test_they_reach_only_their_own_windows(self, device, rng, size, stride, dtype, channels):
         x, weights, bias = operands(rng, (2, 8, 19, channels), size, dtype)
         x[0, 0, 0, 0], x[0, -1, -1, -1], x[1, 3, 9, 1], x[1, 0, -1, 2] = (
             np.nan,
@@ -90,14 +94,14 @@ class TestSpecialValues:
 
 
 @each_kernel
-def test_an_activation_gives_positive_zero(isa, size, stride):
+def test_an_activation_gives_positive_zero(device, size, stride):
     x, weights = np.zeros((1, 8, 19, 19), "f4"), -np.ones((size, size, 19), "f4")
     for activation, bias in itertools.product(["relu", "relu6"], [-0.0, -1]):
         call = depthwise(x, weights, np.full(19, bias, "f4"), stride=stride, activation=activation)
         call.check(np.zeros(call.expected().shape, "f4"))
 
 
-def test_weights_are_read_on_each_call(rng):
+def test_weights_are_read_on_each_call(device, rng):
     x, weights, bias = operands(rng, (1, 9, 9, 19), 3)
     for _ in range(2):
         depthwise(x, weights, bias).check()
@@ -117,6 +121,6 @@ def test_weights_are_read_on_each_call(rng):
         ((3, 3, 4), {"activation": "gelu"}, ["activation", "gelu", "relu6"]),
     ],
 )
-def test_operands_that_do_not_fit_are_refused(weights_shape, options, mentions):
+def test_operands_that_do_not_fit_are_refused(device, weights_shape, options, mentions):
     with raises_from("depthwise_conv2d", ValueError, *mentions):
         depthwise(np.ones((1, 5, 7, 4)), np.ones(weights_shape), **options).run()

@@ -36,7 +36,8 @@ OPS = [
 
 def docstrings_with_examples():
     found = pkgutil.walk_packages(ok.__path__, "opkiln.")
-    for name in ["opkiln", *(info.name for info in found if info.name != "opkiln.__main__")]:
+    not_modules = ("opkiln.__main__", "opkiln.libopkiln_sycl")
+    for name in ["opkiln", *(info.name for info in found if info.name not in not_modules)]:
         module = importlib.import_module(name)
         tests = doctest.DocTestFinder().find(module, extraglobs={"np": np, "ok": ok})
         yield from (test for test in tests if test.examples)

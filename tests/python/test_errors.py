@@ -171,7 +171,7 @@ def test_a_bad_argument_is_named(call, error, mention):
     ],
     ids=lambda value: getattr(value, "op", ""),
 )
-def test_a_bad_argument_of_a_network_op_is_named_with_its_numbers(call, error, mentions):
+def test_a_bad_argument_of_a_network_op_is_named_with_its_numbers(device, call, error, mentions):
     with raises_from(call.op, error, *mentions):
         call.run()
 
@@ -210,6 +210,25 @@ def test_a_bad_argument_of_a_network_op_is_named_with_its_numbers(call, error, m
     ids=op_name,
 )
 def test_a_size_that_overflows_is_a_value_error(call):
+    with raises_from(call.op, ValueError):
+        call.run()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        Call("tile", np.ones(4), [2**62]),
+        Call("fill", [2**32, 2**32], 1.0),
+        Call("concat", [np.empty((0, 2**62), np.int8)] * 4, 1),
+        Call("reshape", np.ones(10), (2, 13, 419, 691, 823, 2977518503)),
+        Call("pad", X, 2**31),
+        Call("add_padded", [X], 2**62),
+        Call("avg_pool2d", IMAGE, 2**32, 1, 2**32 - 1),
+        Call("depthwise_conv2d", IMAGE, np.ones((1, 1, 3)), padding=2**31),
+    ],
+    ids=op_name,
+)
+def test_a_size_that_overflows_is_a_value_error_on_any_device(device, call):
     with raises_from(call.op, ValueError):
         call.run()
 

@@ -58,7 +58,7 @@ def test_every_op_reads_every_layout_and_leaves_it_unchanged(isa, rng, dtype):
         assert_identical(layouts.values_of(x), before)
 
 
-def test_a_batch_of_zero_gives_an_empty_result():
+def test_a_batch_of_zero_gives_an_empty_result(device):
     x = np.ones((0, 4, 3), np.float32)
     Call("concat", [x, x], -1).check()
     Call("stack", [x, x], 1).check()
@@ -80,7 +80,7 @@ def test_a_batch_of_zero_gives_an_empty_result():
 
 
 @pytest.mark.parametrize("shape", [(0, 4, 5, 3), (2, 4, 5, 0)])
-def test_no_images_or_no_channels_give_an_empty_result(shape):
+def test_no_images_or_no_channels_give_an_empty_result(device, shape):
     x = np.ones(shape, np.float32)
     Call("max_pool2d", x, 2, return_indices=True).check()
     Call("avg_pool2d", x, (4, 5)).check()
@@ -105,13 +105,13 @@ def test_windows_that_overlap_each_other_are_read_correctly(isa):
         call.check()
 
 
-def test_items_of_zero_bytes_can_be_moved():
+def test_items_of_zero_bytes_can_be_moved(device):
     for call in one_call_per_op(lambda shape: np.zeros(shape, [])):
         if call.op not in COMPUTES_ON:
             call.check()
 
 
-def test_a_record_with_one_swapped_field_comes_back_native():
+def test_a_record_with_one_swapped_field_comes_back_native(device):
     x = np.array([(1, 2), (3, 4)], [("a", ">i4"), ("b", "<i2")])
     Call("tile", x, 2).check()
     Call("concat", [x, x]).check()

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-import opkiln as ok
-from support import reference
+from support import devices, reference
 from support.calls import Call
 from support.dtypes import random_bits
 
@@ -35,11 +34,11 @@ STREAMING = {
 
 
 @pytest.mark.parametrize("name", STREAMING)
-def test_streaming_stores_respect_an_unaligned_out(isa, rows, name):
+def test_streaming_stores_respect_an_unaligned_out(device, rows, name):
     STREAMING[name](rows).check_between_sentinels(offset_items=3)
 
 
-def test_large_results_match_numpy(isa, rows):
+def test_large_results_match_numpy(device, rows):
     Call("split", rows, [1001]).check()
     Call("split", rows, [1], 1).check()
     Call("zeros_like", rows).check()
@@ -56,66 +55,73 @@ def equal(a, b):
     return a.shape == b.shape and all(slabs)
 
 
+@pytest.fixture(params=devices.under_test(), ids=str)
+def back_end(request):
+    """Each device once, on the host with its best instruction set."""
+    with devices.using(request.param):
+        yield
+
+
 @pytest.mark.long
 class TestPastTwoToThe31:
-    def test_concat(self):
+    def test_concat(self, back_end):
         source = periodic(PAST_32_BITS // 2 + 1)
         a, b = source[:-1], source[1:]
-        joined = ok.concat([a, b])
+        joined = Call("concat", [a, b]).run()
         assert equal(joined[: a.size], a)
         assert equal(joined[a.size :], b)
 
-    def test_stack_of_narrow_rows(self):
+    def test_stack_of_narrow_rows(self, back_end):
         source = periodic(PAST_32_BITS // 2 + 1)
-        pairs = ok.stack([source[:-1], source[1:]], -1)
+        pairs = Call("stack", [source[:-1], source[1:]], -1).run()
         assert equal(pairs[:, 0], source[:-1])
         assert equal(pairs[:, 1], source[1:])
 
-    def test_split(self):
+    def test_split(self, back_end):
         x = periodic(PAST_32_BITS)
-        head, tail = ok.split(x, [2**31 + 3])
+        head, tail = Call("split", x, [2**31 + 3]).run()
         assert equal(head, x[: 2**31 + 3])
         assert equal(tail, x[2**31 + 3 :])
 
-    def test_tile(self):
+    def test_tile(self, back_end):
         row, reps = periodic(PERIOD), PAST_32_BITS // PERIOD + 1
-        result = ok.tile(row, reps)
+        result = Call("tile", row, reps).run()
         assert equal(result, periodic(PERIOD * reps))
 
-    def test_fill(self):
-        result = ok.fill(PAST_32_BITS, 7, np.int8)
+    def test_fill(self, back_end):
+        result = Call("fill", PAST_32_BITS, 7, np.int8).run()
         assert equal(result, np.broadcast_to(np.int8(7), PAST_32_BITS))
 
-    def test_add_n(self):
+    def test_add_n(self, back_end):
         x = periodic(PAST_32_BITS)
-        result = ok.add_n([x, x])
+        result = Call("add_n", [x, x]).run()
         x += x
         assert equal(result, x)
 
-    def test_add(self):
+    def test_add(self, back_end):
         x = periodic(PAST_32_BITS).reshape(-1, 8)
-        result = ok.add(x, x[0])
+        result = Call("add", x, x[0]).run()
         x += x[0].copy()
         assert equal(result.ravel(), x.ravel())
 
-    def test_relu(self):
+    def test_relu(self, back_end):
         x = periodic(PAST_32_BITS)
-        result = ok.relu(x)
+        result = Call("relu", x).run()
         assert equal(result, np.maximum(x, 0, out=x))
 
-    def test_transpose(self):
+    def test_transpose(self, back_end):
         x = periodic(PAST_32_BITS).reshape(-1, 2)
-        result = ok.transpose(x)
+        result = Call("transpose", x).run()
         assert equal(result[0], x[:, 0])
         assert equal(result[1], x[:, 1])
 
-    def test_pad(self):
+    def test_pad(self, back_end):
         x = periodic(PAST_32_BITS)
-        result = ok.pad(x, (1, 2), constant_values=7)
+        result = Call("pad", x, (1, 2), constant_values=7).run()
         assert equal(result[1:-2], x)
         assert result[[0, -2, -1]].tolist() == [7, 7, 7]
 
-    def test_max_pool2d(self):
+    def test_max_pool2d(self, back_end):
         x = periodic(2050 * 2**20).reshape(1, 2050, 2**14, 64)
-        result = ok.max_pool2d(x, 2)
+        result = Call("max_pool2d", x, 2).run()
         assert equal(result[:, -2:], reference.max_pool2d(x[:, -4:], 2))

@@ -31,35 +31,35 @@ def width_lists(rng):
         yield rng.integers(1, widest + 1, count).tolist()
 
 
-def test_concat_of_narrow_rows(isa, rng, dtype):
+def test_concat_of_narrow_rows(device, rng, dtype):
     for widths in width_lists(rng):
         for rows in row_counts(rng):
             arrays = [random_bits(rng, (rows, width), dtype) for width in widths]
             Call("concat", arrays, 1).check_between_sentinels(rows)
 
 
-def test_split_into_narrow_rows(isa, rng, dtype):
+def test_split_into_narrow_rows(device, rng, dtype):
     for widths in width_lists(rng):
         for rows in row_counts(rng):
             x = random_bits(rng, (rows, sum(widths)), dtype)
             Call("split", x, np.cumsum(widths)[:-1].tolist(), 1).check()
 
 
-def test_tile_of_narrow_rows(isa, rng, dtype):
+def test_tile_of_narrow_rows(device, rng, dtype):
     for width, count in itertools.product(WIDTHS, COUNTS):
         for rows in row_counts(rng):
             x = random_bits(rng, (rows, width), dtype)
             Call("tile", x, (1, count)).check_between_sentinels(rows)
 
 
-def test_stack_interleaves_planes(isa, rng, dtype):
+def test_stack_interleaves_planes(device, rng, dtype):
     for count in WIDTHS:
         for rows in row_counts(rng):
             planes = [random_bits(rng, (rows,), dtype) for _ in range(count)]
             Call("stack", planes, -1).check_between_sentinels(rows)
 
 
-def test_fill_broadcasts_a_narrow_row_or_a_column(isa, rng, dtype):
+def test_fill_broadcasts_a_narrow_row_or_a_column(device, rng, dtype):
     for width in WIDTHS:
         for rows in row_counts(rng):
             for value_shape in [(width,), (rows, 1)]:
@@ -67,7 +67,7 @@ def test_fill_broadcasts_a_narrow_row_or_a_column(isa, rng, dtype):
                 Call("fill", (rows, width), value).check_between_sentinels(rows)
 
 
-def test_fill_of_every_short_length(isa, rng, dtype):
+def test_fill_of_every_short_length(device, rng, dtype):
     for length in [*range(140), 1023, 4097]:
         Call("fill", length, random_bits(rng, (), dtype)).check_between_sentinels(length)
 
@@ -75,7 +75,7 @@ def test_fill_of_every_short_length(isa, rng, dtype):
 @pytest.mark.parametrize(
     "layout", [layouts.sliced, layouts.backwards, layouts.transposed, layouts.broadcast]
 )
-def test_narrow_rows_that_are_not_dense(isa, rng, dtype, layout):
+def test_narrow_rows_that_are_not_dense(device, rng, dtype, layout):
     for width in WIDTHS:
         rows = int(rng.integers(200, 1500))
         x = layout(random_bits(rng, (rows, width), dtype))
@@ -84,7 +84,7 @@ def test_narrow_rows_that_are_not_dense(isa, rng, dtype, layout):
         Call("split", x, [width // 2], 1).check()
 
 
-def test_threads_do_not_overwrite_each_others_rows(isa, threads, rng, dtype):
+def test_threads_do_not_overwrite_each_others_rows(device, threads, rng, dtype):
     for width in WIDTHS:
         for rows in row_counts(rng):
             x = random_bits(rng, (rows, width), dtype)

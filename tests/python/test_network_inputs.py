@@ -1,4 +1,4 @@
-"""What the neural-network ops take on the host only: any layout, and mixed dtypes."""
+"""What the neural-network ops take on the host (any layout, mixed dtypes), and their scalars."""
 
 import itertools
 
@@ -56,7 +56,7 @@ class TestBinaryPromotion:
             Call(op, x, scalar).check(getattr(np, op)(x, scalar))
             Call(op, scalar, x).check(getattr(np, op)(scalar, x))
 
-    def test_a_python_float_leaves_bfloat16_alone(self, rng, op):
+    def test_a_python_float_leaves_bfloat16_alone(self, device, rng, op):
         Call(op, random_array(rng, (67,), dtypes.BFLOAT16), 0.1).check()
 
     @pytest.mark.parametrize(("a", "b"), [(2, 3), (2, 0.5), (2j, 3), (np.float32(2), 3j)])
@@ -77,9 +77,10 @@ def test_a_bound_promotes_as_in_numpy_clip(dtype, bound):
 
 @pytest.mark.parametrize("alpha", [np.float64(0.1), [0.1], np.full(3, 0.1), [1, 2, 3]], ids=repr)
 @pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
-def test_alpha_never_promotes(rng, dtype, alpha):
+@pytest.mark.arithmetic
+def test_alpha_never_promotes(device, rng, dtype, alpha):
     x = random_array(rng, (67, 3), dtype)
-    assert ok.relu(x, alpha=alpha).dtype == dtype
+    assert Call("relu", x, alpha=alpha).run().dtype == dtype
     Call("relu", x, alpha=alpha).check()
 
 

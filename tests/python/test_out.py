@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import opkiln as ok
-from support import dlpack, dtypes, layouts, reference
+from support import devices, dlpack, dtypes, layouts, reference
 from support.calls import COMPUTES_ON, OPS_WITH_OUT, Call, one_call_per_op
-from support.checks import assert_identical, assert_matches, raises_from
+from support.checks import assert_identical, assert_matches, assert_result, raises_from
 from support.dtypes import random_array
 
 
@@ -33,6 +33,13 @@ def test_out_of_any_layout_is_filled_and_returned(op, layout):
 
         assert call.run(out=out) is out
         assert_matches(layouts.values_of(out), expected, call)
+
+
+@pytest.mark.parametrize("op", OPS_WITH_OUT)
+def test_a_dense_out_is_filled_and_returned_on_any_device(device, op):
+    for dtype in devices.tried(COMPUTES_ON[op]) if op in COMPUTES_ON else dtypes.MOVEMENT:
+        call = call_of(op, dtype)
+        call.check_in_out(call.expected())
 
 
 @pytest.mark.parametrize("window", [np.s_[1:-1], np.s_[::2], np.s_[::-2]], ids=str)
@@ -66,10 +73,8 @@ def test_out_may_be_a_mapped_file(call, tmp_path):
 
 
 @pytest.mark.parametrize("shape", [(), (0, 3)])
-def test_out_may_be_a_scalar_or_empty(shape):
-    out = np.zeros(shape)
-    assert ok.add_n([np.ones(shape)] * 2, out=out) is out
-    assert_identical(out, np.full(shape, 2.0))
+def test_out_may_be_a_scalar_or_empty(device, shape):
+    Call("add_n", [np.ones(shape, "f4")] * 2).check_in_out(np.full(shape, 2, "f4"))
 
 
 def test_concat_can_rotate_an_array_in_place():
@@ -141,11 +146,35 @@ def test_out_may_overlap_any_operand_of_a_network_op(threads, name, data, rows):
     assert_matches(call.run(out=out), expected, call)
 
 
+@pytest.mark.parametrize(
+    "make_call",
+    [
+        pytest.param(lambda x: Call("concat", [x], 1), id="concat"),
+        pytest.param(lambda x: Call("tile", x, 1), id="tile"),
+        pytest.param(lambda x: Call("transpose", x, (0, 2, 1, 3)), id="transpose"),
+        pytest.param(lambda x: Call("transpose", x, (0, 1, 3, 2)), id="transpose-channels"),
+        pytest.param(lambda x: Call("max_pool2d", x, 3, 1, 1), id="max_pool2d"),
+        pytest.param(lambda x: Call("avg_pool2d", x, 3, 1, 1), id="avg_pool2d"),
+        pytest.param(
+            lambda x: Call("depthwise_conv2d", x, np.ones((3, 3, 37), "f4"), padding=1),
+            id="depthwise_conv2d",
+        ),
+    ],
+)
+def test_out_may_be_a_view_of_an_input_that_is_read_out_of_order(device, rng, make_call):
+    values = random_array(rng, (2, 37, 37, 37), "f4")
+    x = devices.placed(values.copy())
+    make_call(x).launch(out=ok.reshape(x, x.shape))
+    assert_matches(devices.fetched(x), make_call(values).expected())
+
+
+@pytest.mark.arithmetic
+@pytest.mark.work_groups
 @pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
 @pytest.mark.parametrize("shape", [(1, 67), (301, 3), (37, 67), (1, 20011)], ids=str)
-def test_elementwise_ops_and_softmax_work_in_place(isa, threads, rng, dtype, shape):
+def test_elementwise_ops_and_softmax_work_in_place(device, threads, rng, dtype, shape):
     values = random_array(rng, (2, *shape), dtype)
-    x, other = values.copy()
+    x, other = devices.placed(values[0].copy()), values[1]
     for call in [
         Call("add", x, other),
         Call("add", other[:, :1], x),
@@ -155,11 +184,11 @@ def test_elementwise_ops_and_softmax_work_in_place(isa, threads, rng, dtype, sha
         Call("relu", x, alpha=0.5),
         Call("relu", x, alpha=other[0]),
         Call("clip", x, -1, 1),
-        Call("clip", other, None, x),
+        *([Call("clip", other, None, x)] if devices.on_host() else []),  # A bound is a host value.
         Call("softmax", x, 0),
         Call("softmax", x, 1),
     ]:
-        x[...] = values[0]
+        ok.tile(devices.placed(values[0]), 1, out=x)
         expected = call.run()
         assert_identical(call.run(out=x), expected, call)
 
@@ -177,16 +206,28 @@ def test_out_receives_only_the_values_of_a_max_pool_with_indices(rng, layout):
     assert_identical(result[1], indices)
 
 
+def test_out_receives_the_values_of_a_max_pool_with_indices_on_any_device(device, rng):
+    call = Call("max_pool2d", random_array(rng, (2, 5, 7, 3), "f4"), 2, return_indices=True)
+    expected = call.expected()
+    out = devices.placed(np.zeros_like(expected[0]))
+
+    result = call.launch(out=out)
+
+    assert result[0] is out
+    assert_result(devices.fetched(result), expected)
+
+
+@pytest.mark.arithmetic
 @pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
 @pytest.mark.parametrize("weighted", [False, True])
-def test_add_n_may_accumulate_into_any_of_its_inputs(isa, rng, dtype, weighted):
-    values = random_array(rng, (19, 5003), dtype)
-    weights = rng.random(19) if weighted else None
+def test_add_n_may_accumulate_into_any_of_its_inputs(device, rng, dtype, weighted):
+    values = random_array(rng, (70, 5003), dtype)
+    weights = rng.random(70) if weighted else None
     expected = reference.add_n(values, weights=weights)
-    for position in (0, 1, 7, 8, 9, 18):
-        arrays = list(values.copy())
+    for position in (0, 1, 7, 8, 9, 18, 32, 69):
+        arrays = [devices.placed(x) for x in values.copy()]
         ok.add_n(arrays, weights=weights, out=arrays[position])
-        assert_identical(arrays[position], expected, position)
+        assert_identical(devices.fetched(arrays[position]), expected, position)
 
 
 def test_out_may_overlap_an_input_of_another_dtype():
@@ -229,10 +270,10 @@ class TestJoinsCastIntoOut:
 
 
 @pytest.mark.parametrize("op", [op for op in OPS_WITH_OUT if op not in ("concat", "stack")])
-def test_other_ops_do_not_cast_into_out(op):
+def test_other_ops_do_not_cast_into_out(device, op):
     call = call_of(op)
     with raises_from(op, TypeError, "float32", "float64"):
-        call.run(out=np.zeros(call.expected().shape, np.float64))
+        call.run(out=devices.placed(np.zeros(call.expected().shape, np.float64)))
 
 
 def zero_stride(x):

@@ -129,7 +129,7 @@ def beside(call, theirs):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", PYTORCH_OPS)
-def test_pytorchs_samples_give_pytorchs_results(isa, torch, op_db, name, dtype):
+def test_pytorchs_samples_give_pytorchs_results(device, torch, op_db, name, dtype):
     def plain(value):
         return value.numpy() if isinstance(value, torch.Tensor) else value
 
@@ -179,7 +179,9 @@ def test_tensorflow_has_as_many_geometries_as_we_run(geometries):
 
 
 @pytest.mark.parametrize("index", range(TENSORFLOW_GEOMETRY_COUNT))
-def test_tensorflows_depthwise_geometries_give_tensorflows_results(isa, tf, geometries, rng, index):
+def test_tensorflows_depthwise_geometries_give_tensorflows_results(
+    device, tf, geometries, rng, index
+):
     x_shape, weights_shape, _, stride, padding, dilations = geometries[index]
     x, weights = random_array(rng, x_shape, "f4"), random_array(rng, weights_shape, "f4")
     per_axis = padding if isinstance(padding, str) else [[0, 0], *padding, [0, 0]]

@@ -5,7 +5,7 @@ import pytest
 from numpy.exceptions import AxisError
 
 from opkiln import raw_ops
-from support import dtypes, layouts, reference
+from support import devices, dtypes, layouts, reference
 from support.checks import assert_identical, assert_result, raises_from
 from support.dtypes import random_array
 
@@ -13,23 +13,33 @@ X = np.ones((2, 3), np.float32)
 
 
 @pytest.mark.parametrize("dtype", dtypes.MOVEMENT, ids=str)
-def test_movement_ops_take_every_dtype(rng, dtype):
+def test_movement_ops_take_every_dtype(device, rng, dtype):
     a, b = random_array(rng, (5, 3), dtype), random_array(rng, (5, 2), dtype)
+    x, y = devices.placed(a), devices.placed(b)
+
+    for result, expected in [
+        (raw_ops.Concat(concat_dim=1, values=[x, y]), np.concatenate([a, b], 1)),
+        (raw_ops.ConcatV2(values=[x, y], axis=-1), np.concatenate([a, b], 1)),
+        (raw_ops.ZerosLike(x=x), np.zeros_like(a)),
+        (raw_ops.Tile(input=x, multiples=[2, 3]), np.tile(a, (2, 3))),
+    ]:
+        assert_result(devices.fetched(result), expected)
+    assert_identical(devices.fetched(raw_ops.Const(value=x, dtype=dtype)), a)
+
+
+@pytest.mark.parametrize("dtype", dtypes.MOVEMENT, ids=str)
+def test_fill_takes_every_dtype(rng, dtype):
     value = random_array(rng, (), dtype)
-
-    assert_result(raw_ops.Concat(concat_dim=1, values=[a, b]), np.concatenate([a, b], 1))
-    assert_result(raw_ops.ConcatV2(values=[a, b], axis=-1), np.concatenate([a, b], 1))
     assert_result(raw_ops.Fill(dims=[2, 3], value=value), np.full((2, 3), value))
-    assert_result(raw_ops.ZerosLike(x=a), np.zeros_like(a))
-    assert_result(raw_ops.Tile(input=a, multiples=[2, 3]), np.tile(a, (2, 3)))
-    assert_identical(raw_ops.Const(value=a, dtype=dtype), a)
 
 
+@pytest.mark.arithmetic
 @pytest.mark.parametrize("dtype", dtypes.ARITHMETIC, ids=str)
 @pytest.mark.parametrize("count", [1, 2, 9, 20])
-def test_addn_adds_left_to_right_at_any_count(rng, dtype, count):
+def test_addn_adds_left_to_right_at_any_count(device, rng, dtype, count):
     inputs = list(random_array(rng, (count, 67), dtype))
-    assert_result(raw_ops.AddN(inputs=inputs), reference.add_n(inputs))
+    result = raw_ops.AddN(inputs=[devices.placed(x) for x in inputs])
+    assert_result(devices.fetched(result), reference.add_n(inputs))
 
 
 @pytest.mark.parametrize("layout", layouts.ALL)

@@ -33,16 +33,16 @@ def regrouped(draw, shape):
 
 
 @given(st.data(), strategies.shapes(), strategies.movement_dtypes)
-def test_elements_keep_their_row_major_order(rng, data, shape, dtype):
+def test_elements_keep_their_row_major_order(device, rng, data, shape, dtype):
     Call("reshape", dtypes.random_array(rng, shape, dtype), data.draw(regrouped(shape))).check()
 
 
 @pytest.mark.parametrize("shape", [6, -1, [3, 2], np.array([-1, 2]), (np.int8(6), 1)], ids=repr)
-def test_the_shape_is_an_integer_or_a_sequence(shape):
+def test_the_shape_is_an_integer_or_a_sequence(device, shape):
     Call("reshape", np.arange(6).reshape(2, 3), shape).check()
 
 
-def test_one_element_takes_any_rank():
+def test_one_element_takes_any_rank(device):
     Call("reshape", np.ones((1, 1)), ()).check()
     Call("reshape", np.ones(()), (1, -1, 1)).check()
 

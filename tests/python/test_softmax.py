@@ -8,6 +8,8 @@ from support import dtypes
 from support.calls import Call
 from support.checks import assert_identical
 
+pytestmark = [pytest.mark.arithmetic, pytest.mark.work_groups]
+
 floats = pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
 # The axis is 1.
 each_kind_of_row = pytest.mark.parametrize(
@@ -20,7 +22,7 @@ def normal(rng, shape, dtype, scale=1.0, mean=0.0):
 
 
 @floats
-def test_every_length_around_a_vector_stays_inside_out(isa, rng, dtype):
+def test_every_length_around_a_vector_stays_inside_out(device, rng, dtype):
     for n in [*range(1, 35), 63, 64, 65, 127, 129, 257]:
         for shape in [(1, n), (37, n), (2, n, 3), (2, 3, n)]:
             Call("softmax", normal(rng, shape, dtype, 3), 1).check_between_sentinels(n)
@@ -30,20 +32,20 @@ def test_every_length_around_a_vector_stays_inside_out(isa, rng, dtype):
 
 @floats
 @each_kind_of_row
-def test_the_error_bound_holds_for_large_and_spread_inputs(isa, rng, dtype, shape):
+def test_the_error_bound_holds_for_large_and_spread_inputs(device, rng, dtype, shape):
     for scale, mean in [(1e-3, 0), (20, 0), (200, 0), (3, 1e4), (3, -1e4)]:
         Call("softmax", normal(rng, shape, dtype, scale, mean), 1).check()
 
 
 @pytest.mark.parametrize(("dtype", "lowest"), [("f4", -110), ("f8", -750)])
 @pytest.mark.parametrize("axis", [0, 1])
-def test_results_fall_through_the_subnormals_to_zero(isa, dtype, lowest, axis):
+def test_results_fall_through_the_subnormals_to_zero(device, dtype, lowest, axis):
     exponents = np.linspace(lowest, 0, 5003, dtype=dtype)
     Call("softmax", np.stack([exponents, np.zeros_like(exponents)], axis), axis).check()
 
 
 @pytest.mark.parametrize("dtype", [dtypes.BFLOAT16, "f4", "f8"], ids=str)
-def test_huge_inputs_neither_overflow_nor_leak(isa, dtype):
+def test_huge_inputs_neither_overflow_nor_leak(device, dtype):
     x = np.array([-np.inf, 1e4, 1e4, -3e38], dtype)
     Call("softmax", x).check(np.array([0, 0.5, 0.5, 0], dtype))
 
@@ -51,13 +53,13 @@ def test_huge_inputs_neither_overflow_nor_leak(isa, dtype):
 @floats
 @each_kind_of_row
 class TestSpecialValues:
-    def test_the_extreme_values_give_zero_and_one(self, isa, dtype, shape):
+    def test_the_extreme_values_give_zero_and_one(self, device, dtype, shape):
         largest = ml_dtypes.finfo(dtype).max
         x, expected = np.full(shape, -largest, dtype), np.zeros(shape, dtype)
         x[:, -2], expected[:, -2] = largest, 1
         Call("softmax", x, 1).check(expected)
 
-    def test_minus_infinity_gives_positive_zero(self, isa, rng, dtype, shape):
+    def test_minus_infinity_gives_positive_zero(self, device, rng, dtype, shape):
         x = normal(rng, shape, dtype)
         x[0, :-1] = x[1, 1:] = x[2, ::2] = -np.inf  # Whole vectors and blocks of it, too.
         call = Call("softmax", x, 1)
@@ -65,7 +67,7 @@ class TestSpecialValues:
         masked = call.run()[x == -np.inf]
         assert_identical(masked, np.zeros_like(masked))
 
-    def test_a_row_without_a_softmax_is_nan_and_spoils_no_other(self, isa, rng, dtype, shape):
+    def test_a_row_without_a_softmax_is_nan_and_spoils_no_other(self, device, rng, dtype, shape):
         x = normal(rng, shape, dtype)
         x[0] = x[2] = -np.inf
         x[2, 0] = np.nan
@@ -77,7 +79,7 @@ class TestSpecialValues:
 
 @floats
 @pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_a_nan_or_infinity_at_each_position_gives_a_row_of_nan(isa, rng, dtype, value):
+def test_a_nan_or_infinity_at_each_position_gives_a_row_of_nan(device, rng, dtype, value):
     for length in (1, 3, 16, 17, 32, 33, 67):
         x = normal(rng, (67, length), dtype)
         x[np.arange(67), np.arange(67) % length] = value
@@ -88,13 +90,13 @@ def test_a_nan_or_infinity_at_each_position_gives_a_row_of_nan(isa, rng, dtype, 
     Call("softmax", x).check(np.full(x.shape, np.nan, dtype))
 
 
-def test_a_row_of_two_to_the_24_sums_to_one(isa, rng):
+def test_a_row_of_two_to_the_24_sums_to_one(device, rng):
     result = Call("softmax", rng.standard_normal(2**24, np.float32)).run()
     assert abs(result.sum(dtype=np.float64) - 1) < 1e-5
 
 
 @pytest.mark.parametrize("shape", [(1, 2**20), (1, 2**19, 2), (1, 2**15, 35)], ids=str)
-def test_a_long_sum_of_equal_terms_does_not_drift(isa, shape):
+def test_a_long_sum_of_equal_terms_does_not_drift(device, shape):
     x = np.full(shape, -0.1, np.float32)
     x[:, 0] = 0
     Call("softmax", x, 1).check()

@@ -16,7 +16,7 @@ splittable = strategies.arrays(strategies.shapes(min_rank=1))
 
 
 @given(st.data(), splittable)
-def test_equal_sections_match_numpy(isa, data, x):
+def test_equal_sections_match_numpy(device, data, x):
     shape = layouts.values_of(x).shape
     axis = data.draw(strategies.axes(len(shape)))
     divisors = [n for n in range(1, 68) if shape[axis] % n == 0]
@@ -24,7 +24,7 @@ def test_equal_sections_match_numpy(isa, data, x):
 
 
 @given(st.data(), splittable)
-def test_ascending_indices_match_numpy(isa, data, x):
+def test_ascending_indices_match_numpy(device, data, x):
     shape = layouts.values_of(x).shape
     axis = data.draw(strategies.axes(len(shape)))
     indices = data.draw(st.lists(st.integers(0, shape[axis]), max_size=6))
@@ -32,7 +32,7 @@ def test_ascending_indices_match_numpy(isa, data, x):
 
 
 @given(st.data(), splittable)
-def test_negative_unordered_and_outlying_indices_slice_as_in_numpy(data, x):
+def test_negative_unordered_and_outlying_indices_slice_as_in_numpy(device, data, x):
     shape = layouts.values_of(x).shape
     axis = data.draw(strategies.axes(len(shape)))
     indices = data.draw(st.lists(st.integers(-shape[axis] - 2, shape[axis] + 2), max_size=6))
@@ -42,7 +42,7 @@ def test_negative_unordered_and_outlying_indices_slice_as_in_numpy(data, x):
 @pytest.mark.parametrize(
     "rule", [np.int8(3), np.array(3), (1, 4), range(1, 5, 2), np.array([2, 3]), [2**40]], ids=repr
 )
-def test_the_rule_may_be_any_integer_or_sequence_of_them(rule):
+def test_the_rule_may_be_any_integer_or_sequence_of_them(device, rule):
     Call("split", np.arange(6), rule).check()
 
 
@@ -53,7 +53,7 @@ def test_pieces_share_no_memory(sections):
         assert not np.shares_memory(a, b)
 
 
-def test_a_thousand_pieces_keep_their_order(isa):
+def test_a_thousand_pieces_keep_their_order(device):
     Call("split", np.arange(6000, dtype=np.int32).reshape(3, 2000), 1000, 1).check()
 
 

@@ -38,7 +38,7 @@ def sliding(op, x=IMAGE, window=3, **options):
     ids=str,
 )
 @pytest.mark.parametrize("axis", [0, 1])
-def test_every_small_geometry_is_computed_or_refused(rng, op, options, axis):
+def test_every_small_geometry_is_computed_or_refused(device, rng, op, options, axis):
     def on_axis(value, other):
         return (other, value) if axis else (value, other)
 
@@ -58,30 +58,30 @@ def test_every_small_geometry_is_computed_or_refused(rng, op, options, axis):
             call.check(expected)
 
 
-def test_cells_past_the_padding_never_count(isa):
+def test_cells_past_the_padding_never_count(device):
     call = Call("avg_pool2d", row([1, 2, 3, 4, 5]), (1, 2), ceil_mode=True, count_include_pad=True)
     call.check(row([1.5, 3.5, 5]))
 
 
-def test_ceil_mode_adds_no_window_that_starts_past_the_input():
+def test_ceil_mode_adds_no_window_that_starts_past_the_input(device):
     Call("max_pool2d", row(range(5)), (1, 2), padding=(0, 1), ceil_mode=True).check(row([0, 2, 4]))
 
 
-def test_same_padding_is_never_negative(isa):
+def test_same_padding_is_never_negative(device):
     Call("max_pool2d", row(range(10)), (1, 2), (1, 5), "same").check(row([1, 6]))
 
 
-def test_same_padding_uses_the_dilated_window(isa):
+def test_same_padding_uses_the_dilated_window(device):
     call = Call("max_pool2d", row(range(6)), (1, 3), 1, "same", dilation=(1, 2))
     call.check(row([2, 3, 4, 5, 4, 5]))
 
 
-def test_stride_and_dilation_combine(isa):
+def test_stride_and_dilation_combine(device):
     x, weights = np.ones((1, 16, 16, 1), np.float32), np.ones((3, 3, 1), np.float32)
     Call("depthwise_conv2d", x, weights, stride=2, dilation=3).check(9 * x[:, :5, :5])
 
 
-def test_the_odd_cell_of_same_padding_is_at_the_end(isa, rng):
+def test_the_odd_cell_of_same_padding_is_at_the_end(device, rng):
     operands = random_array(rng, (1, 5, 7, 2), "f4"), random_array(rng, (2, 4, 2, 3), "f4")
     explicit = Call("depthwise_conv2d", *operands, padding=((0, 1), (1, 2)))
     Call("depthwise_conv2d", *operands, padding="same").check(explicit.expected())
@@ -93,26 +93,26 @@ def test_the_odd_cell_of_same_padding_is_at_the_end(isa, rng):
     ["SAME", "Valid", 1, np.int8(1), (0, 1), [[0, 1], [2, 1]]],
     ids=repr,
 )
-def test_each_form_of_padding(op, padding):
+def test_each_form_of_padding(device, op, padding):
     sliding(op, padding=padding).check()
 
 
 @window_ops
-def test_a_huge_stride_gives_one_output(op):
+def test_a_huge_stride_gives_one_output(device, op):
     first = sliding(op, IMAGE[:, :3, :3].copy()).expected()
     for stride in (2**31, 2**32 + 1, 2**63 - 1):
         sliding(op, stride=stride).check(first)
 
 
 @window_ops
-def test_a_huge_dilation_leaves_only_the_centre_tap(op):
+def test_a_huge_dilation_leaves_only_the_centre_tap(device, op):
     expected = sliding(op, stride=1, padding="same", dilation=11).expected()
     for dilation in (2**31, 2**32 + 1, 2**58):
         sliding(op, stride=1, padding="same", dilation=dilation).check(expected)
 
 
 @pytest.mark.parametrize("op", ["max_pool2d", "avg_pool2d"])
-def test_a_huge_window_costs_only_the_cells_that_it_covers(op):
+def test_a_huge_window_costs_only_the_cells_that_it_covers(device, op):
     expected = Call(op, IMAGE, 23, 1, "same").expected()
     Call(op, IMAGE, 2**32 + 1, 1, "same").check(expected)
 

@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 
 import opkiln as ok
-from support import dtypes, layouts, reference
-from support.checks import GuardedOutput, assert_result
+from support import devices, dtypes, layouts, reference
+from support.checks import GuardedOutput, assert_matches, assert_result
 
 # The other ops only move data, and take any dtype.
 COMPUTES_ON = {
@@ -21,18 +21,48 @@ def takes(op, dtype):
     return op not in COMPUTES_ON or dtype in COMPUTES_ON[op]
 
 
+def _place(x):
+    """Python's and NumPy's scalars stay on the host."""
+    return x if x is None or np.isscalar(x) else devices.placed(x)
+
+
 class Call:
+    """A call with operands on the host. It runs on the device of the `device` fixture, if any."""
+
     def __init__(self, op, *args, **kwargs):
         self.op, self.args, self.kwargs = op, args, kwargs
 
+    def _arguments(self):
+        """Return the arguments, with the operands on the current device."""
+        args, kwargs = list(self.args), dict(self.kwargs)
+        if devices.on_host():
+            return args, kwargs
+        if self.op in ("fill", "constant"):
+            kwargs["device"] = devices.current()
+        elif self.op in ("concat", "stack", "add_n", "add_padded"):
+            args[0] = [_place(x) for x in args[0]]
+        elif self.op in ("add", "multiply", "depthwise_conv2d"):
+            args[:3] = map(_place, args[:3])
+            if "bias" in kwargs:
+                kwargs["bias"] = _place(kwargs["bias"])
+        else:
+            args[0] = devices.placed(args[0])
+        return args, kwargs
+
+    def launch(self, **more):
+        """Return what the op returns, where it is."""
+        args, kwargs = self._arguments()
+        return getattr(ok, self.op)(*args, **kwargs, **more)
+
     def run(self, **more):
-        return getattr(ok, self.op)(*self.args, **self.kwargs, **more)
+        return devices.fetched(self.launch(**more))
 
     def expected(self):
         return getattr(reference, self.op)(*self.args, **self.kwargs)
 
     def explain(self, **more):
-        return ok.explain(getattr(ok, self.op), *self.args, **self.kwargs, **more)
+        args, kwargs = self._arguments()
+        return ok.explain(getattr(ok, self.op), *args, **kwargs, **more)
 
     def check(self, expected=None):
         """Compare with `expected`, or else the reference. Arithmetic may give any NaN."""
@@ -41,9 +71,17 @@ class Call:
 
     def check_between_sentinels(self, offset_items=0):
         expected = self.expected()
+        if not devices.on_host():
+            return self.check_in_out(expected)
         out = GuardedOutput(expected, offset_items * expected.dtype.alignment)
         self.run(out=out.array)
         out.assert_holds(expected, self, any_nan=self.op in COMPUTES_ON)
+
+    def check_in_out(self, expected):
+        """Write over sentinels, which show any item that is left unwritten."""
+        out = devices.placed(GuardedOutput(expected).array)
+        assert self.launch(out=out) is out
+        assert_matches(devices.fetched(out), expected, self, any_nan=self.op in COMPUTES_ON)
 
     def __repr__(self):
         words = [

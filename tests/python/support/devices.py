@@ -8,11 +8,9 @@ import numpy as np
 
 import opkiln as ok
 from opkiln import _core, _devices
-from support import dtypes
 
 PROFILE = os.environ.get("HYPOTHESIS_PROFILE", "quick")
-# A device compiles each kernel for each dtype, so the quick profile leaves these integers to the
-# sweeps over every dtype.
+# A device compiles each kernel for each dtype, so the quick profile tries only some integers.
 _LEFT_TO_THE_LONG_PROFILE = [np.dtype(name) for name in ("u1", "i2", "u2", "u4", "i8")]
 
 _current = _devices.resolve("cpu")
@@ -69,11 +67,6 @@ def is_tried(dtype, device):
 def tried(candidates):
     """Return those of the dtypes in which the current device's arithmetic is tested."""
     return [dtype for dtype in candidates if is_tried(np.dtype(dtype), _current)]
-
-
-def lacks(dtype):
-    """Whether the host computes with `dtype` but the current device does not."""
-    return dtype in dtypes.ARITHMETIC and dtype not in _current.dtypes
 
 
 def placed(x):

@@ -125,7 +125,10 @@ ARGUMENTS = {
 @st.composite
 def calls_and_results(draw, op, *, any_layout=False, mixed_with=()):
     """A valid call and its reference result. Operands are dense and of one dtype by default."""
-    dtype = draw(st.sampled_from(mixed_with or COMPUTES_ON.get(op, dtypes.MOVEMENT)))
+    if mixed_with or op not in COMPUTES_ON:
+        dtype = draw(st.sampled_from(mixed_with or dtypes.MOVEMENT))
+    else:
+        dtype = draw(strategies.computed_dtypes(COMPUTES_ON[op]))
     rng = np.random.default_rng(draw(st.integers(0, 2**16)))
 
     def make(shape):

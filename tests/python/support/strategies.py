@@ -5,12 +5,20 @@ import math
 import numpy as np
 from hypothesis import strategies as st
 
-from support import dtypes, layouts
+from support import devices, dtypes, layouts
 
 # Mostly short, with some on each side of a vector width. Zero is rare: it empties the array.
 lengths = st.sampled_from([1, 2, 3, 4, 5] * 4 + [0, 7, 8, 9, 15, 16, 17, 31, 32, 33, 67])
 movement_dtypes = st.sampled_from(dtypes.MOVEMENT)
-arithmetic_dtypes = st.sampled_from(dtypes.ARITHMETIC)
+
+
+@st.composite
+def computed_dtypes(draw, candidates):
+    """One of `candidates` in which the test's device computes."""
+    return draw(st.sampled_from(devices.tried(candidates)))
+
+
+arithmetic_dtypes = computed_dtypes(dtypes.ARITHMETIC)
 
 
 @st.composite
