@@ -45,6 +45,13 @@ Tensor Expanded(Context& ctx, const Tensor& x, const Tensor& out) {
 
 void BinaryInto(Context& ctx, BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out) {
   if (out.size() == 0) return;
+  if (a.shape == out.shape && b.shape == out.shape && IsReady(a, out.dtype) &&
+      IsReady(b, out.dtype)) {
+    const Tensor dense[] = {a, b};
+    const std::span<Loop> all = ctx.arena().New<Loop>(1);
+    all[0] = {out.size(), {out.dtype.bytes, out.dtype.bytes}};
+    return ctx.Launch(BinaryPlan{op, all}, dense, One(out));
+  }
   const Tensor operands[] = {Expanded(ctx, a, out), Expanded(ctx, b, out)};
   ForEachBlock(
       ctx, operands, out, [&](const Tensor& x) { return KernelReads(x, out.dtype); },

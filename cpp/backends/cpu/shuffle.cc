@@ -51,20 +51,24 @@ Shuffle::Shuffle(const MoveKernels& kernels, std::span<const Run> runs,
   }
 }
 
-// Narrow windows are cheaper to load. Wide ones pay if a vector draws on more of one source.
+// Takes the narrowest window that holds what a vector draws from one source. A wider one is slower
+// to load, as it mostly crosses a cache line.
 void Shuffle::ChooseKernel() {
-  const int64_t narrowest = std::ranges::min(target_strides_);
-  const bool needs_wide = std::ranges::any_of(source_strides_, [&](int64_t stride) {
-    return std::abs(stride) * kernels_.vector_bytes > kShuffleWindow * narrowest;
-  });
-
   int64_t sizes = 4;
+  int64_t widest_stride = 0;
   for (const Run& run : runs_) {
     sizes |= run.source_offset | run.target_offset | run.bytes | source_strides_[run.source];
+    widest_stride = std::max(widest_stride, std::abs(source_strides_[run.source]));
   }
-  const auto [narrow, wide] = kernels_.shuffles[std::countr_zero(static_cast<uint64_t>(sizes))];
-  kernel_ = needs_wide && wide != nullptr ? wide : narrow;
-  if (kernel_ == wide) window_bytes_ = kernels_.vector_bytes;
+  const ShuffleKernels& kernels = kernels_.shuffles[std::countr_zero(static_cast<uint64_t>(sizes))];
+  const int64_t drawn =
+      CeilDiv(widest_stride * kernels_.vector_bytes, std::ranges::min(target_strides_));
+  size_t choice = 0;
+  while (kShuffleWindow << choice < drawn && choice + 1 < kernels.size() &&
+         kernels[choice + 1] != nullptr)
+    ++choice;
+  kernel_ = kernels[choice];
+  window_bytes_ = kShuffleWindow << choice;
 }
 
 Shuffle::Extent Shuffle::SourceExtent(int source, int64_t rows) const {

@@ -12,6 +12,11 @@ Divider DividerOf(int64_t divisor);
 // Strides are divided by `unit`. There are at most kMaxLoops.
 LoopNest NestOf(Loops loops, int64_t unit);
 
+inline constexpr Loop kOneStep{1, {0, 0}};
+inline Steps StepsOf(const Loop& loop, int64_t unit) {
+  return {loop.size, loop.stride[0] / unit, loop.stride[1] / unit};
+}
+
 // The furthest that the loops take either operand, in either direction.
 int64_t Reach(Loops loops);
 

@@ -46,6 +46,10 @@ class Queue {
   ~Queue() = default;
 };
 
+inline constexpr int32_t kGroupSize = 256;
+// The steps that an item takes on a CPU: few enough that its neighbours find their lines in L1.
+inline constexpr int64_t kCpuSteps = 64;
+
 // What a GPU functor runs on. It is a cheap value.
 class GpuDevice {
  public:
@@ -61,7 +65,7 @@ class GpuDevice {
   const DeviceFacts& facts() const { return facts_; }
   Queue& queue() const { return queue_; }
 
-  // A CPU runs a group's items as a loop. It wants wide vectors, large groups and no barriers.
+  // A CPU runs a group's items as a loop. It wants wide vectors, long items and no barriers.
   bool is_cpu() const { return facts_.kind == DeviceKind::kCpu && !pretence_.gpu; }
   // About how many items keep the device busy.
   int64_t parallelism() const { return int64_t{facts_.compute_units} * (is_cpu() ? 4 : 1024); }
@@ -79,9 +83,7 @@ class GpuDevice {
 
   template <typename Params>
   void LaunchItems(KernelId kernel, const Params& params, std::span<const Pointer> slots) const {
-    Launch(
-        {kernel, &params, sizeof(Params), 0, nullptr, params.count, false, is_cpu() ? 1024 : 256},
-        slots);
+    Launch({kernel, &params, sizeof(Params), 0, nullptr, params.count, false, kGroupSize}, slots);
   }
   // `group_size` is for a GPU. On a CPU, a group is one item.
   template <typename Params>

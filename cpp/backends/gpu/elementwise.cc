@@ -81,27 +81,30 @@ void RunPaddedSum(const GpuDevice& device, const AddNPlan& plan, const Operands&
 static_assert(kAddOp == static_cast<int>(BinaryOp::kAdd) &&
               kMinimumOp == static_cast<int>(BinaryOp::kMinimum));
 
-// There are from 1 to kMaxLoops loops.
+// There are from 1 to kMaxLoops loops. `steps` belong just inside the outermost.
 void LaunchBinary(const GpuDevice& device, BinaryOp op, DType dtype, Loops loops,
-                  const Pointer (&slots)[3]) {
+                  const Pointer (&slots)[3], const Loop& steps = kOneStep) {
   const Loop inner = loops.back();
   int64_t lengths = inner.size;
   int64_t addresses = slots[2].address();
   for (int i = 0; i < 2; ++i) {
     if (inner.stride[i] == 0) continue;
     if (inner.stride[i] != dtype.bytes) lengths = 1;
-    addresses |= slots[i].address();
+    addresses |= slots[i].address() | steps.stride[i];
     for (const Loop& loop : loops.first(loops.size() - 1)) addresses |= loop.stride[i];
   }
   const int64_t count = IterationCount(loops);
-  const KernelId kernel =
-      device.ForElements(Body::kBinary, Commutes(op) ? Wrapping(dtype) : dtype, lengths, addresses,
-                         std::max(count, Reach(loops) / dtype.bytes));
-  BinaryParams params{.count = count / kernel.width,
-                      .op = static_cast<Long>(op),
-                      .first_is_scalar = inner.stride[0] == 0 ? 1 : 0,
-                      .second_is_scalar = inner.stride[1] == 0 ? 1 : 0,
-                      .loops = NestOf(loops, dtype.bytes)};
+  const KernelId kernel = device.ForElements(
+      Body::kBinary, Commutes(op) ? Wrapping(dtype) : dtype, lengths, addresses,
+      std::max(count * steps.size, (Reach(loops) + Reach({&steps, 1})) / dtype.bytes));
+  BinaryParams params{
+      .count = count / kernel.width,
+      .op = static_cast<Long>(op),
+      .first_is_scalar = inner.stride[0] == 0 ? 1 : 0,
+      .second_is_scalar = inner.stride[1] == 0 ? 1 : 0,
+      .loops = NestOf(loops, dtype.bytes),
+      .steps = StepsOf(steps, dtype.bytes),
+      .step_items = DividerOf(std::max<int64_t>(count / loops[0].size / kernel.width, 1))};
   params.loops.size[0] = DividerOf(inner.size / kernel.width);
   params.loops.first_stride[0] *= kernel.width;
   params.loops.second_stride[0] *= kernel.width;
@@ -122,6 +125,29 @@ void RunFlat(const GpuDevice& device, const BinaryPlan& plan, const Operands& io
                   Pointer(io.inputs[1]) + first * all.stride[1],
                   Pointer(io.outputs[0]) + first * dtype.bytes});
   });
+}
+
+Refusal CheckNarrow(const GpuDevice& device, const BinaryPlan& plan) {
+  if (!device.is_cpu()) return "a GPU's items take one step each";
+  if (plan.loops.size() != 2 || plan.loops[1].size >= 16) return "the rows are not narrow";
+  return plan.loops[0].size >= kCpuSteps ? kAccept : "there are few rows";
+}
+
+void RunNarrow(const GpuDevice& device, const BinaryPlan& plan, const Operands& io) {
+  const DType dtype = io.outputs[0].dtype;
+  const Loop rows = plan.loops[0];
+  for (int64_t first = 0; first < rows.size;) {
+    const Loop steps{std::min(kCpuSteps, rows.size - first), {rows.stride[0], rows.stride[1]}};
+    const Loop loops[] = {{(rows.size - first) / steps.size,
+                           {steps.size * rows.stride[0], steps.size * rows.stride[1]}},
+                          plan.loops[1]};
+    LaunchBinary(device, plan.op, dtype, loops,
+                 {Pointer(io.inputs[0]) + first * rows.stride[0],
+                  Pointer(io.inputs[1]) + first * rows.stride[1],
+                  Pointer(io.outputs[0]) + first * loops[1].size * dtype.bytes},
+                 steps);
+    first += loops[0].size * steps.size;
+  }
 }
 
 Refusal CheckBroadcast(const GpuDevice&, const BinaryPlan& plan) {
@@ -192,6 +218,7 @@ void RegisterElementwise(GpuTable& table) {
   table.Add<Candidate<AddNPlan, RunSum, CheckSum>::Functor>("lanes", kReals);
   table.Add<Candidate<AddNPlan, RunPaddedSum, CheckPaddedSum>::Functor>("padded", kReals);
   table.Add<Candidate<BinaryPlan, RunFlat, CheckFlat>::Functor>("flat", kReals);
+  table.Add<Candidate<BinaryPlan, RunNarrow, CheckNarrow>::Functor>("narrow", kReals);
   table.Add<Candidate<BinaryPlan, RunBroadcast, CheckBroadcast>::Functor>("broadcast", kReals);
   table.Add<Candidate<UnaryPlan, RunUniform, CheckUniform>::Functor>("uniform", kReals);
   table.Add<Candidate<UnaryPlan, RunChannels, CheckChannels>::Functor>("channels", kFloatTypes);

@@ -7,6 +7,8 @@
 namespace opkiln::gpu {
 namespace {
 
+constexpr int64_t kMaxNarrowRowBytes = 128;
+
 // An OR of all that a word must divide.
 int64_t SizesOf(const CopyPlan& plan, Pointer src, Pointer dst) {
   int64_t sizes = plan.run_bytes | src.address() | dst.address();
@@ -14,17 +16,56 @@ int64_t SizesOf(const CopyPlan& plan, Pointer src, Pointer dst) {
   return sizes;
 }
 
+void LaunchCopy(const GpuDevice& device, KernelId kernel, Loops loops, const Loop& steps,
+                Pointer src, Pointer dst) {
+  const int64_t word = VectorBytes(kernel);
+  ForEachNest(loops, [&](Loops inner, const Odometer& at) {
+    const Pointer slots[] = {src + at.offset(kSrc), dst + at.offset(kDst)};
+    device.LaunchItems(kernel,
+                       CopyParams{IterationCount(inner), NestOf(inner, word), StepsOf(steps, word)},
+                       slots);
+  });
+}
+
+// The loop that a CPU's items step along: the innermost long one, or else the longest.
+size_t FindLine(Loops loops) {
+  size_t line = loops.size() - 1;
+  for (size_t i = line; i-- > 0 && loops[line].size < kCpuSteps / 4;) {
+    if (loops[i].size > loops[line].size) line = i;
+  }
+  return line;
+}
+
 void CopyWords(const GpuDevice& device, const CopyPlan& plan, Pointer src, Pointer dst) {
   const KernelId kernel =
       device.ForWords(Body::kCopy, SizesOf(plan, src, dst), Reach(plan.loops) + plan.run_bytes);
   const int64_t word = VectorBytes(kernel);
-  Loop loops[kMaxRank + 1];
-  size_t count = std::ranges::copy(plan.loops, loops).out - loops;
-  if (plan.run_bytes > word || count == 0) loops[count++] = {plan.run_bytes / word, {word, word}};
-  ForEachNest({loops, count}, [&](Loops inner, const Odometer& at) {
-    const Pointer slots[] = {src + at.offset(kSrc), dst + at.offset(kDst)};
-    device.LaunchItems(kernel, CopyParams{IterationCount(inner), NestOf(inner, word)}, slots);
-  });
+  Loop storage[kMaxRank + 1];
+  size_t count = std::ranges::copy(plan.loops, storage).out - storage;
+  if (plan.run_bytes > word || count == 0) storage[count++] = {plan.run_bytes / word, {word, word}};
+  const std::span<Loop> loops(storage, count);
+  if (!device.is_cpu()) return LaunchCopy(device, kernel, loops, kOneStep, src, dst);
+
+  // A vector is a cache line already, so items that step along an outer loop would only jump about.
+  size_t at = word == 64 ? count - 1 : FindLine(loops);
+  if (plan.run_bytes == word && IsTransposition(plan) && at == count - 1) {
+    // Neighbouring items then share the source's cache lines.
+    const auto columns = loops.begin() + static_cast<int64_t>(ContiguousSourceLoop(plan));
+    std::rotate(columns, columns + 1, loops.end());
+    --at;
+  }
+  const Loop line = loops[at];
+  const Loop steps{line.size < 2 * kCpuSteps ? line.size : kCpuSteps,
+                   {line.stride[kSrc], line.stride[kDst]}};
+  loops[at] = {line.size / steps.size,
+               {steps.size * line.stride[kSrc], steps.size * line.stride[kDst]}};
+  LaunchCopy(device, kernel, loops, steps, src, dst);
+  if (const int64_t rest = line.size % steps.size) {
+    loops[at].size = 1;
+    LaunchCopy(device, kernel, loops, {rest, {line.stride[kSrc], line.stride[kDst]}},
+               src + (line.size - rest) * line.stride[kSrc],
+               dst + (line.size - rest) * line.stride[kDst]);
+  }
 }
 
 void RunCopy(const GpuDevice& device, const CopyPlan& plan, const Operands& io) {
@@ -34,6 +75,7 @@ void RunCopy(const GpuDevice& device, const CopyPlan& plan, const Operands& io) 
 Refusal CheckTranspose(const GpuDevice& device, const CopyPlan& plan) {
   const size_t columns = ContiguousSourceLoop(plan);
   if (!IsTransposition(plan)) return "it is not a transposition";
+  if (device.is_cpu()) return "a CPU has no faster memory for the tile";
   if (plan.run_bytes > 16 || !std::has_single_bit<uint64_t>(plan.run_bytes))
     return "a run is not one word";
   if (std::min(plan.loops[columns].size, plan.loops.back().size) < kTileSide / 4)
@@ -139,10 +181,37 @@ void JoinPieces(const GpuDevice& device, const JoinedRows& plan, Pointer joined,
     const int64_t word = VectorBytes(kernel);
     for (int i = 0; i < count; ++i) params.ends[i] /= word;
     params.row = DividerOf(params.ends[count - 1]);
-    params.count = plan.row_count * params.row.divisor;
+    params.rows = plan.row_count;
+    params.rows_per_item = device.is_cpu() && plan.row_stride <= kMaxNarrowRowBytes ? kCpuSteps : 1;
+    params.count = CeilDiv(plan.row_count, params.rows_per_item) * params.row.divisor;
     params.joined_stride = plan.row_stride / word;
     params.splits = splits ? 1 : 0;
     device.LaunchItems(kernel, params, slots);
+  }
+}
+
+// On a CPU, a plain copy is quicker than looking up each word's piece.
+template <typename Plan>
+Refusal CheckLargePieces(const GpuDevice& device, const Plan& plan) {
+  if (!device.is_cpu()) return "a GPU looks pieces up for free";
+  if (plan.row_stride <= kMaxNarrowRowBytes) return "the rows are narrow";
+  return plan.row_count * plan.row_bytes >= kMinSplitBytes * std::ssize(plan.pieces)
+             ? kAccept
+             : "the pieces are not worth a launch each";
+}
+
+template <typename Plan>
+void RunPieceByPiece(const GpuDevice& device, const Plan& plan, const Operands& io) {
+  for (size_t i = 0; i < plan.pieces.size(); ++i) {
+    const Piece& piece = plan.pieces[i];
+    if (piece.bytes == 0) continue;
+    constexpr bool kSplits = std::is_same_v<Plan, SplitPlan>;
+    const Loop rows{plan.row_count,
+                    {kSplits ? plan.row_stride : piece.row_stride,
+                     kSplits ? piece.row_stride : plan.row_stride}};
+    CopyWords(device, {piece.bytes, {&rows, plan.row_count > 1 ? 1U : 0U}},
+              kSplits ? Pointer(io.inputs[0]) + piece.offset : io.inputs[i],
+              kSplits ? io.outputs[i] : Pointer(io.outputs[0]) + piece.offset);
   }
 }
 
@@ -168,7 +237,9 @@ void RegisterMovement(GpuTable& table) {
   table.Add<Candidate<FillPlan, RunFillByCopy>::Functor>("replicate", kAnyType);
   table.Add<Candidate<CopyPlan, RunTranspose, CheckTranspose>::Functor>("transpose", kAnyType);
   table.Add<Candidate<CopyPlan, RunCopy>::Functor>("words", kAnyType);
+  table.Add<Candidate<ConcatPlan, RunPieceByPiece, CheckLargePieces>::Functor>("copies", kAnyType);
   table.Add<Candidate<ConcatPlan, RunConcat, CheckConcat>::Functor>("words", kAnyType);
+  table.Add<Candidate<SplitPlan, RunPieceByPiece, CheckLargePieces>::Functor>("copies", kAnyType);
   table.Add<Candidate<SplitPlan, RunSplit>::Functor>("words", kAnyType);
 }
 

@@ -26,13 +26,19 @@ KernelId KernelFor(const GpuDevice& device, Body body, const Window& window, con
   for (const WindowAxis& axis : {window.rows, window.columns}) {
     reach = std::max(reach, axis.input + axis.before + axis.after + axis.extent() + axis.stride);
   }
-  return device.ForElements(body, io.outputs[0].dtype, lengths, addresses, reach);
+  const DType dtype = io.outputs[0].dtype;
+  // A CPU's wide vectors need no alignment, so they serve any pixel that is as long.
+  const KernelId widest = device.ForElements(body, dtype, 0, 0, reach);
+  if (widest.width == 16 && dtype.bytes > 1 && lengths >= 16) return widest;
+  return device.ForElements(body, dtype, lengths, addresses, reach);
 }
 
-// An item takes `tile_rows` by `tile_columns` pixels.
-WindowParams ParamsOf(const Window& window, int64_t vectors, int64_t tile_rows = 1,
-                      int64_t tile_columns = 1) {
+// An item takes `item_channels` of `tile_rows` by `tile_columns` pixels.
+WindowParams ParamsOf(const Window& window, int64_t out_channels, int64_t item_channels,
+                      int64_t tile_rows = 1, int64_t tile_columns = 1) {
+  const int64_t vectors = CeilDiv(out_channels, item_channels);
   WindowParams params{};
+  params.out_channels = out_channels;
   params.vectors = DividerOf(vectors);
   params.across = DividerOf(CeilDiv(window.columns.output, tile_columns));
   params.down = DividerOf(CeilDiv(window.rows.output, tile_rows));
@@ -82,7 +88,11 @@ Refusal CheckSlidingPool(const GpuDevice&, const PoolPlan& plan) {
 void RunSlidingPool(const GpuDevice& device, const PoolPlan& plan, const Operands& io) {
   const Window& w = plan.window;
   const KernelId kernel = KernelFor(device, Body::kPool, w, io, w.channels);
-  WindowParams params = ParamsOf(w, w.channels / kernel.width);
+  const int64_t pixels = w.batch * w.rows.output * w.columns.output;
+  const bool whole_pixels =
+      device.is_cpu() && pixels >= int64_t{kGroupSize} * device.facts().compute_units;
+  WindowParams params = ParamsOf(w, w.channels, whole_pixels ? w.channels : kernel.width);
+  params.vectors_per_item = whole_pixels ? CeilDiv(w.channels, kernel.width) : 1;
   params.kind = plan.kind == PoolKind::kMax       ? kMaxOfWindow
                 : plan.kind == PoolKind::kAverage ? kMeanOfInput
                                                   : kMeanWithPadding;
@@ -98,7 +108,7 @@ Refusal CheckPoolIndices(const GpuDevice&, const PoolPlan& plan) {
 void RunPoolIndices(const GpuDevice& device, const PoolPlan& plan, const Operands& io) {
   const Pointer slots[] = {io.inputs[0], io.outputs[0], io.outputs[1]};
   device.LaunchItems(KernelFor(device, Body::kPoolIndices, plan.window, io, 1),
-                     ParamsOf(plan.window, plan.window.channels), slots);
+                     ParamsOf(plan.window, plan.window.channels, 1), slots);
 }
 
 static_assert(kRelu6Activation == static_cast<int>(Activation::kRelu6));
@@ -128,7 +138,7 @@ void RunDepthwiseTiles(const GpuDevice& device, const DepthwisePlan& plan, const
   KernelId kernel = KernelFor(device, Body::kDepthwiseTiles, w, io, w.channels);
   kernel.variant = static_cast<uint8_t>(w.rows.stride);
   LaunchDepthwise(device, plan, io, kernel,
-                  ParamsOf(w, w.channels / kernel.width, kTileRows, kTileColumns));
+                  ParamsOf(w, w.channels, kernel.width, kTileRows, kTileColumns));
 }
 
 void RunDepthwise(const GpuDevice& device, const DepthwisePlan& plan, const Operands& io) {
@@ -136,7 +146,7 @@ void RunDepthwise(const GpuDevice& device, const DepthwisePlan& plan, const Oper
   const KernelId kernel =
       KernelFor(device, Body::kDepthwise, w, io, plan.multiplier == 1 ? w.channels : 1);
   LaunchDepthwise(device, plan, io, kernel,
-                  ParamsOf(w, w.channels * plan.multiplier / kernel.width));
+                  ParamsOf(w, w.channels * plan.multiplier, kernel.width));
 }
 
 }  // namespace

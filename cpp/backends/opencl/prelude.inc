@@ -10,11 +10,13 @@
 #define LOCAL __local
 #define UNROLL _Pragma("unroll")
 #define LOCAL_ARRAY(type, name, count) __local type name[count]
-#define KERNEL(Params, slots) \
-  typedef struct {            \
-    long bytes[slots];        \
-  } Offsets;                  \
-  __kernel HINT void run(const Params p, const Offsets offsets, BUFFERS)
+// The hint keeps a CPU runtime from vectorising across items, which is slow to compile and to run.
+#define KERNEL(Params, slots)                                                                     \
+  typedef struct {                                                                                \
+    long bytes[slots];                                                                            \
+  } Offsets;                                                                                      \
+  __kernel __attribute__((vec_type_hint(float4))) void run(const Params p, const Offsets offsets, \
+                                                           BUFFERS)
 #define SLOT(i) (BUFFER(i) + offsets.bytes[i])
 
 // WIDE(float) is float4, or float.
@@ -22,11 +24,8 @@
 #define PASTE(a, b) PASTE_NOW(a, b)
 #if WIDTH == 1
 #define WIDE(name) name
-#define HINT
 #else
 #define WIDE(name) PASTE(name, WIDTH)
-// Tells a CPU runtime that the kernel is vectorised already.
-#define HINT __attribute__((vec_type_hint(float4)))
 #endif
 
 typedef long Long;
@@ -57,30 +56,33 @@ FUNCTION Acc LowestFinite() { return -FLT_MAX; }
 FUNCTION Acc FromBits(Ulong bits) { return (Acc)bits; }
 #endif
 
+typedef WIDE(STORED) InMemory
+    __attribute__((aligned(sizeof(T) * (WIDTH == 16 && sizeof(T) > 1 ? 1 : WIDTH))));
+
 #if defined(IS_HALF)
 // These need no extension.
 FUNCTION Acc LoadOne(GLOBAL const T* src) { return vload_half(0, (GLOBAL const half*)src); }
-#if WIDTH == 1
-FUNCTION Vec Load(GLOBAL const T* src) { return LoadOne(src); }
-FUNCTION void Store(Vec v, GLOBAL T* dst) { vstore_half_rte(v, 0, (GLOBAL half*)dst); }
+#if WIDTH == 4
+#define LOAD_HALVES vloada_half4
+#define STORE_HALVES vstorea_half4_rte
 #else
-FUNCTION Vec Load(GLOBAL const T* src) { return WIDE(vloada_half)(0, (GLOBAL const half*)src); }
-FUNCTION void Store(Vec v, GLOBAL T* dst) {
-  PASTE(WIDE(vstorea_half), _rte)(v, 0, (GLOBAL half*)dst);
-}
+#define LOAD_HALVES WIDE(vload_half)
+#define STORE_HALVES PASTE(WIDE(vstore_half), _rte)
 #endif
+FUNCTION Vec Load(GLOBAL const T* src) { return LOAD_HALVES(0, (GLOBAL const half*)src); }
+FUNCTION void Store(Vec v, GLOBAL T* dst) { STORE_HALVES(v, 0, (GLOBAL half*)dst); }
 #elif defined(IS_BFLOAT)
 FUNCTION Acc LoadOne(GLOBAL const T* src) { return as_float((uint)*src << 16); }
 FUNCTION Vec Load(GLOBAL const T* src) {
-  return WIDE(as_float)(WIDE(convert_uint)(*(GLOBAL const WIDE(ushort)*)src) << 16);
+  return WIDE(as_float)(WIDE(convert_uint)(*(GLOBAL const InMemory*)src) << 16);
 }
 FUNCTION void Store(Vec v, GLOBAL T* dst) {
   const WIDE(uint) bits = WIDE(as_uint)(v);
   const WIDE(uint) rounded = v != v ? bits | 0x400000U : bits + 0x7FFFU + (bits >> 16 & 1U);
-  *(GLOBAL WIDE(ushort)*)dst = WIDE(convert_ushort)(rounded >> 16);
+  *(GLOBAL InMemory*)dst = WIDE(convert_ushort)(rounded >> 16);
 }
 #else
 FUNCTION Acc LoadOne(GLOBAL const T* src) { return *src; }
-FUNCTION Vec Load(GLOBAL const T* src) { return *(GLOBAL const Vec*)src; }
-FUNCTION void Store(Vec v, GLOBAL T* dst) { *(GLOBAL Vec*)dst = v; }
+FUNCTION Vec Load(GLOBAL const T* src) { return *(GLOBAL const InMemory*)src; }
+FUNCTION void Store(Vec v, GLOBAL T* dst) { *(GLOBAL InMemory*)dst = v; }
 #endif

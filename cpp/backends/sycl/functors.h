@@ -11,13 +11,13 @@
 #define LOCAL_ARRAY(type, name, count) \
   type* const name =                   \
       *sycl::ext::oneapi::group_local_memory_for_overwrite<type[count]>(Item().get_group())
-#define KERNEL(Params, slot_count)                                \
-  Params p;                                                       \
-  char* slots[slot_count];                                        \
-  void operator()(sycl::nd_item<1>) const {                       \
-    if (kWidth > 1 && GroupSize() == 3) KeepItemsApart(slots[0]); \
-    Run();                                                        \
-  }                                                               \
+#define KERNEL(Params, slot_count)                  \
+  Params p;                                         \
+  char* slots[slot_count];                          \
+  void operator()(sycl::nd_item<1>) const {         \
+    if (GroupSize() == 3) KeepItemsApart(slots[0]); \
+    Run();                                          \
+  }                                                 \
   __attribute__((always_inline)) void Run() const
 #define SLOT(i) slots[i]
 

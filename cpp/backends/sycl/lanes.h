@@ -27,6 +27,9 @@ struct Lanes {
                                     std::conditional_t<kIsHalf<Element>, uint16_t, Element>>;
   using Acc = Accumulator<Element>;
   using Vec = Wide<Acc>;
+  static constexpr size_t kAlignment =
+      sizeof(Stored) * (kWidth == 16 && sizeof(Stored) > 1 ? 1 : kWidth);
+  using InMemory __attribute__((aligned(kAlignment))) = Wide<Stored>;
 
   template <typename To, typename From>
   static Wide<To> Convert(From v) {
@@ -38,7 +41,7 @@ struct Lanes {
   }
 
   static Vec Load(const Stored* src) {
-    const Wide<Stored> stored = *reinterpret_cast<const Wide<Stored>*>(src);
+    const Wide<Stored> stored = *reinterpret_cast<const InMemory*>(src);
     if constexpr (std::is_same_v<Element, BFloat16>) {
       return __builtin_bit_cast(Vec, Convert<uint32_t>(stored) << 16);
     } else {
@@ -50,9 +53,9 @@ struct Lanes {
     if constexpr (std::is_same_v<Element, BFloat16>) {
       const auto bits = __builtin_bit_cast(Wide<uint32_t>, v);
       const Wide<uint32_t> rounded = v != v ? bits | 0x400000U : bits + 0x7FFFU + (bits >> 16 & 1U);
-      *reinterpret_cast<Wide<Stored>*>(dst) = Convert<Stored>(rounded >> 16);
+      *reinterpret_cast<InMemory*>(dst) = Convert<Stored>(rounded >> 16);
     } else {
-      *reinterpret_cast<Wide<Stored>*>(dst) = Convert<Stored>(v);
+      *reinterpret_cast<InMemory*>(dst) = Convert<Stored>(v);
     }
   }
 

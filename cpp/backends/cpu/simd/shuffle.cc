@@ -91,8 +91,8 @@ void Shuffle(const ShuffleSteps& shared, const Source* src, const Target* dst, i
 
 #if HWY_TARGET <= HWY_AVX3
 template <typename T>
-constexpr ShuffleKernels kLaneShuffles{Shuffle<LaneWindows<T, kShuffleWindow> >,
-                                       Shuffle<LaneWindows<T, kVector> >};
+constexpr ShuffleKernels kLaneShuffles{Shuffle<LaneWindows<T, 16> >, Shuffle<LaneWindows<T, 32> >,
+                                       Shuffle<LaneWindows<T, 64> >};
 #endif
 
 // Stores whole items at a time. The last store steps back to end with the row, so it needs a
@@ -128,9 +128,10 @@ void AddShuffleKernels(SimdTables& tables) {
 #if HWY_TARGET == HWY_AVX3_DL
   shuffles[0] = kLaneShuffles<uint8_t>;
 #elif HWY_TARGET == HWY_AVX3
-  shuffles = {{{Shuffle<ByteWindows>, nullptr}, kLaneShuffles<uint16_t>, kLaneShuffles<uint32_t>}};
+  shuffles = {ShuffleKernels{Shuffle<ByteWindows>}, kLaneShuffles<uint16_t>,
+              kLaneShuffles<uint32_t>};
 #else
-  shuffles.fill({Shuffle<ByteWindows>, nullptr});
+  shuffles.fill(ShuffleKernels{Shuffle<ByteWindows>});
 #endif
   tables.move.repeat_rows = RepeatRows;
 }

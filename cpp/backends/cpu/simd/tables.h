@@ -52,10 +52,8 @@ struct ShuffleSteps {
 using ShuffleKernel = void (*)(const ShuffleSteps& program, const Source* src, const Target* dst,
                                int64_t steps);
 
-struct ShuffleKernels {
-  ShuffleKernel narrow;  // Null if the instruction set cannot permute bytes.
-  ShuffleKernel wide;    // With windows of a whole vector. May be null.
-};
+// For windows of 16, 32 and 64 bytes. Those that the instruction set lacks are null.
+using ShuffleKernels = std::array<ShuffleKernel, 3>;
 
 struct RunOffsets {
   int64_t src;
@@ -63,7 +61,7 @@ struct RunOffsets {
 };
 
 struct MoveKernels {
-  bool CanShuffle() const { return shuffles[0].narrow != nullptr; }
+  bool CanShuffle() const { return shuffles[0][0] != nullptr; }
 
   int vector_bytes;
 

@@ -5,7 +5,8 @@
 //   FUNCTION, GLOBAL, LOCAL, UNROLL, LOCAL_ARRAY(type, name, count)
 //   T, Acc, Vec             an element in memory, in arithmetic, and kWidth of those
 //   Index, kVariant
-//   Load, Store             between aligned elements and a Vec; LoadOne reads one Acc
+//   Load, Store             between elements and a Vec, aligned unless the vector is a
+//                           CPU's 16 elements of 2 or 4 bytes; LoadOne reads one Acc
 //   FromBits                an Acc from an argument
 //   GlobalId, GroupId, Lane, GroupSize, Barrier, MulHi, Exp, Fma, LowestFinite
 //
@@ -100,11 +101,18 @@ typedef struct {
   Index y;
   Index x;
   Index channel;
+  Index pixel;  // Of the output.
 } Place;
+
+// Where a pixel's vector starts. If they do not divide it, the last overlaps its neighbour.
+FUNCTION Index ChannelOf(const WindowParams* window, Index vector) {
+  return Smaller(vector * kWidth, (Index)window->out_channels - kWidth);
+}
 
 FUNCTION Place PlaceOf(const WindowParams* window, Index i) {
   Place place;
-  place.channel = TakeDigit(&i, window->vectors) * kWidth;
+  place.channel = ChannelOf(window, TakeDigit(&i, window->vectors));
+  place.pixel = i;
   place.x = TakeDigit(&i, window->across);
   place.y = TakeDigit(&i, window->down);
   place.image = i;

@@ -6,7 +6,7 @@ KERNEL(WindowParams, 4) {
   const Place place = PlaceOf(&p, i);
   const Taps rows = TapsOf(p.rows, place.y);
   const Taps columns = TapsOf(p.columns, place.x);
-  const Index channels = (Index)p.vectors.divisor * kWidth;
+  const Index channels = (Index)p.out_channels;
   GLOBAL const T* src = (GLOBAL const T*)SLOT(0) + Quotient(place.channel, p.multiplier);
   GLOBAL const T* weights = (GLOBAL const T*)SLOT(1) + place.channel;
 
@@ -18,5 +18,5 @@ KERNEL(WindowParams, 4) {
       sum = Fma(Load(src + pixel), Load(weights + (y * (Index)p.columns.size + x) * channels), sum);
     }
   }
-  Store(Activated(sum, p.kind), (GLOBAL T*)SLOT(3) + i * kWidth);
+  Store(Activated(sum, p.kind), (GLOBAL T*)SLOT(3) + (place.pixel * channels + place.channel));
 }

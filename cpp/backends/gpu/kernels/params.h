@@ -29,6 +29,14 @@ typedef struct {
 
 // Unless it says otherwise, `count` is the number of items, each of which takes one vector.
 
+// An item may take several steps of one loop. On a CPU, finding its place costs as much as many
+// steps; on a GPU, it takes one, so that neighbouring items touch neighbouring memory.
+typedef struct {
+  Long count;
+  Long first_stride;
+  Long second_stride;
+} Steps;
+
 typedef struct {
   Long count;
   Uint pattern[16];
@@ -37,6 +45,7 @@ typedef struct {
 typedef struct {
   Long count;
   LoopNest loops;  // Source and target, in vectors.
+  Steps steps;
 } CopyParams;
 
 typedef struct {
@@ -52,6 +61,8 @@ typedef struct {
 typedef struct {
   Long count;
   Divider row;  // The vectors of a joined row that this launch moves.
+  Long rows;
+  Long rows_per_item;
   Long joined_stride;
   Long ends[kMaxPieces];
   Ulong repeated;  // A bit for each piece that has one row for all.
@@ -76,6 +87,8 @@ typedef struct {
   Long first_is_scalar;  // Along the innermost loop.
   Long second_is_scalar;
   LoopNest loops;  // In elements.
+  Steps steps;
+  Divider step_items;  // The items that share steps: a step's worth of the output.
 } BinaryParams;
 
 enum { kReluOp, kLeakyReluOp, kClipOp, kChannelsReluOp };
@@ -117,7 +130,9 @@ typedef struct {
   AxisParams rows;
   AxisParams columns;
   Long channels;  // Of the input.
-  Long kind;      // The pool, or the activation.
+  Long out_channels;
+  Long vectors_per_item;  // Of a pool.
+  Long kind;              // The pool, or the activation.
   Long per_subtotal;
   Long has_bias;
   Divider multiplier;

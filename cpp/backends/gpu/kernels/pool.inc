@@ -1,46 +1,63 @@
-// Slots: src, dst. An item takes one window, for a vector of channels.
+// The cells of a window that are in the input. Steps are in elements.
+typedef struct {
+  Index height;
+  Index width;
+  Index row_step;
+  Index column_step;
+} Cells;
+
+FUNCTION Vec MaxOf(GLOBAL const T* src, Cells cells) {
+  Vec most = Load(src);
+  for (Index y = 0, x = 1; y < cells.height; ++y, x = 0, src += cells.row_step) {
+    for (; x < cells.width; ++x) most = MaxOrNaN(most, Load(src + x * cells.column_step));
+  }
+  return most;
+}
+
+FUNCTION Vec SumOf(GLOBAL const T* src, Cells cells, Index per_subtotal) {
+  Vec subtotal = -Zero();
+  Vec total = subtotal;
+  for (Index y = 0, terms = 0; y < cells.height; ++y, src += cells.row_step) {
+    for (Index x = 0; x < cells.width; ++x) {
+      subtotal += Load(src + x * cells.column_step);
+      if (++terms < per_subtotal) continue;
+      total += subtotal;
+      subtotal = -Zero();
+      terms = 0;
+    }
+  }
+  return total + subtotal;
+}
+
+// Slots: src, dst. An item takes one window, for one vector of channels or for all.
 KERNEL(WindowParams, 2) {
   const Index i = GlobalId();
   if (i >= (Index)p.count) return;
   const Place place = PlaceOf(&p, i);
   const Taps rows = TapsOf(p.rows, place.y);
   const Taps columns = TapsOf(p.columns, place.x);
-  const Index height = rows.last - rows.first;
-  const Index width = columns.last - columns.first;
-  const Index column_step =
-      Smaller((Index)p.columns.dilation, (Index)p.columns.input) * (Index)p.channels;
-  const Index row_step =
-      PixelOffset(&p, 0, Smaller((Index)p.rows.dilation, (Index)p.rows.input), 0);
+  const Cells cells = {
+      rows.last - rows.first, columns.last - columns.first,
+      PixelOffset(&p, 0, Smaller((Index)p.rows.dilation, (Index)p.rows.input), 0),
+      Smaller((Index)p.columns.dilation, (Index)p.columns.input) * (Index)p.channels};
   GLOBAL const T* src =
-      (GLOBAL const T*)SLOT(0) + place.channel +
+      (GLOBAL const T*)SLOT(0) +
       PixelOffset(&p, place.image, rows.start + rows.first * (Index)p.rows.dilation,
                   columns.start + columns.first * (Index)p.columns.dilation);
-
-  Vec result = Load(src);
-  if (p.kind == kMaxOfWindow) {
-    for (Index y = 0; y < height; ++y) {
-      for (Index x = 0; x < width; ++x)
-        result = MaxOrNaN(result, Load(src + (y * row_step + x * column_step)));
-    }
-  } else {
-    Vec subtotal = -Zero();
-    result = subtotal;
-    for (Index y = 0, terms = 0; y < height; ++y) {
-      for (Index x = 0; x < width; ++x) {
-        subtotal += Load(src + (y * row_step + x * column_step));
-        if (++terms < (Index)p.per_subtotal) continue;
-        result += subtotal;
-        subtotal = -Zero();
-        terms = 0;
-      }
-    }
-    Acc cells = (Acc)(height * width);
-    if (p.kind == kMeanWithPadding) {
-      cells =
-          (Acc)TapsWithin(p.rows, (Index)(p.rows.input + p.rows.after) - rows.start) *
-          (Acc)TapsWithin(p.columns, (Index)(p.columns.input + p.columns.after) - columns.start);
-    }
-    result = (Vec)(result + subtotal) / (Vec)(cells);
+  GLOBAL T* dst = (GLOBAL T*)SLOT(1) + place.pixel * (Index)p.channels;
+  Acc divisor = (Acc)(cells.height * cells.width);
+  if (p.kind == kMeanWithPadding) {
+    divisor =
+        (Acc)TapsWithin(p.rows, (Index)(p.rows.input + p.rows.after) - rows.start) *
+        (Acc)TapsWithin(p.columns, (Index)(p.columns.input + p.columns.after) - columns.start);
   }
-  Store(result, (GLOBAL T*)SLOT(1) + i * kWidth);
+
+  for (Index k = 0; k < (Index)p.vectors_per_item; ++k) {
+    const Index c = k == 0 ? place.channel : ChannelOf(&p, k);
+    if (p.kind == kMaxOfWindow) {
+      Store(MaxOf(src + c, cells), dst + c);
+    } else {
+      Store(SumOf(src + c, cells, (Index)p.per_subtotal) / (Vec)(divisor), dst + c);
+    }
+  }
 }
