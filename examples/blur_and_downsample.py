@@ -27,7 +27,8 @@ def blur(images: NDArray[Any], taps: NDArray[np.float32], stride: int) -> NDArra
     """Filter NHWC images down the columns and then along the rows."""
     weights = ok.tile(taps[:, None], (1, images.shape[-1]))
     short = ok.depthwise_conv2d(images, weights[:, None], stride=(stride, 1), padding="same")
-    return ok.depthwise_conv2d(short, weights[None], stride=(1, stride), padding="same")
+    small = ok.depthwise_conv2d(short, weights[None], stride=(1, stride), padding="same")
+    return ok.to_numpy(small)
 
 
 def shrink(photo: NDArray[np.uint8], factor: int) -> NDArray[np.uint8]:

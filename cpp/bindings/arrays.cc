@@ -121,7 +121,7 @@ template <typename NameOf>
   for (size_t i = 0; i < items.size(); ++i) {
     if (on_device(i)) {
       Require<TypeError>(tensors[i].dtype == dtype, name_of(i), " has dtype ", tensors[i].dtype,
-                         " but the result would have ", dtype, ", and ", call.device()->id(),
+                         " but the operands promote to ", dtype, ", and ", call.device()->id(),
                          " does not convert; use asarray first");
       continue;
     }

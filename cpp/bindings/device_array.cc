@@ -88,10 +88,19 @@ void DefineDeviceArray(py::module_& module) {
             return DeviceHelper("array_to_host")(self, dtype, copy);
           },
           py::arg("dtype") = py::none(), py::arg("copy") = py::none())
+      .def("__bool__",
+           [](py::handle) { throw py::type_error("an Array has no truth value; use to_numpy"); })
+      .def("__reduce__",
+           [](py::handle) { throw py::type_error("an Array cannot be pickled; use to_numpy"); })
       .def("__dlpack_device__", DLPackDeviceOf)
       .def("__dlpack__", [](py::handle self, const py::kwargs& options) {
         return DeviceHelper("array_to_dlpack")(self, **options);
       });
+
+  // An instance that no op has made would hold garbage.
+  type.attr("__new__") = py::staticmethod(py::cpp_function([](const py::args&, const py::kwargs&) {
+    throw py::type_error("make an Array with asarray");
+  }));
 
   DefineOp<CallUpload, 2>(module, "upload", "asarray");
   DefineOp<CallDownload, 1>(module, "download", "asarray");

@@ -26,9 +26,9 @@ py::tuple DescribeDevice(const gpu::Accelerator& device) {
 
 // The driver's devices, and why it has none.
 py::tuple LoadDriver(const std::string& name, const py::bytes& path) {
-  static const int kAtExit = Py_AtExit(
+  [[maybe_unused]] static const int at_exit = Py_AtExit(
       [] { Devices::Get().ForEach([](gpu::Accelerator& device) { device.StopForExit(); }); });
-  static_cast<void>(kAtExit);
+
   Devices& all = Devices::Get();
   name == "sycl" ? all.LoadSycl(path) : all.LoadOpenCl(path);
   const DriverState& driver = name == "sycl" ? all.sycl : all.opencl;

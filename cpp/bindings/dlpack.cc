@@ -100,14 +100,16 @@ struct Export {
   static constexpr const char* kName =
       std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
 
-  Managed managed{};
+  Managed managed;
   gpu::Buffer buffer;
   std::vector<int64_t> shape;
 };
 
 template <typename Managed>
 py::object CapsuleOf(const DeviceArray& array) {
-  auto exported = std::make_unique<Export<Managed>>(Managed{}, array.buffer, array.shape);
+  auto exported = std::make_unique<Export<Managed>>();
+  exported->buffer = array.buffer;
+  exported->shape = array.shape;
   Managed& managed = exported->managed;
   managed.dl_tensor = {.data = array.buffer->handle,
                        .device = {kDLOneAPI, DLPackDeviceOf(array).second},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -107,9 +108,11 @@ def synchronize(device: DeviceLike = None) -> None:
 
 def array_repr(x: Array) -> str:
     facts = f"shape={x.shape}, dtype={x.dtype}, device='{x.device}')"
-    if x.nbytes > _MAX_SHOWN_BYTES:
-        return f"Array({facts}"
-    return f"Array({np.array2string(to_numpy(x), separator=', ', prefix='Array(')}, {facts}"
+    with contextlib.suppress(DeviceError):
+        if x.nbytes <= _MAX_SHOWN_BYTES:
+            values = np.array2string(to_numpy(x), separator=", ", prefix="Array(")
+            return f"Array({values}, {facts}"
+    return f"Array({facts}"
 
 
 def array_to_host(x: Array, dtype: DTypeLike, copy: bool | None) -> HostArray:

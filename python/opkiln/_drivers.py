@@ -15,7 +15,8 @@ from opkiln import _core
 from opkiln._convert import extended_dtype
 
 NAMES = ("sycl", "opencl")
-_SYSTEM_VENDORS = "/etc/OpenCL/vendors"
+# The OpenCL loader of Intel's wheels, after the libraries that it needs.
+_INTEL_LOADER = ("libintlc.so.5", "libsvml.so", "libirng.so", "libimf.so", "libOpenCL.so.1")
 
 
 @final
@@ -86,46 +87,37 @@ def host() -> Device:
     return Device("cpu", name, "cpu", integers + floats, True)
 
 
-def _cache_folder(part: str) -> str:
+def _program_cache() -> str:
     root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.path.join(root, "opkiln", part) if os.path.isabs(root) else ""
+    return os.path.join(root, "opkiln", "programs") if os.path.isabs(root) else ""
 
 
+@functools.cache
 def _register_intel_runtime() -> None:
-    """Let the OpenCL loader find the CPU runtime of the `sycl` extra, beside the system's drivers.
+    """Let OpenCL find the CPU runtime of the `sycl` extra, beside the system's drivers.
 
-    That wheel's own registration holds a dead path, and loaders read only one folder, once.
+    That wheel's own registration holds a dead path. Its loader, unlike Debian's, takes more drivers
+    from a variable, which it reads once.
     """
-    runtime = os.path.join(sys.prefix, "lib", "libintelocl.so")
-    if "OCL_ICD_VENDORS" in os.environ or not os.path.exists(runtime):
+    folder = os.path.join(sys.prefix, "lib")
+    paths = [os.path.join(folder, name) for name in (*_INTEL_LOADER, "libintelocl.so")]
+    chosen = "OCL_ICD_VENDORS" in os.environ or "OCL_ICD_FILENAMES" in os.environ
+    if chosen or not all(map(os.path.exists, paths)):
         return
-    import hashlib
-    import pathlib
-    import tempfile
+    import ctypes
 
-    entries = {path.name: path.read_bytes() for path in pathlib.Path(_SYSTEM_VENDORS).glob("*.icd")}
-    entries["zz-intel-cpu.icd"] = os.fsencode(runtime) + b"\n"
-    digest = hashlib.sha256(repr(sorted(entries.items())).encode()).hexdigest()[:16]
-
-    def fill(folder: str) -> str:
-        for name, text in entries.items():
-            pathlib.Path(folder, name).write_bytes(text)
-        return folder
-
-    # Child processes inherit the folder, so it is kept where it can be.
-    kept = _cache_folder(f"vendors-{digest}")
-    if kept and not os.path.isdir(kept):
-        with contextlib.suppress(OSError):
-            os.makedirs(os.path.dirname(kept), exist_ok=True)
-            os.rename(fill(tempfile.mkdtemp(dir=os.path.dirname(kept))), kept)
-    folder = kept if os.path.isdir(kept) else fill(tempfile.mkdtemp())
-    os.environ["OCL_ICD_VENDORS"] = folder + "/"
+    os.environ["OCL_ICD_FILENAMES"] = paths.pop()
+    try:
+        loader = [ctypes.CDLL(path) for path in paths][-1]
+        loader.clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))
+    finally:
+        del os.environ["OCL_ICD_FILENAMES"]
 
 
 @functools.cache
 def load(name: str) -> Driver:
     _register_intel_runtime()
     plugin = os.path.join(os.path.dirname(_core.__file__), "libopkiln_sycl.so")
-    path = plugin if name == "sycl" else _cache_folder("programs")
+    path = plugin if name == "sycl" else _program_cache()
     found, why_none = _core.load_driver(name, os.fsencode(path))
     return Driver([Device(*facts) for facts in found], why_none)

@@ -90,7 +90,7 @@ def _vector(values: Ints, name: str) -> Ints:
     return values
 
 
-def _concat(values: Sequence[ArrayLike], axis: _t.SupportsIndex) -> HostArray:
+def _concat(values: Sequence[ArrayLike], axis: _t.SupportsIndex) -> Result:
     if axis is None:
         raise TypeError("the axis is None; it must be an integer")
     return _core.concat(_same_dtype(values, "values", 2), axis, None, None)

@@ -38,6 +38,22 @@ void Accelerator::Check(Status status, const char* action) const {
   Fail<DeviceError>(id_, " failed ", action, ": ", driver_.last_error());
 }
 
+// A buffer may get its memory only when it is first used, so any call can run out.
+template <typename Action>
+void Accelerator::CheckWithRetry(Action action, const char* what) {
+  Status status = action();
+  if (status == Status::kOutOfMemory) {
+    Trim(0);
+    status = action();
+  }
+  Check(status, what);
+}
+
+// SYCL reports a failure only once.
+void Accelerator::FinishQuietly() noexcept {
+  if (driver_.finish(device_) != Status::kOk) has_unreported_failure_ = true;
+}
+
 void* Accelerator::Open() {
   Require<DeviceError>(!forked_, id_,
                        " belongs to the parent of this forked process; start the child with "
@@ -53,8 +69,9 @@ void* Accelerator::Open() {
 
 std::optional<Accelerator::Block> Accelerator::TakeIdle(int64_t capacity) {
   const std::scoped_lock lock(memory_mutex_);
-  auto newest = idle_by_capacity_.upper_bound(capacity);
-  if (newest == idle_by_capacity_.begin() || (--newest)->first != capacity) return std::nullopt;
+  const auto [oldest, end] = idle_by_capacity_.equal_range(capacity);
+  if (oldest == end) return std::nullopt;
+  const auto newest = std::prev(end);
   const Block block = *newest->second;
   idle_.erase(newest->second);
   idle_by_capacity_.erase(newest);
@@ -64,7 +81,7 @@ std::optional<Accelerator::Block> Accelerator::TakeIdle(int64_t capacity) {
 
 Buffer Accelerator::Allocate(int64_t bytes) {
   void* device = Open();
-  if (bytes == 0) return std::make_shared<Memory>();
+  bytes = std::max<int64_t>(bytes, 1);  // DLPack's consumers refuse a null address.
   Require<MemoryError>(bytes <= facts_.max_buffer_bytes, "cannot allocate ", bytes, " bytes on ",
                        id_, ", whose largest buffer is ", facts_.max_buffer_bytes);
   const int64_t capacity = std::min(SizeClass(bytes), facts_.max_buffer_bytes);
@@ -76,11 +93,8 @@ Buffer Accelerator::Allocate(int64_t bytes) {
                          " bytes on ", id_, ", where ", held_bytes_.load(), " of ",
                          facts_.memory_bytes, " are in use");
     void* handle = nullptr;
-    if (driver_.allocate(device, capacity, &handle) != Status::kOk) {
-      Trim(0);
-      Check(driver_.allocate(device, capacity, &handle),
-            Join("allocating ", bytes, " bytes").c_str());
-    }
+    CheckWithRetry([&] { return driver_.allocate(device, capacity, &handle); },
+                   Join("allocating ", bytes, " bytes").c_str());
     held_bytes_ += capacity;
     const uintptr_t address = facts_.dlpack_id >= 0
                                   ? reinterpret_cast<uintptr_t>(handle)
@@ -99,7 +113,7 @@ Buffer Accelerator::Adopt(void* address, std::function<void()> give_back) {
           [this, give_back = std::move(give_back)](const Memory* dropped) {
             delete dropped;
             if (forked_) return;
-            driver_.finish(device_);
+            FinishQuietly();
             give_back();
           }};
 }
@@ -132,7 +146,7 @@ void Accelerator::Trim(int64_t bytes) noexcept {
     }
   }
   if (evicted.empty()) return;
-  driver_.finish(device_);  // If the device is lost, its next use says so.
+  FinishQuietly();
   for (const Block& block : evicted) {
     driver_.release(device_, block.handle);
     held_bytes_ -= block.capacity;
@@ -152,12 +166,14 @@ int64_t Accelerator::idle_bytes() {
 
 void Accelerator::Upload(const void* src, const Memory& dst, int64_t bytes) {
   void* device = Open();
-  if (bytes > 0) Check(driver_.upload(device, src, dst.handle, bytes), "in an upload");
+  if (bytes > 0)
+    CheckWithRetry([&] { return driver_.upload(device, src, dst.handle, bytes); }, "in an upload");
 }
 
 void Accelerator::Download(const Memory& src, void* dst, int64_t bytes) {
   void* device = Open();
   if (bytes > 0) Check(driver_.download(device, src.handle, dst, bytes), "in a download");
+  if (has_unreported_failure_) Finish();
 }
 
 void Accelerator::Launch(const KernelLaunch& launch) {
@@ -167,18 +183,15 @@ void Accelerator::Launch(const KernelLaunch& launch) {
     const std::scoped_lock lock(queue_mutex_);
     return driver_.launch(device, &launch);
   };
-  Status status = enqueue();
-  if (status == Status::kOutOfMemory) {  // A buffer may get its memory only now.
-    Trim(0);
-    status = enqueue();
-  }
-  Check(status, "in a launch");
+  CheckWithRetry(enqueue, "in a launch");
 }
 
 void Accelerator::Finish() {
   if (device_ == nullptr && !forked_) return;
   unfinished_launches_ = 0;
   Check(driver_.finish(Open()), "in queued work");
+  Require<DeviceError>(!has_unreported_failure_.exchange(false), id_,
+                       " failed in earlier queued work");
 }
 
 void Accelerator::StopForExit() noexcept {

@@ -55,6 +55,9 @@ class Accelerator {
 
   void* Open();
   void Check(Status status, const char* action) const;
+  template <typename Action>
+  void CheckWithRetry(Action action, const char* what);
+  void FinishQuietly() noexcept;
   void Recycle(const Block& block) noexcept;
   std::optional<Block> TakeIdle(int64_t capacity);
 
@@ -66,6 +69,7 @@ class Accelerator {
 
   std::mutex queue_mutex_;
   std::atomic<void*> device_{nullptr};
+  std::atomic<bool> has_unreported_failure_{false};
   std::atomic<int> unfinished_launches_{0};
 
   std::mutex memory_mutex_;

@@ -141,7 +141,7 @@ void RunSplat(const GpuDevice& device, const FillPlan& plan, const Operands& io)
   Pointer dst = io.outputs[0];
   if (dst.address() % period != 0) return RunFillByCopy(device, plan, io);
   FillParams params{};
-  for (size_t i = 0; i < sizeof(params.pattern); i += period) {
+  for (size_t i = 0; i < std::span(params.pattern).size_bytes(); i += period) {
     std::memcpy(reinterpret_cast<std::byte*>(params.pattern) + i, plan.item.data(), period);
   }
   // A large array's ragged end gets a launch of its own, so that the rest has wide words.
@@ -195,6 +195,10 @@ template <typename Plan>
 Refusal CheckLargePieces(const GpuDevice& device, const Plan& plan) {
   if (!device.is_cpu()) return "a GPU looks pieces up for free";
   if (plan.row_stride <= kMaxNarrowRowBytes) return "the rows are narrow";
+  const auto is_few_lines = [](const Piece& piece) {
+    return piece.bytes % 64 == 0 && piece.bytes < 4096;
+  };
+  if (std::ranges::all_of(plan.pieces, is_few_lines)) return "one pass of whole vectors is quicker";
   return plan.row_count * plan.row_bytes >= kMinSplitBytes * std::ssize(plan.pieces)
              ? kAccept
              : "the pieces are not worth a launch each";

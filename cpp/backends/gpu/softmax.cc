@@ -38,7 +38,7 @@ void LaunchParts(const GpuDevice& device, const SoftmaxPlan& plan, const Operand
   const KernelId kernel =
       device.ForElements(Body::kSoftmaxGroups, dtype, plan.length,
                          slots[0].address() | slots[1].address(), ElementCount(plan));
-  const int32_t group_size = part_length <= 512 * kernel.width ? 32 : kMaxGroupSize;
+  const int32_t group_size = part_length <= int64_t{512} * kernel.width ? 32 : kMaxGroupSize;
   SoftmaxParams params{groups, plan.length, DividerOf(parts), part_length,
                        parts > 1 ? kSumParts : kWholeRows};
   device.LaunchGroups(kernel, params, slots, groups, group_size);

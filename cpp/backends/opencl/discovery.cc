@@ -38,6 +38,8 @@ const char* Unfitness(cl_device_id device) {
   if (Info<cl_uint>(device, CL_DEVICE_ENDIAN_LITTLE) == 0) return "is big-endian";
   if (Info<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE) < 1024)
     return "takes less than 1024 bytes of kernel arguments";
+  if (Info<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE) < 4096)
+    return "has less than 4 KiB of local memory";
   if (Info<cl_uint>(device, CL_DEVICE_MEM_BASE_ADDR_ALIGN) < 512)
     return "aligns buffers to less than 64 bytes";
   const bool has_longs =
@@ -119,6 +121,10 @@ std::vector<FoundDevice> FindDevices() {
     }
   }
   Require<DeviceError>(!found.empty(), "no usable OpenCL device", left_out, kRemedy);
+  // Loaders list platforms in different orders, and an id should mean one device in every process.
+  std::ranges::stable_sort(found, {}, [](const FoundDevice& device) {
+    return std::pair(device.facts.kind != gpu::DeviceKind::kGpu, device.identity);
+  });
   return found;
 }
 

@@ -163,7 +163,9 @@ Status Launch(void* handle, const gpu::KernelLaunch* launch) {
     device.unflushed_items += static_cast<int64_t>(items);
     if (device.unflushed_items < kItemsPerFlush) return;
     device.unflushed_items = 0;
-    Check(Cl().clFlush(device.queue), "clFlush");
+    // Not as a CallError: a launch that runs out of memory is tried again, and this one is queued.
+    const cl_int code = Cl().clFlush(device.queue);
+    if (code != CL_SUCCESS) throw std::runtime_error(CallError("clFlush", code).what());
   });
 }
 

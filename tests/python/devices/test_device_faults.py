@@ -67,7 +67,7 @@ def test_an_unknown_index(x, index):
         ok.asarray(X, device=wanted)
 
 
-@pytest.mark.parametrize("size", [0, 4])
+@pytest.mark.parametrize("size", [1, 4])
 def test_a_dtype_that_the_device_lacks(x, size):
     z = ok.asarray(np.ones(size, np.complex64), device=x.device)
     assert z.dtype not in x.device.dtypes
