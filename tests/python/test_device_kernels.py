@@ -12,6 +12,13 @@ from support.calls import COMPUTES_ON, Call, launched_kernels, takes, varied_cal
 from support.checks import raises_from
 
 KERNEL_NAMES = _core.device_kernel_names()
+# The candidates that accept only one kind of device, and whether that is a CPU.
+IS_FOR_A_CPU = {
+    "copy.transpose": False,
+    "concat.copies": True,
+    "split.copies": True,
+    "binary.narrow": True,
+}
 ODD_ITEMS = [np.dtype("S3"), np.dtype("c16")]  # These are only moved.
 PRETENCES = {
     "native": {},
@@ -31,9 +38,10 @@ def candidate(request):
 def dtypes_for(pretence):
     """Each dtype costs a build of each kernel, so the quick profile tries few under a pretence."""
     if devices.PROFILE == "long":
-        return devices.tried(dtypes.REAL)
-    names = {"native": ["i1", "f2", "f4"], "as-gpu": ["i1", "f2", "f4"], "huge-as-gpu": ["f4"]}
-    return [np.dtype(name) for name in names.get(pretence, ["f2"])]
+        return devices.tried(dtypes.REAL) + ODD_ITEMS
+    if "huge" in pretence:
+        return [np.dtype("f4" if "gpu" in pretence else "f2")]
+    return [np.dtype(name) for name in ("i1", "f2", "f4")] + ODD_ITEMS
 
 
 def small_calls(dtype):
@@ -52,8 +60,19 @@ def small_calls(dtype):
             yield from _window_calls(make, image)
         yield Call("transpose", make(2, 33, 35), (0, 2, 1))
         yield Call("softmax", make(1, 16388))
+        yield Call("add", make(301, 3), make(3))
+        yield Call("transpose", make(301, 3))
+        yield Call("concat", [make(301, 3), make(301, 1)], 1)
 
     return [call for call in every_call() if takes(call.op, dtype)]
+
+
+def large_pieces(dtype):
+    """Return joins whose pieces are just worth a launch each."""
+    rng = np.random.default_rng(0)
+    width = 64 * (256 // dtype.itemsize + 1)
+    a, b = (dtypes.random_array(rng, (16, width + extra), dtype) for extra in (0, 64))
+    return [Call("concat", [a, b], 1), Call("split", np.hstack([a, b]), [width], 1)]
 
 
 def _movement_calls(make, x):
@@ -122,9 +141,11 @@ def kernels_of(call):
     return set(map(kernel_of, launched_kernels(call.explain())))
 
 
-def check_candidate(candidate, make_calls, dtype_list):
+def check_candidate(candidate, make_calls, pretence):
+    if candidate.endswith(".copies"):
+        make_calls = large_pieces
     checked = 0
-    for dtype in dtype_list:
+    for dtype in dtypes_for(pretence):
         for call, expected in calls_and_results(make_calls, dtype):
             if kernel_of(candidate) in kernels_of(call) and (
                 candidate in launched_kernels(call.explain())
@@ -135,7 +156,8 @@ def check_candidate(candidate, make_calls, dtype_list):
                 else:
                     call.check_in_out(expected)
                 checked += 1
-    assert checked, f"no call reaches {candidate}"
+    is_cpu = devices.current().kind == "cpu" and "gpu" not in pretence
+    assert (checked > 0) == (IS_FOR_A_CPU.get(candidate, is_cpu) == is_cpu)
 
 
 def test_every_kernel_has_candidates_with_distinct_names():
@@ -148,14 +170,14 @@ def test_every_kernel_has_candidates_with_distinct_names():
 @pytest.mark.parametrize("pretence", ["native", "as-gpu"])
 def test_every_candidate_matches_numpy(accelerator, candidate, pretence):
     with devices.using(accelerator, **PRETENCES[pretence]):
-        check_candidate(candidate, varied_calls, dtypes_for(pretence) + ODD_ITEMS)
+        check_candidate(candidate, varied_calls, pretence)
 
 
 @pytest.mark.every_kernel
 @pytest.mark.parametrize("pretence", PRETENCES)
 def test_every_candidate_matches_numpy_in_small_shapes(accelerator, candidate, pretence):
     with devices.using(accelerator, **PRETENCES[pretence]):
-        check_candidate(candidate, small_calls, dtypes_for(pretence) + ODD_ITEMS)
+        check_candidate(candidate, small_calls, pretence)
 
 
 def test_the_pretence_of_huge_arrays_gives_64_bit_indices(accelerator):

@@ -7,8 +7,6 @@ import pytest
 from support import dtypes
 from support.calls import Call
 
-pytestmark = pytest.mark.arithmetic
-
 
 @pytest.fixture(params=dtypes.HALVES, ids=str)
 def every_value(request):

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from support import layouts
+from support import devices, layouts
 from support.calls import Call
 from support.dtypes import dtype_of_size, random_bits
 
@@ -20,7 +20,10 @@ def dtype(request):
 
 def row_counts(rng):
     """Fewer rows than fill a vector, a few vectors, and enough to repay any set-up."""
-    return [int(rng.integers(*span)) for span in [(1, 20), (20, 300), (1000, 4200)]]
+    spans = [(1, 20), (20, 300), (1000, 4200)]
+    if devices.PROFILE == "quick" and not devices.on_host():
+        spans = [spans[rng.integers(3)]]  # A device has one kernel for all three.
+    return [int(rng.integers(*span)) for span in spans]
 
 
 def width_lists(rng):
@@ -75,7 +78,7 @@ def test_fill_of_every_short_length(device, rng, dtype):
 @pytest.mark.parametrize(
     "layout", [layouts.sliced, layouts.backwards, layouts.transposed, layouts.broadcast]
 )
-def test_narrow_rows_that_are_not_dense(device, rng, dtype, layout):
+def test_narrow_rows_that_are_not_dense(isa, rng, dtype, layout):
     for width in WIDTHS:
         rows = int(rng.integers(200, 1500))
         x = layout(random_bits(rng, (rows, width), dtype))
@@ -84,7 +87,7 @@ def test_narrow_rows_that_are_not_dense(device, rng, dtype, layout):
         Call("split", x, [width // 2], 1).check()
 
 
-def test_threads_do_not_overwrite_each_others_rows(device, threads, rng, dtype):
+def test_threads_do_not_overwrite_each_others_rows(isa, threads, rng, dtype):
     for width in WIDTHS:
         for rows in row_counts(rng):
             x = random_bits(rng, (rows, width), dtype)

@@ -10,8 +10,10 @@ import opkiln as ok
 from opkiln import _core, _devices
 
 PROFILE = os.environ.get("HYPOTHESIS_PROFILE", "quick")
-# A device compiles each kernel for each dtype, so the quick profile tries only some integers.
-_LEFT_TO_THE_LONG_PROFILE = [np.dtype(name) for name in ("u1", "i2", "u2", "u4", "i8")]
+# A device builds each kernel for each dtype, so the quick profile tries only some. PoCL builds
+# slowest, and its kernels have the same bodies as SYCL's.
+_QUICK_DTYPES = ["int8", "int32", "uint64", "float16", "bfloat16", "float32", "float64"]
+_QUICK_DTYPES_ON_AN_OPENCL_CPU = ["int8", "int32", "float16", "float32"]
 
 _current = _devices.resolve("cpu")
 
@@ -61,7 +63,9 @@ def is_tried(dtype, device):
     """Whether this profile tests arithmetic in `dtype` on `device`."""
     if device.id == "cpu":
         return True
-    return dtype in device.dtypes and (PROFILE == "long" or dtype not in _LEFT_TO_THE_LONG_PROFILE)
+    builds_slowly = device.id.startswith("opencl:") and device.kind == "cpu"
+    quick = _QUICK_DTYPES_ON_AN_OPENCL_CPU if builds_slowly else _QUICK_DTYPES
+    return dtype in device.dtypes and (PROFILE == "long" or dtype.name in quick)
 
 
 def tried(candidates):
