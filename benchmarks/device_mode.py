@@ -1,7 +1,6 @@
 """Finds the device that `--device` names, and the contenders that can run on it."""
 
 from importlib.util import find_spec
-from typing import Any
 
 import opkiln as ok
 from benchmarks.contenders import CUDA_PEERS
@@ -24,15 +23,3 @@ def contenders_on(device: ok.Device) -> list[str]:
     if device.kind == "gpu" and "NVIDIA" in device.name:
         peers += CUDA_PEERS
     return [*(peer for peer in peers if find_spec(peer)), "opkiln"]
-
-
-def oneapi_selector(device: str) -> str:
-    """The ONEAPI_DEVICE_SELECTOR that leaves only `device`.
-
-    dpnp needs it: it aborts if SYCL's default device, which may be PoCL, has no USM.
-    """
-    probe: Any = ok.asarray([0], device=device)
-    import dpctl  # Only now has opkiln registered the runtime, which child processes inherit.
-
-    found = dpctl.get_devices()[probe.__dlpack_device__()[1]]
-    return str(found.get_filter_string(include_device_type=False))

@@ -19,7 +19,7 @@ class WorkerError(Exception):
     """The contender raised an exception, gave a wrong result, or died."""
 
 
-def environment(contender: str, device: str | None) -> dict[str, str]:
+def environment(contender: str) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name != "OPENBLAS_CORETYPE"}
     defaults = {"SYCL_CACHE_PERSISTENT": "1"}  # Or dpnp compiles its kernels on every run.
     forced = {
@@ -29,10 +29,6 @@ def environment(contender: str, device: str | None) -> dict[str, str]:
         "OPENBLAS_NUM_THREADS": str(THREADS if contender == "numpy" else 1),
         "JAX_PLATFORMS": "cpu",
     }
-    if contender == "dpnp" and device:
-        from benchmarks.device_mode import oneapi_selector  # It needs opkiln.
-
-        forced["ONEAPI_DEVICE_SELECTOR"] = oneapi_selector(device)
     return defaults | inherited | forced
 
 
@@ -43,7 +39,7 @@ class Worker:
         self.contender = contender
         self.cpu_seconds = 0.0  # As of its last answer.
         self._arguments = [contender] if device is None else [contender, device]
-        self._environment = environment(contender, device)
+        self._environment = environment(contender)
         self._process: subprocess.Popen[bytes] | None = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._has_answered = False

@@ -8,7 +8,8 @@ namespace {
 [[gnu::always_inline]] inline void Extend(const char* list, Dims first, Dims shape, size_t index,
                                           int axis, int64_t& length) {
   bool fits = shape.rank() == first.rank();
-  for (int i = 0; fits && i < first.rank(); ++i) fits = i == axis || shape[i] == first[i];
+  for (int i = 0; fits && shape.data() != first.data() && i < first.rank(); ++i)
+    fits = i == axis || shape[i] == first[i];
   Require<ValueError>(fits, list, "[", index, "] has shape ", shape, " but ", list,
                       "[0] has shape ", first, "; they may differ only on axis ", axis);
   Require<ValueError>(!__builtin_add_overflow(length, shape[axis], &length),

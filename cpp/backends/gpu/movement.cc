@@ -8,6 +8,7 @@ namespace opkiln::gpu {
 namespace {
 
 constexpr int64_t kMaxNarrowRowBytes = 128;
+constexpr int64_t kCpuBlockBytes = 8192;  // The rows that neighbouring items share, in L1.
 
 // An OR of all that a word must divide.
 int64_t SizesOf(const CopyPlan& plan, Pointer src, Pointer dst) {
@@ -182,7 +183,8 @@ void JoinPieces(const GpuDevice& device, const JoinedRows& plan, Pointer joined,
     for (int i = 0; i < count; ++i) params.ends[i] /= word;
     params.row = DividerOf(params.ends[count - 1]);
     params.rows = plan.row_count;
-    params.rows_per_item = device.is_cpu() && plan.row_stride <= kMaxNarrowRowBytes ? kCpuSteps : 1;
+    params.rows_per_item =
+        device.is_cpu() ? std::clamp<int64_t>(kCpuBlockBytes / plan.row_stride, 1, kCpuSteps) : 1;
     params.count = CeilDiv(plan.row_count, params.rows_per_item) * params.row.divisor;
     params.joined_stride = plan.row_stride / word;
     params.splits = splits ? 1 : 0;

@@ -7,11 +7,21 @@ namespace {
 // Sums kCount vectors from element i on. All loads precede the stores, so dst may be an input.
 template <int kCount, bool kWeighted, typename T, typename Access>
 HWY_INLINE void SumVectors(const SumPass<T>& pass, int64_t i, Access access) {
+  // Two vectors of bfloat16 are its even and its odd elements, which takes no shuffle.
+  constexpr bool kPaired = std::is_same_v<T, BFloat16> && kCount > 1;
+  [[maybe_unused]] const Tag<int32_t> di;
+  [[maybe_unused]] const auto upper = hn::Set(di, -0x10000);
   Vec<T> sum[kCount];
   const auto term = [&](int input, int v) HWY_ATTR {
     const T* src = pass.src[input] + i + v * kLanes<T>;
     if (v * kLanes<T> * sizeof(T) % kLine == 0 && pass.prefetch) PrefetchAhead(src);
-    const Vec<T> x = access.Load(src);
+    Vec<T> x;
+    if constexpr (kPaired) {
+      const auto both = hn::LoadU(di, reinterpret_cast<const int32_t*>(src - v % 2 * kLanes<T>));
+      x = hn::BitCast(Tag<T>(), v % 2 == 0 ? hn::ShiftLeft<16>(both) : hn::And(both, upper));
+    } else {
+      x = access.Load(src);
+    }
     if constexpr (kWeighted) return hn::Mul(hn::Set(Tag<T>(), pass.weights[input]), x);
     return x;
   };
@@ -29,10 +39,16 @@ HWY_INLINE void SumVectors(const SumPass<T>& pass, int64_t i, Access access) {
     for (int v = 0; v < kCount; ++v) sum[v] = hn::Add(sum[v], term(input, v));
   }
   if (pass.carry_out != nullptr) {
-    using Carry = std::conditional_t<std::is_same_v<Access, Streamed>, Whole, Access>;
     HWY_UNROLL(8)
-    for (int v = 0; v < kCount; ++v)
-      Carry(access).Store(sum[v], pass.carry_out + i + v * kLanes<T>);
+    for (int v = 0; v < kCount; ++v) access.Store(sum[v], pass.carry_out + i + v * kLanes<T>);
+  } else if constexpr (kPaired) {
+    HWY_UNROLL(4)
+    for (int v = 0; v < kCount; v += 2) {
+      const auto even =
+          hn::ShiftRight<16>(hn::BitCast(Tag<uint32_t>(), RoundToUpperHalves(sum[v])));
+      access.Store(hn::OrAnd(hn::BitCast(di, even), RoundToUpperHalves(sum[v + 1]), upper),
+                   reinterpret_cast<int32_t*>(pass.dst + i + v * kLanes<T>));
+    }
   } else {
     HWY_UNROLL(8)
     for (int v = 0; v < kCount; ++v) access.Store(sum[v], pass.dst + i + v * kLanes<T>);
@@ -47,9 +63,12 @@ void Sum(const SumPass<T>& shared, int64_t n) {
   constexpr int kUnroll = kIsHalf<T> ? 8 : 4;
   constexpr int64_t kStep = kUnroll * kLanes<T>;
   int64_t i = 0;
-  if (pass.stream && pass.carry_out == nullptr && n >= kStep) {
-    i = LanesToBoundary(pass.dst);
-    if (i > 0) SumVectors<1, kWeighted>(pass, 0, Partial{i});
+  // All passes must cut the row alike, as the carry holds the lanes in their order.
+  if (pass.stream && pass.carry_in == nullptr && pass.carry_out == nullptr && n >= kStep) {
+    const auto head =
+        static_cast<int64_t>(-reinterpret_cast<uintptr_t>(pass.dst) % kVector / sizeof(T));
+    for (; i < head; i += HWY_MIN(head - i, kLanes<T>))
+      SumVectors<1, kWeighted>(pass, i, Partial{HWY_MIN(head - i, kLanes<T>)});
     for (; i + kStep <= n; i += kStep) SumVectors<kUnroll, kWeighted>(pass, i, Streamed{});
   }
   for (; i + kStep <= n; i += kStep) SumVectors<kUnroll, kWeighted>(pass, i, Whole{});

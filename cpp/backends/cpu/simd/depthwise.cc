@@ -60,7 +60,24 @@ HWY_INLINE void ConvolveAcrossPixels(const Patch<T>& patch, const Filter<T>& fil
       for (int64_t row = 0; row < patch.rows; ++row) {
         const T* src = patch.src + pixel * patch.pixel_step + row * patch.row_step + c;
         const T* weights = filter.weights + row * filter.row_step + c;
-        for (int64_t column = 0; column < patch.columns; ++column, src += patch.column_step) {
+        int64_t column = 0;
+        // Where neighbouring windows share columns, three taps share their loads.
+        for (; patch.pixel_step == patch.column_step && column + 3 <= patch.columns;
+             column += 3, src += 3 * patch.column_step) {
+          Vec<T> three[3];
+          HWY_UNROLL(3)
+          for (int k = 0; k < 3; ++k)
+            three[k] = Whole{}.Load(weights + (column + k) * filter.column_step);
+          HWY_UNROLL(10)
+          for (int i = 0; i < kPixels + 2; ++i) {
+            const Vec<T> x = Whole{}.Load(src + i * patch.column_step);
+            HWY_UNROLL(3)
+            for (int k = 0; k < 3; ++k) {
+              if (i >= k && i - k < kPixels) sum[i - k] = hn::MulAdd(x, three[k], sum[i - k]);
+            }
+          }
+        }
+        for (; column < patch.columns; ++column, src += patch.column_step) {
           const Vec<T> weight = Whole{}.Load(weights + column * filter.column_step);
           HWY_UNROLL(8)
           for (int p = 0; p < kPixels; ++p)

@@ -55,6 +55,15 @@ HWY_INLINE Vec<T> Splat(T value) {
   return Widen<T>(hn::Set(StoredTag<T>(), std::bit_cast<Stored<T>>(value)));
 }
 
+// The upper half of each lane becomes the nearest bfloat16.
+HWY_INLINE Vec<int32_t> RoundToUpperHalves(Vec<float> v) {
+  const Tag<int32_t> di;
+  const auto bits = hn::BitCast(di, v);
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(di, 1));
+  return hn::IfThenElse(hn::RebindMask(di, hn::IsNaN(v)), hn::Or(bits, hn::Set(di, 1 << 22)),
+                        hn::Add(bits, hn::Add(odd, hn::Set(di, 0x7FFF))));
+}
+
 // Rounds to nearest, ties to even.
 template <typename T>
 HWY_INLINE hn::Vec<StoredTag<T>> Narrow(Vec<T> v) {
@@ -62,12 +71,8 @@ HWY_INLINE hn::Vec<StoredTag<T>> Narrow(Vec<T> v) {
   [[maybe_unused]] const hn::RebindToSigned<Tag<T>> di;
   [[maybe_unused]] const hn::RebindToSigned<StoredTag<T>> d16;
   if constexpr (std::is_same_v<T, BFloat16>) {
-    const auto bits = hn::BitCast(di, v);
-    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(di, 1));
-    const auto rounded =
-        hn::IfThenElse(hn::RebindMask(di, hn::IsNaN(v)), hn::Or(bits, hn::Set(di, 1 << 22)),
-                       hn::Add(bits, hn::Add(odd, hn::Set(di, 0x7FFF))));
-    return hn::BitCast(StoredTag<T>(), hn::DemoteTo(d16, hn::ShiftRight<16>(rounded)));
+    return hn::BitCast(StoredTag<T>(),
+                       hn::DemoteTo(d16, hn::ShiftRight<16>(RoundToUpperHalves(v))));
   } else if constexpr (std::is_same_v<T, Float16>) {
 #if HWY_TARGET == HWY_SSE2
     const auto magnitude = hn::Abs(v);
