@@ -64,6 +64,8 @@ def _applies(item):
     params = item.callspec.params if hasattr(item, "callspec") else {}
     if "accelerator" in params and params["accelerator"] is None:
         return False
+    if params.get("pretence") == "as-gpu" and "accelerator" in params:
+        return params["accelerator"].kind == "cpu"  # Others launch that way already.
     if "device" in params and "dtype" in params and item.get_closest_marker("arithmetic"):
         return devices.is_tried(np.dtype(params["dtype"]), params["device"][0])
     return True
