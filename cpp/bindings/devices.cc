@@ -65,8 +65,9 @@ void DefineDevices(py::module_& module) {
   module.def("device_cached_bytes",
              [](py::handle device) { return ToDevice(device.ptr())->idle_bytes(); });
   module.def(
-      "pretend", [](bool gpu, bool huge) { DeviceKernels::Get().pretence = {gpu, huge}; },
-      py::arg("gpu") = false, py::arg("huge") = false);
+      "pretend",
+      [](bool gpu, bool huge, bool cpu) { DeviceKernels::Get().pretence = {gpu, huge, cpu}; },
+      py::arg("gpu") = false, py::arg("huge") = false, py::arg("cpu") = false);
 }
 
 }  // namespace opkiln

@@ -117,7 +117,7 @@ def _register_intel_runtime() -> None:
 @functools.cache
 def load(name: str) -> Driver:
     _register_intel_runtime()
-    plugin = os.path.join(os.path.dirname(_core.__file__), "libopkiln_sycl.so")
+    plugin = os.path.join(os.path.dirname(_core.__file__), "libopkiln_sycl.so.1")
     path = plugin if name == "sycl" else _program_cache()
     found, why_none = _core.load_driver(name, os.fsencode(path))
     return Driver([Device(*facts) for facts in found], why_none)

@@ -66,6 +66,8 @@ def _applies(item):
         return False
     if params.get("pretence") == "as-gpu" and "accelerator" in params:
         return params["accelerator"].kind == "cpu"  # Others launch that way already.
+    if params.get("pretence") == "as-cpu":
+        return params["accelerator"].kind != "cpu"
     if "device" in params and "dtype" in params and item.get_closest_marker("arithmetic"):
         return devices.is_tried(np.dtype(params["dtype"]), params["device"][0])
     return True

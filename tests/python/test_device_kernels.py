@@ -23,6 +23,7 @@ ODD_ITEMS = [np.dtype("S3"), np.dtype("c16")]  # These are only moved.
 PRETENCES = {
     "native": {},
     "as-gpu": {"gpu": True},
+    "as-cpu": {"cpu": True},
     "huge": {"huge": True},
     "huge-as-gpu": {"gpu": True, "huge": True},
 }
@@ -39,6 +40,8 @@ def dtypes_for(pretence):
     """Each dtype costs a build of each kernel, so the quick profile tries few under a pretence."""
     if devices.PROFILE == "long":
         return devices.tried(dtypes.REAL) + ODD_ITEMS
+    if pretence == "as-cpu":
+        return [np.dtype("f4")]
     if "huge" in pretence:
         return [np.dtype("f4" if "gpu" in pretence else "f2")]
     return [np.dtype(name) for name in ("i1", "f2", "f4")] + ODD_ITEMS
@@ -62,6 +65,9 @@ def small_calls(dtype):
         yield Call("softmax", make(1, 16388))
         yield Call("add", make(301, 3), make(3))
         yield Call("transpose", make(301, 3))
+        yield Call("pad", make(257, 35), ((0, 0), (1, 2)))
+        yield Call("split", make(257, 48), [16], 1)
+        yield Call("max_pool2d", make(1, 17, 17, 19), 2, 1)
         yield Call("concat", [make(301, 3), make(301, 1)], 1)
 
     return [call for call in every_call() if takes(call.op, dtype)]
@@ -156,7 +162,7 @@ def check_candidate(candidate, make_calls, pretence):
                 else:
                     call.check_in_out(expected)
                 checked += 1
-    is_cpu = devices.current().kind == "cpu" and "gpu" not in pretence
+    is_cpu = "cpu" in pretence or (devices.current().kind == "cpu" and "gpu" not in pretence)
     assert (checked > 0) == (IS_FOR_A_CPU.get(candidate, is_cpu) == is_cpu)
 
 

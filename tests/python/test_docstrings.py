@@ -36,7 +36,7 @@ OPS = [
 
 def docstrings_with_examples():
     found = pkgutil.walk_packages(ok.__path__, "opkiln.")
-    not_modules = ("opkiln.__main__", "opkiln.libopkiln_sycl")
+    not_modules = ("opkiln.__main__",)
     for name in ["opkiln", *(info.name for info in found if info.name not in not_modules)]:
         module = importlib.import_module(name)
         tests = doctest.DocTestFinder().find(module, extraglobs={"np": np, "ok": ok})

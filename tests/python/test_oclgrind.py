@@ -18,6 +18,7 @@ def test_oclgrind_reports_nothing_on_any_kernel(tmp_path):
         "OCLGRIND_DATA_RACES": "1",
         "OCLGRIND_CHECK_API": "1",
         "OCLGRIND_LOG": str(log),
+        "OPKILN_CACHE_MB": "0",  # Buffers then have their exact sizes.
         "OPKILN_TEST_DEVICES": "opencl",
         "HYPOTHESIS_PROFILE": "quick",
         "XDG_CACHE_HOME": str(tmp_path / "cache"),

@@ -84,7 +84,9 @@ Buffer Accelerator::Allocate(int64_t bytes) {
   bytes = std::max<int64_t>(bytes, 1);  // DLPack's consumers refuse a null address.
   Require<MemoryError>(bytes <= facts_.max_buffer_bytes, "cannot allocate ", bytes, " bytes on ",
                        id_, ", whose largest buffer is ", facts_.max_buffer_bytes);
-  const int64_t capacity = std::min(SizeClass(bytes), facts_.max_buffer_bytes);
+  // With no cache to share them, buffers are exact, and a checker sees every overrun.
+  const int64_t capacity =
+      cache_limit_ == 0 ? bytes : std::min(SizeClass(bytes), facts_.max_buffer_bytes);
   std::optional<Block> block = TakeIdle(capacity);
   if (!block) {
     // Some drivers promise any amount, and fail or are killed when it is first used.

@@ -53,10 +53,11 @@ inline constexpr int64_t kCpuSteps = 64;
 // What a GPU functor runs on. It is a cheap value.
 class GpuDevice {
  public:
-  // For tests. The kernels for a GPU can be had on a CPU, and those for huge arrays on small ones.
+  // For tests: any device can run the kernels for a GPU, for a CPU, or for huge arrays.
   struct Pretence {
     bool gpu = false;
     bool huge = false;
+    bool cpu = false;
   };
 
   GpuDevice(const DeviceFacts& facts, Queue& queue, Pretence pretence)
@@ -66,7 +67,9 @@ class GpuDevice {
   Queue& queue() const { return queue_; }
 
   // A CPU runs a group's items as a loop. It wants wide vectors, long items and no barriers.
-  bool is_cpu() const { return facts_.kind == DeviceKind::kCpu && !pretence_.gpu; }
+  bool is_cpu() const {
+    return pretence_.cpu || (facts_.kind == DeviceKind::kCpu && !pretence_.gpu);
+  }
   // About how many items keep the device busy.
   int64_t parallelism() const { return int64_t{facts_.compute_units} * (is_cpu() ? 4 : 1024); }
 

@@ -64,7 +64,9 @@ struct KernelId {
 constexpr bool Exists(KernelId id) {
   using enum Body;
   const DType dtype = DTypeOf(id.element);
-  if (id.body == kDepthwiseTiles ? id.variant != 1 && id.variant != 2 : id.variant != 0)
+  const int variant =
+      id.variant - (id.body == kDepthwiseTiles ? 1 : 0);  // That one's is its stride.
+  if (variant != 0 && (variant != 1 || (id.body != kDepthwiseTiles && id.body != kJoin)))
     return false;
   if (id.body <= kJoin) {  // These move words of 1 to 16 bytes, or of 64.
     if (id.body == kTranspose && id.width == 16) return false;

@@ -177,15 +177,19 @@ void JoinPieces(const GpuDevice& device, const JoinedRows& plan, Pointer joined,
     }
     if (count == 0) return;
     slots[0] = joined + start;
-    const KernelId kernel =
+    KernelId kernel =
         device.ForWords(Body::kJoin, sizes | slots[0].address(), plan.row_count * plan.row_stride);
     const int64_t word = VectorBytes(kernel);
     for (int i = 0; i < count; ++i) params.ends[i] /= word;
     params.row = DividerOf(params.ends[count - 1]);
     params.rows = plan.row_count;
+    const bool by_rows =
+        device.is_cpu() && plan.row_stride > kMaxNarrowRowBytes && plan.row_count >= kGroupSize;
+    kernel.variant = by_rows ? 1 : 0;
     params.rows_per_item =
         device.is_cpu() ? std::clamp<int64_t>(kCpuBlockBytes / plan.row_stride, 1, kCpuSteps) : 1;
-    params.count = CeilDiv(plan.row_count, params.rows_per_item) * params.row.divisor;
+    params.count =
+        CeilDiv(plan.row_count, params.rows_per_item) * (by_rows ? 1 : params.row.divisor);
     params.joined_stride = plan.row_stride / word;
     params.splits = splits ? 1 : 0;
     device.LaunchItems(kernel, params, slots);

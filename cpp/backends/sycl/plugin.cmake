@@ -22,7 +22,8 @@ opkiln_sycl_object(launchers1 launchers.cc -DOPKILN_PART=1)
 opkiln_sycl_object(plugin plugin.cc)
 
 # The run path is the environment's lib folder, where Intel's wheels put the runtime.
-set(sycl_plugin ${CMAKE_BINARY_DIR}/libopkiln_sycl.so)
+# The suffix keeps Python from taking it for a module.
+set(sycl_plugin ${CMAKE_BINARY_DIR}/libopkiln_sycl.so.1)
 add_custom_command(
   OUTPUT ${sycl_plugin}
   COMMAND ${OPKILN_ICPX} ${sycl_flags} -fsycl-max-parallel-link-jobs=2 -shared ${sycl_objects}

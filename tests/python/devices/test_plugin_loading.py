@@ -19,7 +19,7 @@ const void* opkiln_driver(void) { return driver; }
 @pytest.fixture
 def plugin(tmp_path):
     """Where the plugin belongs, in a copy of the package that has none."""
-    name = "libopkiln_sycl.so"
+    name = "libopkiln_sycl.so.1"
     package = tmp_path / "opkiln"
     shutil.copytree(Path(_core.__file__).parent, package, ignore=shutil.ignore_patterns(name))
     return package / name

@@ -47,11 +47,11 @@ def on_host():
 
 
 @contextlib.contextmanager
-def using(device, *, gpu=False, huge=False):
-    """Send `Call`s to `device`, with the kernels for a `gpu` or for `huge` arrays if asked."""
+def using(device, *, gpu=False, huge=False, cpu=False):
+    """Send `Call`s to `device`, with the kernels for a `gpu`, a `cpu` or `huge` arrays."""
     global _current
     before, _current = _current, device
-    _core.pretend(gpu=gpu, huge=huge)
+    _core.pretend(gpu=gpu, huge=huge, cpu=cpu)
     try:
         yield device
     finally:
