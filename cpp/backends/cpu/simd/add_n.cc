@@ -28,7 +28,14 @@ HWY_INLINE void SumVectors(const SumPass<T>& pass, int64_t i, Access access) {
   int input = 0;
   if (pass.carry_in != nullptr) {
     HWY_UNROLL(8)
-    for (int v = 0; v < kCount; ++v) sum[v] = access.Load(pass.carry_in + i + v * kLanes<T>);
+    for (int v = 0; v < kCount; v += kPaired ? 2 : 1) {
+      const Accumulator<T>* carry = pass.carry_in + i + v * kLanes<T>;
+      if constexpr (kPaired) {
+        hn::LoadInterleaved2(Tag<T>(), carry, sum[v], sum[v + 1]);
+      } else {
+        sum[v] = access.Load(carry);
+      }
+    }
   } else {
     HWY_UNROLL(8)
     for (int v = 0; v < kCount; ++v) sum[v] = term(0, v);
@@ -40,7 +47,14 @@ HWY_INLINE void SumVectors(const SumPass<T>& pass, int64_t i, Access access) {
   }
   if (pass.carry_out != nullptr) {
     HWY_UNROLL(8)
-    for (int v = 0; v < kCount; ++v) access.Store(sum[v], pass.carry_out + i + v * kLanes<T>);
+    for (int v = 0; v < kCount; v += kPaired ? 2 : 1) {
+      Accumulator<T>* carry = pass.carry_out + i + v * kLanes<T>;
+      if constexpr (kPaired) {
+        hn::StoreInterleaved2(sum[v], sum[v + 1], Tag<T>(), carry);
+      } else {
+        access.Store(sum[v], carry);
+      }
+    }
   } else if constexpr (kPaired) {
     HWY_UNROLL(4)
     for (int v = 0; v < kCount; v += 2) {
@@ -63,8 +77,8 @@ void Sum(const SumPass<T>& shared, int64_t n) {
   constexpr int kUnroll = kIsHalf<T> ? 8 : 4;
   constexpr int64_t kStep = kUnroll * kLanes<T>;
   int64_t i = 0;
-  // All passes must cut the row alike, as the carry holds the lanes in their order.
-  if (pass.stream && pass.carry_in == nullptr && pass.carry_out == nullptr && n >= kStep) {
+
+  if (pass.stream && pass.carry_out == nullptr && n >= kStep) {
     const auto head =
         static_cast<int64_t>(-reinterpret_cast<uintptr_t>(pass.dst) % kVector / sizeof(T));
     for (; i < head; i += HWY_MIN(head - i, kLanes<T>))
