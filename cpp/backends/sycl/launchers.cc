@@ -36,18 +36,21 @@ void AddOne(Launchers& launchers) {
   }
 }
 
-template <Body kBody, typename Element, int kVariant, int... kWidths>
+template <Body kBody, typename Element, int kWidth, int... kVariants>
+void AddVariants(Launchers& launchers) {
+  (AddOne<kBody, Element, kWidth, int32_t, kVariants>(launchers), ...);
+  (AddOne<kBody, Element, kWidth, int64_t, kVariants>(launchers), ...);
+}
+
+template <Body kBody, typename Element, int... kWidths>
 void AddWidths(Launchers& launchers) {
-  (AddOne<kBody, Element, kWidths, int32_t, kVariant>(launchers), ...);
-  (AddOne<kBody, Element, kWidths, int64_t, kVariant>(launchers), ...);
+  (AddVariants<kBody, Element, kWidths, 0, 1, 2>(launchers), ...);
 }
 
 template <Body kBody, typename... Elements>
 void AddBody(Launchers& launchers, Types<Elements...>) {
   if constexpr (static_cast<int>(kBody) % 2 == OPKILN_PART) {
-    (AddWidths<kBody, Elements, 0, 1, 2, 4, 16>(launchers), ...);
-    (AddWidths<kBody, Elements, 1, 1, 4, 16>(launchers), ...);
-    (AddWidths<kBody, Elements, 2, 1, 4, 16>(launchers), ...);
+    (AddWidths<kBody, Elements, 1, 2, 4, 16>(launchers), ...);
   }
 }
 
