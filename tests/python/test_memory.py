@@ -189,6 +189,8 @@ class TestRepeatedCalls:
         def bytes_after_rounds():
             for _ in range(rounds):
                 workout.run()
+            # Python's bounded cache of attribute look-ups holds on to their names.
+            getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
             gc.collect()
             return tracemalloc.get_traced_memory()[0]
 

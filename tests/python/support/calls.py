@@ -150,6 +150,7 @@ def varied_calls(dtype):
         Call("split", make(12, 700), 3),
         Call("split", make(3, 140), 70, 1),
         Call("tile", make(2, 3, 1, 4, 3), (2, 1, 3, 2, 2)),
+        Call("transpose", make(2, 2053, 3), (0, 2, 1)),
     ]
     for layout in (layouts.sliced, layouts.backwards, layouts.transposed, layouts.broadcast):
         for width in (3, 70):
