@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 
 namespace opkiln::opencl {
 namespace {
@@ -102,7 +103,8 @@ std::vector<FoundDevice> FindDevices() {
   const std::vector<cl_platform_id> platforms = ListIds<cl_platform_id>(Cl().clGetPlatformIDs);
   Require<DeviceError>(!platforms.empty(), "no OpenCL platform", kRemedy);
 
-  std::vector<FoundDevice> found;
+  // Loaders list platforms in different orders, and an id should mean one device in every process.
+  std::multimap<std::pair<bool, std::string>, FoundDevice> found;
   std::string left_out;
   for (cl_platform_id platform : platforms) {
     const auto query = [&](auto... result) {
@@ -113,7 +115,9 @@ std::vector<FoundDevice> FindDevices() {
         if (const char* unfitness = Unfitness(device)) {
           left_out += Join("; ", Text(device, CL_DEVICE_NAME), " ", unfitness);
         } else {
-          found.push_back(Describe(platform, device));
+          const FoundDevice usable = Describe(platform, device);
+          found.emplace(std::pair(usable.facts.kind != gpu::DeviceKind::kGpu, usable.identity),
+                        usable);
         }
       } catch (const CallError& error) {  // One broken driver must not hide the others.
         left_out += Join("; ", error.what());
@@ -121,11 +125,10 @@ std::vector<FoundDevice> FindDevices() {
     }
   }
   Require<DeviceError>(!found.empty(), "no usable OpenCL device", left_out, kRemedy);
-  // Loaders list platforms in different orders, and an id should mean one device in every process.
-  std::ranges::stable_sort(found, {}, [](const FoundDevice& device) {
-    return std::pair(device.facts.kind != gpu::DeviceKind::kGpu, device.identity);
-  });
-  return found;
+  std::vector<FoundDevice> ordered;
+  ordered.reserve(found.size());
+  for (const auto& [rank, device] : found) ordered.push_back(device);
+  return ordered;
 }
 
 }  // namespace opkiln::opencl
