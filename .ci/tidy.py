@@ -17,6 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDERS = (ROOT / "cpp", ROOT / "tests" / "cpp")
+SYCL_DRIVER = ROOT / "cpp" / "backends" / "sycl" / "plugin.cc"
 # The vector code is compiled once per instruction set. A build has one of these two.
 SIMD_TARGETS = ("AVX2", "NEON_WITHOUT_AES")
 
@@ -43,6 +44,15 @@ def find_units(build: Path) -> list[Path]:
     return sorted(units, key=lambda unit: -sum(s.stat().st_size for s in sources_in(unit)))
 
 
+def sycl_flags(build: Path) -> list[str]:
+    """DPC++ is not in the build's list of commands. These flags parse the host side of SYCL."""
+    headers = Path(os.environ["OPKILN_ICPX"]).parent.parent / "include"
+    return [
+        *("--", "-std=c++20", f"-I{ROOT / 'cpp'}", "-DSYCL_DISABLE_FSYCL_SYCLHPP_WARNING"),
+        *(f"-isystem{folder}" for folder in (headers, build / "generated")),
+    ]
+
+
 def check(tool: str, build: Path, unit: Path) -> subprocess.CompletedProcess[str]:
     folders = "|".join(re.escape(str(folder)) for folder in FOLDERS)
     command = [
@@ -53,6 +63,7 @@ def check(tool: str, build: Path, unit: Path) -> subprocess.CompletedProcess[str
         f"--header-filter=^({folders})/",
         "--extra-arg=-Wno-unknown-warning-option",  # The flags are g++'s.
         str(unit),
+        *(sycl_flags(build) if unit == SYCL_DRIVER else []),
     ]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
@@ -72,6 +83,9 @@ def main() -> int:
     units = find_units(build)
     if not units:
         parser.error(f"{build} compiles nothing from {ROOT}")
+
+    if os.environ.get("OPKILN_ICPX"):
+        units.append(SYCL_DRIVER)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(partial(check, tool, build), units))
