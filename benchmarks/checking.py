@@ -19,7 +19,7 @@ def as_arrays(result: Any) -> Arrays:
 
 def reference(w: Workload, xs: Arrays) -> Arrays:
     """NumPy's result, computed in float64 where rounding matters."""
-    if w.op in (*SPATIAL, "softmax", "add_n"):
+    if w.op in (*SPATIAL, "linear", "softmax", "add_n"):
         xs = [x.astype(np.float64) for x in xs]
     return as_arrays(next(numpy_contender.cases(w, xs)).run())
 

@@ -16,12 +16,13 @@ Shape = tuple[int, ...]
 
 LEAKY_SLOPE = 0.1
 CONVS = ("conv", "depthwise")
+WEIGHTED = (*CONVS, "linear")
 SPATIAL = (*CONVS, "max_pool", "avg_pool")
 
 
 @dataclass(frozen=True)
 class Workload:
-    """Images are square and NHWC, conv weights HWIO, depthwise weights HWC.
+    """Images are square and NHWC, conv weights HWIO, depthwise weights HWC, linear ones IO.
 
     Padding follows TensorFlow. `arg` is the number of parts for a split (whose pieces must be
     contiguous), the value for a fill, the multiples for a tile, the window for a pool, the shape
@@ -65,6 +66,8 @@ class Workload:
             batch, size, _, _ = self.shapes[0]
             side = (size + sum(self.pads) - self.window) // self.stride + 1
             return batch * side**2 * self.shapes[-1][-1]
+        if self.op == "linear":
+            return self.shapes[0][0] * self.shapes[1][1]
         if self.op in ("add", "add_n"):
             return prod(np.broadcast_shapes(*self.shapes))
         return sum(map(prod, self.shapes)) * (prod(self.arg) if self.op == "tile" else 1)

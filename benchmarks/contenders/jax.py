@@ -42,6 +42,7 @@ def cases(w: Workload, xs: Arrays) -> Iterator[Case]:
         "avg_pool": lambda x: pool(x, 0.0, lax.add) / w.arg**2,
         "depthwise": lambda x, k: conv(x, k[:, :, None, :], feature_group_count=k.shape[2]),
         "conv": lambda x, k: conv(x, k),
+        "linear": jnp.matmul,
         "reshape": lambda x: x.reshape(w.arg),
         "transpose": lambda x: x.transpose(w.arg),
     }

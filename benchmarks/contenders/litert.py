@@ -10,7 +10,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from benchmarks.checking import reference
 from benchmarks.contenders import THREADS, Case
-from benchmarks.workload import CONVS, LEAKY_SLOPE, SPATIAL, Arrays, Workload
+from benchmarks.workload import LEAKY_SLOPE, SPATIAL, WEIGHTED, Arrays, Workload
 
 MISSING_OPS = {
     "float16": ("add_n", *SPATIAL),
@@ -28,8 +28,8 @@ def has_kernel(w: Workload) -> bool:
 def operands(w: Workload, xs: Arrays, *, packed: bool) -> tuple[Arrays, range]:
     """The op's inputs, and which of them are given on each call; the rest are constants."""
     x = xs[0]
-    if w.op in CONVS:
-        weights = xs[1][None] if w.op == "depthwise" else xs[1].transpose(3, 0, 1, 2).copy()
+    if w.op in WEIGHTED:
+        weights = xs[1][None] if w.op == "depthwise" else np.moveaxis(xs[1], -1, 0).copy()
         return [x, weights, np.zeros(xs[1].shape[-1], w.dtype)], range(1 if packed else 2)
     if w.op == "split":
         return [np.array(w.axis, np.int32), x], range(1, 2)
@@ -55,6 +55,7 @@ def make_operator(w: Workload, inputs: list[int], outputs: list[int]) -> tuple[A
         "avg_pool": ("AVERAGE_POOL_2D", "Pool2D", pool),
         "depthwise": ("DEPTHWISE_CONV_2D", "DepthwiseConv2D", {"depthMultiplier": 1, **slide}),
         "conv": ("CONV_2D", "Conv2D", slide),
+        "linear": ("FULLY_CONNECTED", "FullyConnected", {}),
     }
     name, options, fields = with_options.get(w.op, (w.op.upper(), "", {}))
     operator = schema.OperatorT(0, inputs, outputs)
@@ -109,7 +110,7 @@ def cases(w: Workload, xs: Arrays, *, packed: bool = False, copies: bool = True)
 
 def packed_cases(w: Workload, xs: Arrays) -> Iterator[Case]:
     """Weights are constants of the model, packed before timing."""
-    if w.op in CONVS:
+    if w.op in WEIGHTED:
         yield from cases(w, xs, packed=True)
 
 

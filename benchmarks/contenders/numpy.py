@@ -45,6 +45,7 @@ def cases(w: Workload, xs: Arrays) -> Iterator[Case]:
         "avg_pool": lambda: windows(w, x).mean((3, 4)),
         "depthwise": lambda: np.einsum("nhwijc,ijc->nhwc", windows(w, x), k),
         "conv": lambda: np.tensordot(windows(w, x), k, 3),
+        "linear": partial(np.matmul, x, k),
         "reshape": partial(x.reshape, w.arg),
         "transpose": lambda: np.ascontiguousarray(x.transpose(w.arg)),
     }

@@ -50,6 +50,7 @@ def cases(w: Workload, xs: list[Any], **place: Any) -> Iterator[Case]:
         "avg_pool": pool,
         "depthwise": conv,
         "conv": conv,
+        "linear": partial(fn, x, k),
         "reshape": partial(fn, x, w.arg),
         "transpose": partial(fn, x, w.arg),
     }

@@ -97,6 +97,7 @@ def cases(w: Workload, xs: Arrays) -> Iterator[Case]:
             "relu6": ("Clip", [np.array(bound, w.dtype) for bound in (0, 6)], {}),
             "leaky_relu": ("LeakyRelu", [], {"alpha": LEAKY_SLOPE}),
             "softmax": ("Softmax", [], {"axis": w.axis}),
+            "linear": ("MatMul", [], {}),
             "reshape": ("Reshape", [np.array(w.arg)], {}),
             "transpose": ("Transpose", [], {"perm": w.arg}),
         }
@@ -108,3 +109,5 @@ def packed_cases(w: Workload, xs: Arrays) -> Iterator[Case]:
     """Weights are constants of the model, packed before timing."""
     if w.op in CONVS:
         yield from spatial_cases(w, xs, packed=True)
+    elif w.op == "linear":
+        yield make_case(w, "MatMul", xs[:1], xs[1:], {})

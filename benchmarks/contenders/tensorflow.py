@@ -37,6 +37,7 @@ def cases(w: Workload, xs: Arrays) -> Iterator[Case]:
             raw.DepthwiseConv2dNative, input=x, filter=k[..., None], **slide
         ),
         "conv": lambda: partial(raw.Conv2D, input=x, filter=k, **slide),
+        "linear": lambda: partial(raw.MatMul, a=x, b=k),
         "reshape": lambda: partial(raw.Reshape, tensor=x, shape=const(w.arg)),
         "transpose": lambda: partial(raw.Transpose, x=x, perm=const(w.arg)),
     }

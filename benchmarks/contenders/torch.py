@@ -62,10 +62,13 @@ def cases(w: Workload, xs: Arrays, **place: Any) -> Iterator[Case]:
         "relu6": partial(functional.relu6, x),
         "leaky_relu": partial(functional.leaky_relu, x, LEAKY_SLOPE),
         "softmax": partial(torch.softmax, x, w.axis),
+        "linear": partial(torch.mm, x, ts[-1]),
         "reshape": partial(x.reshape, w.arg),
         "transpose": lambda: x.permute(w.arg).contiguous(),
     }
     yield Case(ops[w.op], from_bfloat16) if w.dtype == "bfloat16" else Case(ops[w.op])
+    if w.op == "linear":
+        yield Case(partial(functional.linear, x, ts[1].T.contiguous()), variant="transposed")
 
 
 def device_cases(device: str, w: Workload, xs: Arrays) -> Iterator[Case]:

@@ -4,8 +4,11 @@ They show whether a goal is met by a general kernel or only at the sizes it was 
 """
 
 from benchmarks.goals import (
+    CONV,
     DEPTHWISE,
+    HALF,
     HALF_ADD_N,
+    LINEAR,
     MANY,
     MEMORY,
     NARROW,
@@ -34,6 +37,13 @@ def depthwise(size: int, channels: int, window: int, stride: int = 1) -> W:
     name = f"depthwise_{window}x{window}{f's{stride}' if stride > 1 else ''}_{size}x{channels}"
     shapes: list[Shape] = [(1, size, size, channels), (window, window, channels)]
     return W(name, DEPTHWISE, "depthwise", shapes, stride=stride, pad="SAME")
+
+
+def conv(size: int, src: int, dst: int, window: int, stride: int = 1, batch: int = 1) -> W:
+    name = f"conv_{window}x{window}{f's{stride}' if stride > 1 else ''}_{size}x{src}x{dst}"
+    shapes: list[Shape] = [(batch, size, size, src), (window, window, src, dst)]
+    suffix = f"_n{batch}" if batch > 1 else ""
+    return W(name + suffix, CONV, "conv", shapes, stride=stride, pad="SAME")
 
 
 ARRAY_OPS = [
@@ -113,6 +123,19 @@ NETWORK_OPS = [
     depthwise(55, 147, window=5, stride=2),
     depthwise(29, 100, window=7),
     depthwise(31, 44, window=9),
+    conv(225, 3, 64, window=7, stride=2),
+    conv(57, 64, 128, window=3, stride=2),
+    conv(7, 512, 512, window=3),
+    conv(27, 35, 67, window=3),
+    conv(19, 48, 50, window=5),
+    conv(13, 96, 100, window=3, batch=8),
+    conv(111, 32, 16, window=1),
+    conv(111, 16, 96, window=1),
+    conv(7, 960, 160, window=1),
+    conv(27, 116, 58, window=1, batch=4),
+    W("conv_f16", HALF, "conv", [(1, 28, 28, 64), (3, 3, 64, 64)], "float16", pad="SAME"),
+    W("linear_1x1280x1000", LINEAR, "linear", [(1, 1280), (1280, 1000)]),
+    W("linear_64x768x1001", LINEAR, "linear", [(64, 768), (768, 1001)]),
 ]
 
 WORKLOADS = ARRAY_OPS + NETWORK_OPS
