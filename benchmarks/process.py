@@ -19,15 +19,16 @@ class WorkerError(Exception):
     """The contender raised an exception, gave a wrong result, or died."""
 
 
-def environment(contender: str) -> dict[str, str]:
+def environment(contender: str, threads: int) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name != "OPENBLAS_CORETYPE"}
     defaults = {"SYCL_CACHE_PERSISTENT": "1"}  # Or dpnp compiles its kernels on every run.
     forced = {
-        "OMP_NUM_THREADS": str(THREADS),
-        "TF_NUM_INTRAOP_THREADS": str(THREADS),
+        "OMP_NUM_THREADS": str(threads),
+        "TF_NUM_INTRAOP_THREADS": str(threads),
         # NumPy's BLAS pool spins after computing a reference; keep it off other contenders' cores.
-        "OPENBLAS_NUM_THREADS": str(THREADS if contender == "numpy" else 1),
+        "OPENBLAS_NUM_THREADS": str(threads if contender == "numpy" else 1),
         "JAX_PLATFORMS": "cpu",
+        "ORT_DISABLE_TELEMETRY": "1",
     }
     return defaults | inherited | forced
 
@@ -35,11 +36,17 @@ def environment(contender: str) -> dict[str, str]:
 class Worker:
     """Starts on the first request, and again after a crash unless it never answered."""
 
-    def __init__(self, contender: str, device: str | None) -> None:
+    def __init__(
+        self,
+        contender: str,
+        device: str | None,
+        module: str = "benchmarks.worker",
+        threads: int = THREADS,
+    ) -> None:
         self.contender = contender
         self.cpu_seconds = 0.0  # As of its last answer.
-        self._arguments = [contender] if device is None else [contender, device]
-        self._environment = environment(contender)
+        self._arguments = [module, contender] if device is None else [module, contender, device]
+        self._environment = environment(contender, threads)
         self._process: subprocess.Popen[bytes] | None = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._has_answered = False
@@ -47,7 +54,7 @@ class Worker:
     def send(self, *request: object) -> None:
         if self._process is None:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "benchmarks.worker", *self._arguments],
+                [sys.executable, "-m", *self._arguments],
                 bufsize=0,
                 cwd=REPOSITORY,
                 env=self._environment,

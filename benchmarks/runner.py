@@ -80,12 +80,14 @@ def take_turns(entrants: list[Entrant], turns: int, seconds: float, row: Row) ->
                 row[worker.contender] = {"error": str(error)}
 
 
-def measure(workers: list[Worker], job: Path, turns: int, seconds: float) -> Row:
+def compete(
+    workers: list[Worker], entrants: list[Entrant], turns: int, seconds: float, row: Row
+) -> None:
+    """Put each column's best time, or its error, into `row`."""
+
     def strangers_cpu_seconds() -> float:
         return others_cpu_seconds() - sum(worker.cpu_seconds for worker in workers)
 
-    row: Row = {}
-    entrants = prepare(workers, job, row)
     start, before = time.perf_counter(), strangers_cpu_seconds()
     take_turns(entrants, turns, seconds, row)
     noise = round(max(strangers_cpu_seconds() - before, 0) / (time.perf_counter() - start), 2)
@@ -93,7 +95,11 @@ def measure(workers: list[Worker], job: Path, turns: int, seconds: float) -> Row
     for entrant in sorted(sound, key=lambda e: median(e.times_us)):
         us = round(median(entrant.times_us), 3)
         row.setdefault(entrant.column, {"us": us, "variant": entrant.variant, "noise": noise})
-    return row
+
+
+def confine_to_cores(count: int) -> None:
+    """This process and its workers. JAX sizes its pool from this."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:count])
 
 
 def run(
@@ -104,8 +110,8 @@ def run(
     device: str | None = None,
 ) -> Table:
     """Each cell holds its fastest case's median over the turns, which last `seconds` a round."""
-    if device is None:  # JAX sizes its pool from this.
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
+    if device is None:
+        confine_to_cores(THREADS)
     turns = max(1, round(seconds / SLICE_SECONDS))
     table: Table = {}
     with contextlib.ExitStack() as stack:
@@ -113,9 +119,10 @@ def run(
         workers = [stack.enter_context(contextlib.closing(Worker(c, device))) for c in contenders]
         for w in workloads:
             write_job(w, job)
-            table[w.name] = measure(workers, job, turns * rounds, seconds / turns)
+            row = table[w.name] = {}
+            compete(workers, prepare(workers, job, row), turns * rounds, seconds / turns, row)
             job.unlink()
-            for contender, result in table[w.name].items():
+            for contender, result in row.items():
                 if "error" in result:
                     print(f"{contender} {w.name}: {result['error']}", file=sys.stderr)
     return table

@@ -11,6 +11,7 @@ import pickle
 import signal
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -52,15 +53,13 @@ class Session:
         return time_us(self.cases[index].run, seconds)
 
 
-def main() -> None:
+def serve(make_session: Callable[[], object]) -> None:
+    """Answer requests with the session's methods, until the input closes."""
     # A stopped process would never notice that its input has closed.
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # What a library prints must not pass for an answer.
-    # Raise glibc's moving mmap threshold to its ceiling, as in any long-lived process. Otherwise
-    # whether an output pays page faults depends on which workloads ran before it.
-    np.empty(31 << 20, np.uint8)
-    session = Session(contenders.load(*sys.argv[1:]))
+    session = make_session()
     for line in sys.stdin:
         method, *arguments = json.loads(line)
         answer: dict[str, Any]
@@ -69,6 +68,13 @@ def main() -> None:
         except Exception as error:  # One failure must not cost the rest of the run.
             answer = {"error": f"{type(error).__name__}: {error}"[:200]}
         print(json.dumps(answer | {"cpu_seconds": time.process_time()}), file=answers, flush=True)
+
+
+def main() -> None:
+    # Raise glibc's moving mmap threshold to its ceiling, as in any long-lived process. Otherwise
+    # whether an output pays page faults depends on which workloads ran before it.
+    np.empty(31 << 20, np.uint8)
+    serve(lambda: Session(contenders.load(*sys.argv[1:])))
 
 
 if __name__ == "__main__":
