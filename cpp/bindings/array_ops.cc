@@ -76,6 +76,13 @@ PyObject* FrozenOnDevice(PyObject* array) {
 // (value, dtype, device)
 PyObject* CallConstant(Call& call, Arguments args) {
   const std::optional<DType> dtype = ToDType(call, args[1]);
+  if (const StandIn* stand_in = AsStandIn(args[0])) {
+    const Tensor x = call.ViewOf(*stand_in, "value");
+    if (args[2] != Py_None) call.RunOn(ToDevice(args[2]), "device");
+    Require<TypeError>(dtype.value_or(x.dtype) == x.dtype, "value is a stand-in of dtype ", x.dtype,
+                       ", which cannot be converted");
+    return NewReference(args[0]);
+  }
   const DeviceArray* on_device = AsDeviceArray(args[0]);
   gpu::Accelerator* device = args[2] != Py_None     ? ToDevice(args[2])
                              : on_device != nullptr ? on_device->device

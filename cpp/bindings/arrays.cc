@@ -92,41 +92,53 @@ class Mixture {
   ArenaList<PyObject*> scalars_;
 };
 
-// The items from `promotion.first_host_value` on stay on the host. Other scalars go to the device.
+// An array that is not in the host's memory, or a stand-in for any.
+bool IsElsewhere(PyObject* object) {
+  return Py_TYPE(object) == device_array_type || Py_TYPE(object) == stand_in_type;
+}
+
+Tensor ViewElsewhere(Call& call, PyObject* object, Name name) {
+  if (const StandIn* stand_in = AsStandIn(object)) return call.ViewOf(*stand_in, name);
+  return call.ViewOf(*AsDeviceArray(object), name);
+}
+
+// For items of which one is elsewhere. Those from `promotion.first_host_value` on stay on the host.
+// Other scalars go to the device, and in a recording all but the stand-ins are frozen.
 template <typename NameOf>
-[[gnu::noinline]] Promoted ReadDeviceItems(Call& call, std::span<PyObject* const> items,
-                                           const char* name, Promotion promotion, NameOf name_of) {
+[[gnu::noinline]] Promoted ReadItemsElsewhere(Call& call, std::span<PyObject* const> items,
+                                              const char* name, Promotion promotion,
+                                              NameOf name_of) {
   const std::span<Tensor> tensors = call.arena().New<Tensor>(items.size());
   const size_t operands = std::min(items.size(), promotion.first_host_value);
   const auto is_weak = [&](PyObject* item) {
     return promotion.rule != Promotion::kStack && IsWeakScalar(item);
   };
-  const auto on_device = [&](size_t i) {
-    return i < operands && Py_TYPE(items[i]) == device_array_type;
-  };
+  const auto elsewhere = [&](size_t i) { return i < operands && IsElsewhere(items[i]); };
   Mixture mixture;
   for (size_t i = 0; i < items.size(); ++i) {
     if (is_weak(items[i])) {
       mixture.Add(call.arena(), items[i]);
       continue;
     }
-    tensors[i] = on_device(i)
-                     ? call.ViewOf(*AsDeviceArray(items[i]), name_of(i))
+    tensors[i] = elsewhere(i)
+                     ? ViewElsewhere(call, items[i], name_of(i))
                      : call.ViewOf(AsArray(call.Keep(ToNumPy(items[i], name_of(i)))), name_of(i));
-    if (!on_device(i) && i < operands && tensors[i].rank() > 0) call.RunOn(nullptr, name_of(i));
+    if (!elsewhere(i) && i < operands && tensors[i].rank() > 0) call.RunOn(nullptr, name_of(i));
     mixture.Add(call.arena(), tensors[i].dtype);
   }
 
   const DType dtype = mixture.Resolve(call, name, promotion);
   for (size_t i = 0; i < items.size(); ++i) {
-    if (on_device(i)) {
+    if (is_weak(items[i])) tensors[i] = ToScalar(call, items[i], name_of(i), dtype);
+    if (i >= operands) continue;
+    if (call.device() != nullptr) {
+      if (!elsewhere(i)) tensors[i] = call.Upload(tensors[i], dtype);
       Require<TypeError>(tensors[i].dtype == dtype, name_of(i), " has dtype ", tensors[i].dtype,
                          " but the operands promote to ", dtype, ", and ", call.device()->id(),
                          " does not convert; use asarray first");
-      continue;
     }
-    if (is_weak(items[i])) tensors[i] = ToScalar(call, items[i], name_of(i), dtype);
-    if (i < operands) tensors[i] = call.Upload(tensors[i], dtype);
+    if (call.is_recording() && Py_TYPE(items[i]) != stand_in_type)
+      tensors[i] = call.Frozen(tensors[i], dtype);
   }
   call.Reads(tensors.first(operands));
   return {tensors, dtype};
@@ -147,9 +159,8 @@ Promoted ReadItems(Call& call, std::span<PyObject* const> items, const char* nam
   for (int64_t i = 0; i < std::ssize(items); ++i) {
     PyArrayObject* array = AsArray(items[i]);
     if (!PyArray_CheckExact(array)) [[unlikely]] {
-      if (Py_TYPE(items[i]) == device_array_type &&
-          static_cast<size_t>(i) < promotion.first_host_value) {
-        return ReadDeviceItems(call, items, name, promotion, name_of);
+      if (IsElsewhere(items[i]) && static_cast<size_t>(i) < promotion.first_host_value) {
+        return ReadItemsElsewhere(call, items, name, promotion, name_of);
       }
       previous_descr = nullptr;
       if (is_weak(items[i])) {
@@ -211,6 +222,8 @@ py::object ToNumPy(PyObject* object, Name name, std::optional<DType> dtype) {
     Fail<TypeError>(name, " is on ", array->device->id(),
                     " but must be a host value; use to_numpy");
   }
+  Require<TypeError>(AsStandIn(object) == nullptr, name,
+                     " is a stand-in, but its values are needed to record the Program");
   if (IsDLPackProducer(object)) return ImportDLPack(object, name);
   if (!IsWeakScalar(object)) RequireUnmasked(object, name);
   if (PyArray_Check(object)) return py::reinterpret_borrow<py::object>(object);
@@ -230,8 +243,8 @@ py::object ToNumPy(PyObject* object, Name name, std::optional<DType> dtype) {
 Tensor ToTensor(Call& call, PyObject* object, Name name) {
   // The caller's frame keeps an argument alive.
   const std::span<Tensor> tensor = call.arena().New<Tensor>(1);
-  if (const DeviceArray* array = AsDeviceArray(object)) {
-    tensor[0] = call.ViewOf(*array, name);
+  if (IsElsewhere(object)) {
+    tensor[0] = ViewElsewhere(call, object, name);
   } else {
     tensor[0] = call.ViewOf(
         AsArray(PyArray_CheckExact(object) ? object : call.Keep(ToNumPy(object, name))), name);
@@ -251,6 +264,8 @@ Tensor ToScalar(Call& call, PyObject* scalar, Name name, DType dtype) {
 
 void SetOut(Call& call, PyObject* out) {
   if (out == Py_None) return;
+  Require<TypeError>(!call.is_recording() && AsStandIn(out) == nullptr,
+                     "out cannot be used with the stand-ins of a Program");
   if (const DeviceArray* array = AsDeviceArray(out)) {
     Require<ValueError>(array->writable, "out, of shape ", array->dims(), ", is read-only");
     return call.WriteTo(out, call.ViewOf(*array, "out"));
@@ -282,7 +297,7 @@ std::span<const double> ToDoubles(Call& call, const py::object& array) {
 
 Promoted ToTensors(Call& call, PyObject* sequence, const char* name, Promotion promotion) {
   if ((PyArray_Check(sequence) && PyArray_TYPE(AsArray(sequence)) != NPY_OBJECT) ||
-      IsDLPackProducer(sequence)) {
+      AsStandIn(sequence) != nullptr || IsDLPackProducer(sequence)) {
     return ReadFirstAxis(call, sequence, name, promotion);
   }
   return ReadItems(call, ToItems(call, sequence, name, "arrays"), name, promotion,

@@ -9,9 +9,6 @@
 namespace opkiln {
 namespace {
 
-// Shorter kernels keep the GIL: giving it up can mean waiting 5 ms to get it back.
-constexpr int64_t kMinBytesWithoutGil = int64_t{256} << 10;
-
 int live_explanations = 0;  // Spares ordinary calls the thread-local look-up.
 thread_local Explanation* current_explanation = nullptr;
 
@@ -21,16 +18,17 @@ bool IsLarge(Tensors tensors) {
                               tensors[0].bytes() * std::ssize(tensors) >= kMinBytesWithoutGil);
 }
 
-void CastWithNumPy(const Tensor& src, const Tensor& dst) {
-  const auto wrap = [](const Tensor& x) {
-    return Steal(PyArray_NewFromDescr(&PyArray_Type, NewReference(DescrOf(x.dtype)), x.rank(),
-                                      x.shape.data(), x.strides, HostAddress(x),
-                                      NPY_ARRAY_WRITEABLE, nullptr));
-  };
-  const py::object from = wrap(src);
-  const py::object to = wrap(dst);
-  if (OrPark([&] { return PyArray_CopyInto(AsArray(to), AsArray(from)); }) < 0)
-    throw py::error_already_set();
+// A convolution's time is not bounded by the size of its images.
+bool IsLongProduct(const Plan& plan) {
+  const auto* conv = std::get_if<ConvPlan>(&plan);
+  return conv != nullptr && conv->depth() * conv->filters >= kMinBytesWithoutGil / conv->pixels();
+}
+
+// The same tensor, at its device buffer's address, where overlaps show.
+Tensor AtAddress(Tensor x) {
+  x.offset = gpu::Pointer(x).address();
+  x.buffer = nullptr;
+  return x;
 }
 
 // Most casts can fail half way: a string that does not decode, a warning that is an error.
@@ -45,6 +43,18 @@ bool HasFields(DType dtype) {
 }
 
 }  // namespace
+
+void CastWithNumPy(const Tensor& src, const Tensor& dst) {
+  const auto wrap = [](const Tensor& x) {
+    return Steal(PyArray_NewFromDescr(&PyArray_Type, NewReference(DescrOf(x.dtype)), x.rank(),
+                                      x.shape.data(), x.strides, HostAddress(x),
+                                      NPY_ARRAY_WRITEABLE, nullptr));
+  };
+  const py::object from = wrap(src);
+  const py::object to = wrap(dst);
+  if (OrPark([&] { return PyArray_CopyInto(AsArray(to), AsArray(from)); }) < 0)
+    throw py::error_already_set();
+}
 
 Explanation::Explanation() : outer_(std::exchange(current_explanation, this)) {
   ++live_explanations;
@@ -111,18 +121,27 @@ void Call::WriteTo(PyObject* object, const Tensor& view) {
 }
 
 bool Call::CanWriteOutDirectly(DType dtype, InPlace in_place) const {
-  if (out_.dtype != dtype || !IsDense(out_) || (IsNumber(dtype) && !IsAligned(out_))) return false;
-  if (HasFields(dtype)) return false;
+  const bool on_host = device_ == nullptr;
+  if (on_host && (out_.dtype != dtype || !IsDense(out_) || HasFields(dtype) ||
+                  (IsNumber(dtype) && !IsAligned(out_))))
+    return false;
+  const Tensor out = on_host ? out_ : AtAddress(out_);
+  const auto disturbs = [&](const Tensor& x) {
+    return MayOverlap(x, out) && !(in_place == InPlace::kSafe && IsSameView(x, out));
+  };
   for (const Tensors tensors : inputs_.items()) {
     for (const Tensor& x : tensors) {
       if (!CannotFail(x.dtype, dtype) && in_place == InPlace::kUnsafe) return false;
-      if (MayOverlap(x, out_) && !(in_place == InPlace::kSafe && IsSameView(x, out_))) return false;
+      if (on_host ? disturbs(x) : disturbs(AtAddress(x))) return false;
     }
   }
   return true;
 }
 
 Tensor Call::Output(DType dtype, Dims shape, InPlace in_place) {
+  if (tape_ != nullptr) [[unlikely]] {
+    return NewRecorded(dtype, shape, kResult);
+  }
   if (out_is_pending_) {
     out_is_pending_ = false;
     CheckedBytes(shape, dtype.bytes);
@@ -130,7 +149,7 @@ Tensor Call::Output(DType dtype, Dims shape, InPlace in_place) {
                         " but the result has shape ", shape);
     Require<TypeError>(Native(out_.dtype) == dtype, "out has dtype ", out_.dtype,
                        " but the result has dtype ", dtype);
-    if (device_ != nullptr ? CanWriteDeviceOut(in_place) : CanWriteOutDirectly(dtype, in_place)) {
+    if (CanWriteOutDirectly(dtype, in_place)) {
       return out_.View(out_.shape, DenseStrides(arena(), shape, dtype.bytes));
     }
     staged_out_ = &(arena().New<Tensor>(1)[0] = Scratch(dtype, shape));
@@ -152,6 +171,7 @@ Tensor Call::Output(DType dtype, Dims shape, InPlace in_place) {
 }
 
 Tensor Call::Scratch(DType dtype, Dims shape) {
+  if (tape_ != nullptr) return NewRecorded(dtype, shape, kScratch);
   if (device_ != nullptr) return NewOnDevice(dtype, shape, kScratch);
   PyArrayObject* array = AsArray(Keep(Steal(NewArray(dtype, shape))));
   return {PyArray_DATA(array), 0, dtype, Dims(PyArray_DIMS(array), shape.rank()),
@@ -160,21 +180,21 @@ Tensor Call::Scratch(DType dtype, Dims shape) {
 
 void Call::Launch(const Plan& plan, Tensors inputs, Tensors outputs) {
   const Operands io{inputs, outputs};
+  if (tape_ != nullptr) [[unlikely]] {
+    return Record(plan, io);
+  }
   if (device_ != nullptr) {
     Explanation* explanation = Explanation::Current();
     if (explanation == nullptr) return RunOnDevice(plan, io);
     return explanation->launches.push_back(DeviceKernels::Get().Explain(*device_, plan, io));
   }
-  const bool is_cast = std::holds_alternative<CastPlan>(plan);
   if (Explanation* explanation = Explanation::Current()) [[unlikely]] {
-    explanation->launches.push_back(is_cast ? "cast.numpy on cpu: " + DescribeOperands(io)
-                                            : Host::Get().Explain(plan, io));
-    return;
+    return explanation->launches.push_back(Host::Get().Explain(plan, io));
   }
-  if (is_cast) return CastWithNumPy(inputs[0], outputs[0]);
+  if (std::holds_alternative<CastPlan>(plan)) return CastWithNumPy(inputs[0], outputs[0]);
 
   const Host::Kernel kernel = Host::Get().Select(plan, io.scalar());
-  if (!IsLarge(outputs) && !IsLarge(inputs)) return kernel.Run(plan, io);
+  if (!IsLarge(outputs) && !IsLarge(inputs) && !IsLongProduct(plan)) return kernel.Run(plan, io);
   const WithoutGil released;
   kernel.Run(plan, io);
 }

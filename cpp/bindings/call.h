@@ -7,12 +7,18 @@
 #include "bindings/device_array.h"
 #include "bindings/dtypes.h"
 #include "bindings/python.h"
+#include "bindings/stand_in.h"
 #include "kernels/context.h"
 
 namespace opkiln {
 
-// One eager call of an op: it keeps the Python objects alive, allocates the results, handles
-// `out=`, and runs each kernel as the op launches it.
+// Shorter kernels keep the GIL: giving it up can mean waiting 5 ms to get it back.
+inline constexpr int64_t kMinBytesWithoutGil = int64_t{256} << 10;
+
+void CastWithNumPy(const Tensor& src, const Tensor& dst);
+
+// One call of an op: it keeps the Python objects alive, allocates the results, handles `out=`, and
+// runs each kernel as the op launches it. Once it has met a stand-in, it records them instead.
 class Call final : public Context {
  public:
   Call() {}  // NOLINT(modernize-use-equals-default): see Arena.
@@ -47,6 +53,13 @@ class Call final : public Context {
   // It settles the device too. The array must outlive the call.
   Tensor ViewOf(const DeviceArray& array, Name name);
 
+  // From then on the call records, and every tensor that it launches must be a recorded one.
+  Tensor ViewOf(const StandIn& x, Name name);
+  void RecordOn(PyObject* tape) { tape_ = tape; }
+  bool is_recording() const { return tape_ != nullptr; }
+  // A constant of the recording, which holds `x` as `dtype`.
+  Tensor Frozen(const Tensor& x, DType dtype);
+
   // A copy of a host tensor on the call's device, as `dtype`.
   enum Role : bool { kScratch, kResult };
   Tensor Upload(const Tensor& host, DType dtype, Role role = kScratch);
@@ -67,17 +80,22 @@ class Call final : public Context {
   PyObject* Results();
   PyObject* ResultPair();
 
+  const char* op = "";  // For a profile.
+
  private:
   DType OpaqueTypeOf(PyArray_Descr* descr, Name name);
   DType NativeOpaque(DType dtype);
   bool CanWriteOutDirectly(DType dtype, InPlace in_place) const;
 
   [[noreturn]] void FailOnDevices(const gpu::Accelerator* device, Name name) const;
-  bool CanWriteDeviceOut(InPlace in_place) const;
   Tensor NewOnDevice(DType dtype, Dims shape, Role role);
   void ZeroOnDevice(const Tensor& x);
   void RunOnDevice(const Plan& plan, const Operands& io);
 
+  Tensor NewRecorded(DType dtype, Dims shape, Role role);
+  void Record(const Plan& plan, const Operands& io);
+
+  PyObject* tape_ = nullptr;
   gpu::Accelerator* device_ = nullptr;
   Name placed_by_{nullptr};
   DefaultFloatMode float_mode_;  // For the conversions of arguments as well as the kernels.

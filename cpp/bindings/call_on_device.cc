@@ -1,25 +1,10 @@
 // The parts of a Call that only a device needs.
 #include "bindings/call.h"
 #include "bindings/device_array.h"
-#include "core/overlap.h"
 #include "ops/copy.h"
 #include "runtime/device_kernels.h"
 
 namespace opkiln {
-namespace {
-
-const char* IdOf(const gpu::Accelerator* device) {
-  return device == nullptr ? "cpu" : device->id().c_str();
-}
-
-// The same tensor, at its buffer's address, where overlaps show.
-Tensor AtAddress(Tensor x) {
-  x.offset = gpu::Pointer(x).address();
-  x.buffer = nullptr;
-  return x;
-}
-
-}  // namespace
 
 void Call::FailOnDevices(const gpu::Accelerator* device, Name name) const {
   Fail<ValueError>(name, " is on ", IdOf(device), " but ", placed_by_, " is on ", IdOf(device_),
@@ -31,18 +16,6 @@ Tensor Call::ViewOf(const DeviceArray& array, Name name) {
   const DType dtype = TypeOf(AsDescr(array.descr), name);
   return {array.buffer.get(), 0, dtype, array.dims(),
           DenseStrides(arena(), array.dims(), dtype.bytes)};
-}
-
-bool Call::CanWriteDeviceOut(InPlace in_place) const {
-  const Tensor out = AtAddress(out_);
-  for (const Tensors tensors : inputs_.items()) {
-    for (const Tensor& x : tensors) {
-      if (MayOverlap(AtAddress(x), out) &&
-          !(in_place == InPlace::kSafe && IsSameView(AtAddress(x), out)))
-        return false;
-    }
-  }
-  return true;
 }
 
 Tensor Call::NewOnDevice(DType dtype, Dims shape, Role role) {

@@ -10,12 +10,6 @@
 namespace opkiln {
 namespace {
 
-py::tuple ShapeOf(const DeviceArray& array) {
-  const py::tuple shape(array.shape.size());
-  for (size_t i = 0; i < array.shape.size(); ++i) shape[i] = array.shape[i];
-  return shape;
-}
-
 // (x, device): a host array as it is, but dense and in native byte order.
 PyObject* CallUpload(Call& call, Arguments args) {
   call.RunOn(ToDevice(args[1]), "device");
@@ -47,6 +41,12 @@ PyObject* CallExportDLPack(Call&, Arguments args) {
 
 }  // namespace
 
+py::tuple TupleOf(Dims dims) {
+  const py::tuple tuple(dims.rank());
+  for (int i = 0; i < dims.rank(); ++i) tuple[i] = dims[i];
+  return tuple;
+}
+
 py::object NewDeviceArray(gpu::Accelerator& device, DType dtype, Dims shape) {
   return py::cast(DeviceArray{.device = &device,
                               .buffer = device.Allocate(CheckedBytes(shape, dtype.bytes)),
@@ -74,7 +74,7 @@ void DefineDeviceArray(py::module_& module) {
   device_array_type = reinterpret_cast<PyTypeObject*>(type.ptr());
   type.attr("__module__") = "opkiln";
   type.attr("__array_ufunc__") = py::none();  // NumPy's operators would download it in silence.
-  type.def_property_readonly("shape", ShapeOf)
+  type.def_property_readonly("shape", [](const DeviceArray& x) { return TupleOf(x.dims()); })
       .def_readonly("dtype", &DeviceArray::descr)
       .def_property_readonly("ndim", [](const DeviceArray& x) { return x.shape.size(); })
       .def_property_readonly("size", [](const DeviceArray& x) { return x.dims().Product(); })

@@ -21,6 +21,12 @@ struct DeviceArray {
   int64_t bytes() const { return dims().Product() * PyDataType_ELSIZE(AsDescr(descr)); }
 };
 
+inline const char* IdOf(const gpu::Accelerator* device) {
+  return device == nullptr ? "cpu" : device->id().c_str();
+}
+
+py::tuple TupleOf(Dims dims);
+
 inline PyTypeObject* device_array_type = nullptr;
 
 // Null if the object is something else.

@@ -47,11 +47,12 @@ struct Bounded {
     PyObject* objects[3] = {array};
     const char* names[3] = {"x"};
     if (!IsWeakScalar(array)) {
-      const DeviceArray* on_device = AsDeviceArray(array);
-      if (on_device == nullptr && !PyArray_CheckExact(array))
+      const DeviceArray* elsewhere = AsDeviceArray(array);
+      if (elsewhere == nullptr) elsewhere = AsStandIn(array);
+      if (elsewhere == nullptr && !PyArray_CheckExact(array))
         objects[0] = call.Keep(ToNumPy(array, "x"));
       own = call.Native(call.TypeOf(
-          on_device != nullptr ? AsDescr(on_device->descr) : PyArray_DESCR(AsArray(objects[0])),
+          elsewhere != nullptr ? AsDescr(elsewhere->descr) : PyArray_DESCR(AsArray(objects[0])),
           "x"));
       if (own.scalar != ScalarType::kBool) RequireReal(own, "x");
     }
@@ -119,13 +120,37 @@ PyObject* CallClip(Call& call, Arguments args) {
   if (in.IsArray(0) || in.IsArray(1)) {
     const Tensor* bounds[] = {in.bounds[0], in.bounds[1]};
     for (const Tensor*& bound : bounds) {
-      if (bound == nullptr || call.device() == nullptr) continue;
-      bound = &(call.arena().New<Tensor>(1)[0] = call.Upload(*bound, in.dtype));
+      if (bound == nullptr) continue;
+      Tensor& placed = call.arena().Copy(One(*bound))[0];
+      if (call.device() != nullptr) placed = call.Upload(placed, in.dtype);
+      if (call.is_recording()) placed = call.Frozen(placed, in.dtype);
+      bound = &placed;
     }
     ClipByArrays(call, *in.x, bounds[0], bounds[1], in.dtype);
   } else {
     Clip(call, *in.x, in.Value(call, 0), in.Value(call, 1), in.dtype);
   }
+  return call.Result();
+}
+
+double ToReal(Call& call, PyObject* object, const char* name) {
+  if (PyFloat_CheckExact(object)) return PyFloat_AS_DOUBLE(object);
+  const py::object array = ToNumPy(object, name);
+  const Tensor given = call.ViewOf(AsArray(array), name);
+  RequireReal(call.Native(given.dtype), name);
+  Require<ValueError>(given.rank() == 0, name, " has shape ", given.shape,
+                      "; it must be one value");
+  return ToDoubles(call, array)[0];
+}
+
+// (x, out), and then (alpha, beta) for the hard sigmoid
+template <UnaryOp kOp>
+PyObject* CallCurve(Call& call, Arguments args) {
+  const Tensor x = ToTensor(call, args[0], "x");
+  SetOut(call, args[1]);
+  constexpr bool kHasLine = kOp == UnaryOp::kHardSigmoid;
+  const double slope = kHasLine ? ToReal(call, args[2], "alpha") : 0;
+  Curve(call, kOp, x, slope, kHasLine ? ToReal(call, args[3], "beta") : 0, call.Native(x.dtype));
   return call.Result();
 }
 
@@ -142,9 +167,14 @@ PyObject* CallSoftmax(Call& call, Arguments args) {
 void DefineElementwiseOps(py::module_& module) {
   DefineOp<CallBinary<BinaryOp::kAdd>, 3>(module, "add");
   DefineOp<CallBinary<BinaryOp::kMultiply>, 3>(module, "multiply");
+  DefineOp<CallBinary<BinaryOp::kSubtract>, 3>(module, "subtract");  // These two serve ONNX.
+  DefineOp<CallBinary<BinaryOp::kDivide>, 3>(module, "divide");
   DefineOp<CallAddPadded, 3>(module, "add_padded");
   DefineOp<CallRelu, 4>(module, "relu");
   DefineOp<CallClip, 4>(module, "clip");
+  DefineOp<CallCurve<UnaryOp::kSigmoid>, 2>(module, "sigmoid");
+  DefineOp<CallCurve<UnaryOp::kHardSwish>, 2>(module, "hard_swish");
+  DefineOp<CallCurve<UnaryOp::kHardSigmoid>, 4>(module, "hard_sigmoid");
   DefineOp<CallSoftmax, 3>(module, "softmax");
 }
 

@@ -19,6 +19,7 @@ void DefineOp(py::module_& module, const char* name, const char* public_name = n
     try {
       Require<TypeError>(count == kCount, "takes ", kCount, " arguments, not ", count);
       Call call;
+      call.op = blamed;
       return kBody(call, arguments);
     } catch (...) {
       SetPythonError(blamed);
@@ -34,6 +35,8 @@ void DefineOp(py::module_& module, const char* name, const char* public_name = n
 
 void DefineDevices(py::module_& module);
 void DefineDeviceArray(py::module_& module);
+void DefineStandIn(py::module_& module);
+void DefineProgram(py::module_& module);
 void DefineArrayOps(py::module_& module);
 void DefineLayoutOps(py::module_& module);
 void DefineElementwiseOps(py::module_& module);

@@ -7,15 +7,20 @@
 namespace opkiln {
 namespace {
 
+// Device arrays and stand-ins are dense, so any shape is a view.
+template <typename DenseArray>
+PyObject* Reshaped(Call& call, DenseArray view, PyObject* wanted) {
+  const Dims shape =
+      ResolveShape(call.arena(), call.ViewOf(view, "x"), ToDims(call, wanted, "shape"));
+  view.shape.assign(shape.begin(), shape.end());
+  return py::cast(std::move(view)).release().ptr();
+}
+
 // (x, shape)
 PyObject* CallReshape(Call& call, Arguments args) {
-  if (const DeviceArray* on_device = AsDeviceArray(args[0])) {
-    const Dims shape =
-        ResolveShape(call.arena(), call.ViewOf(*on_device, "x"), ToDims(call, args[1], "shape"));
-    DeviceArray view = *on_device;
-    view.shape.assign(shape.begin(), shape.end());
-    return py::cast(std::move(view)).release().ptr();
-  }
+  if (const DeviceArray* on_device = AsDeviceArray(args[0]))
+    return Reshaped(call, *on_device, args[1]);
+  if (const StandIn* stand_in = AsStandIn(args[0])) return Reshaped(call, *stand_in, args[1]);
   py::object array = ToNumPy(args[0], "x");
   const Tensor x = call.ViewOf(AsArray(array), "x");
   const Dims shape = ResolveShape(call.arena(), x, ToDims(call, args[1], "shape"));

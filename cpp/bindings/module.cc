@@ -23,7 +23,8 @@ PyObject* CallSetIsa(Call&, Arguments args) {
 
 // (x, name). Lets raw_ops look at an input's dtype and shape.
 PyObject* CallAsArray(Call& call, Arguments args) {
-  if (AsDeviceArray(args[0]) != nullptr) return NewReference(args[0]);
+  if (AsDeviceArray(args[0]) != nullptr || AsStandIn(args[0]) != nullptr)
+    return NewReference(args[0]);
   const auto name = py::cast<std::string>(args[1]);
   py::object array = ToNumPy(args[0], name.c_str());
   call.TypeOf(PyArray_DESCR(AsArray(array)), name.c_str());
@@ -75,6 +76,8 @@ PYBIND11_MODULE(_core, module) {
   opkiln::DefineTestHooks(module);
   opkiln::DefineDevices(module);
   opkiln::DefineDeviceArray(module);
+  opkiln::DefineStandIn(module);
+  opkiln::DefineProgram(module);
   opkiln::DefineArrayOps(module);
   opkiln::DefineLayoutOps(module);
   opkiln::DefineElementwiseOps(module);

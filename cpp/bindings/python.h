@@ -92,6 +92,17 @@ class WithoutGil {
   PyThreadState* state_;
 };
 
+class WithGil {
+ public:
+  WithGil() : state_(OrPark(PyGILState_Ensure)) {}
+  WithGil(const WithGil&) = delete;
+  WithGil& operator=(const WithGil&) = delete;
+  ~WithGil() { PyGILState_Release(state_); }
+
+ private:
+  PyGILState_STATE state_;
+};
+
 // Returns convert(), and names the argument in any error that NumPy raises meanwhile.
 template <typename Convert>
 auto Blaming(Name name, Convert convert) {

@@ -54,8 +54,10 @@ Activation ToActivation(PyObject* object) {
   if (PyUnicode_Check(object)) {
     if (PyUnicode_CompareWithASCIIString(object, "relu") == 0) return Activation::kRelu;
     if (PyUnicode_CompareWithASCIIString(object, "relu6") == 0) return Activation::kRelu6;
+    if (PyUnicode_CompareWithASCIIString(object, "hard_swish") == 0) return Activation::kHardSwish;
   }
-  Fail<ValueError>("activation is ", Shown{object}, "; it must be None, 'relu' or 'relu6'");
+  Fail<ValueError>("activation is ", Shown{object},
+                   "; it must be None, 'relu', 'relu6' or 'hard_swish'");
 }
 
 // (x, window, stride, padding, dilation, ceil_mode, the flag that chose `kind`, out)
@@ -80,13 +82,35 @@ PyObject* CallAvgPool(Call& call, Arguments args) {
   return call.Result();
 }
 
+// (x, weights, bias, ...)
+Promoted ToFilterOperands(Call& call, Arguments args) {
+  constexpr const char* kNames[] = {"x", "weights", "bias"};
+  return ToOperands(call, {args, args[2] == Py_None ? 2U : 3U}, kNames);
+}
+
 // (x, weights, bias, stride, padding, dilation, activation, out)
 PyObject* CallDepthwise(Call& call, Arguments args) {
-  constexpr const char* kNames[] = {"x", "weights", "bias"};
-  const auto [operands, dtype] = ToOperands(call, {args, args[2] == Py_None ? 2U : 3U}, kNames);
+  const auto [operands, dtype] = ToFilterOperands(call, args);
   const Sliding sliding = ToSliding(call, args[3], args[4], args[5]);
   SetOut(call, args[7]);
   DepthwiseConv(call, operands, sliding, ToActivation(args[6]), dtype);
+  return call.Result();
+}
+
+// (x, weights, bias, stride, padding, dilation, groups, activation, out)
+PyObject* CallConv(Call& call, Arguments args) {
+  const auto [operands, dtype] = ToFilterOperands(call, args);
+  const Sliding sliding = ToSliding(call, args[3], args[4], args[5]);
+  SetOut(call, args[8]);
+  Conv(call, operands, sliding, ToInt(args[6], "groups"), ToActivation(args[7]), dtype);
+  return call.Result();
+}
+
+// (x, weights, bias, activation, out)
+PyObject* CallLinear(Call& call, Arguments args) {
+  const auto [operands, dtype] = ToFilterOperands(call, args);
+  SetOut(call, args[4]);
+  Linear(call, operands, ToActivation(args[3]), dtype);
   return call.Result();
 }
 
@@ -96,6 +120,8 @@ void DefineWindowOps(py::module_& module) {
   DefineOp<CallMaxPool, 8>(module, "max_pool2d");
   DefineOp<CallAvgPool, 8>(module, "avg_pool2d");
   DefineOp<CallDepthwise, 8>(module, "depthwise_conv2d");
+  DefineOp<CallConv, 9>(module, "conv2d");
+  DefineOp<CallLinear, 5>(module, "linear");
 }
 
 }  // namespace opkiln

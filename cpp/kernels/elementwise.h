@@ -8,9 +8,9 @@
 
 namespace opkiln {
 
-// The last two give NaN if either operand is NaN, and of two zeros the first.
-enum class BinaryOp : uint8_t { kAdd, kMultiply, kMaximum, kMinimum };
-inline constexpr int kBinaryOpCount = 4;
+// A maximum or minimum is NaN if either operand is, and of two zeros the first. Only floats divide.
+enum class BinaryOp : uint8_t { kAdd, kMultiply, kMaximum, kMinimum, kSubtract, kDivide };
+inline constexpr int kBinaryOpCount = 6;
 
 constexpr bool Commutes(BinaryOp op) { return op == BinaryOp::kAdd || op == BinaryOp::kMultiply; }
 
@@ -27,8 +27,12 @@ enum class UnaryOp : uint8_t {
   kRelu,       // x <= 0 ? +0 : x, then at most `high`.
   kLeakyRelu,  // x <= 0 ? slope * x : x, then at most `high`. A slope of 0 gives +0.
   kClip,       // At least `low`, then at most `high`.
+  // These take floats, and no bounds.
+  kSigmoid,
+  kHardSigmoid,  // slope * x + offset, within [0, 1].
+  kHardSwish,
 };
-inline constexpr int kUnaryOpCount = 3;
+inline constexpr int kUnaryOpCount = 6;
 
 // Maps a dense input to a dense output, which may be the same memory. NaN stays NaN.
 struct UnaryPlan {
@@ -38,9 +42,10 @@ struct UnaryPlan {
   Scalar low;  // The bounds have the input's dtype, and are not NaN.
   Scalar high;
   std::span<const double> slopes;  // Element i takes slopes[i % slopes.size()].
+  double offset = 0;
 };
 
 // What a convolution applies to its sums, before they are rounded.
-enum class Activation : uint8_t { kNone, kRelu, kRelu6 };
+enum class Activation : uint8_t { kNone, kRelu, kRelu6, kHardSwish };
 
 }  // namespace opkiln

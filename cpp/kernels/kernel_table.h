@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -16,11 +17,15 @@ namespace opkiln {
 using Refusal = const char*;
 inline constexpr Refusal kAccept = nullptr;
 
+// Constant weights in the form that a kernel likes, made once for many runs.
+using Prepared = std::shared_ptr<const void>;
+
 // A functor is a `template <typename Device, typename T> struct` with
 //
 //   using Plan = ...;
 //   void operator()(const Device&, const Plan&, const Operands&) const;
 //   static Refusal Check(const Device&, const Plan&);   // Optional. Without it, it takes all.
+//   static Prepared Prepare(const Device&, const Plan&, const Tensor& weights);   // Optional.
 template <typename Device>
 class KernelTable {
  public:
@@ -28,6 +33,7 @@ class KernelTable {
     std::string name;  // "kernel.candidate"
     Refusal (*check)(const Device&, const Plan&);
     void (*run)(const Device&, const Plan&, const Operands&);
+    Prepared (*prepare)(const Device&, const Plan&, const Tensor&);  // May be null.
   };
 
   // Add the most specialised candidate first, and end with one that accepts everything.
@@ -64,6 +70,12 @@ class KernelTable {
   template <typename Functor>
   void AddOne(const char* name, TypeSet types) {
     using P = typename Functor::Plan;
+    decltype(Candidate::prepare) prepare = nullptr;
+    if constexpr (requires { &Functor::Prepare; }) {
+      prepare = [](const Device& device, const Plan& plan, const Tensor& weights) -> Prepared {
+        return Functor::Prepare(device, *std::get_if<P>(&plan), weights);
+      };
+    }
     Insert(
         Plan(P{}).index(), types, P::kName, name,
         []([[maybe_unused]] const Device& device, [[maybe_unused]] const Plan& plan) -> Refusal {
@@ -75,13 +87,15 @@ class KernelTable {
         },
         [](const Device& device, const Plan& plan, const Operands& io) {
           Functor{}(device, *std::get_if<P>(&plan), io);
-        });
+        },
+        prepare);
   }
 
   [[gnu::noinline]] void Insert(size_t kernel, TypeSet types, const char* kernel_name,
                                 const char* name, decltype(Candidate::check) check,
-                                decltype(Candidate::run) run) {
-    const Candidate candidate{std::string(kernel_name) + "." + name, check, run};
+                                decltype(Candidate::run) run,
+                                decltype(Candidate::prepare) prepare) {
+    const Candidate candidate{std::string(kernel_name) + "." + name, check, run, prepare};
     for (int scalar = 0; scalar < kScalarTypeCount; ++scalar) {
       if ((types >> scalar & 1) != 0) table_[kernel][scalar].push_back(candidate);
     }

@@ -14,12 +14,14 @@ namespace opkiln {
 // What a kernel is to do: sizes and scalars, never a tensor's address. Its lists live in the
 // context's arena.
 using Plan = std::variant<FillPlan, CopyPlan, CastPlan, ConcatPlan, SplitPlan, AddNPlan, BinaryPlan,
-                          UnaryPlan, SoftmaxPlan, PoolPlan, DepthwisePlan>;
+                          UnaryPlan, SoftmaxPlan, PoolPlan, DepthwisePlan, ConvPlan>;
 
 // The tensors of one launch. A kernel takes their addresses from here and all else from its plan.
 struct Operands {
   Tensors inputs;
   Tensors outputs;
+  // What the kernel's Prepare made of input 1, which it then does not read. May be null.
+  const void* prepared = nullptr;
 
   // The type that selects the kernel.
   ScalarType scalar() const { return (inputs.empty() ? outputs : inputs)[0].dtype.scalar; }

@@ -97,4 +97,24 @@ struct DepthwisePlan {
   Activation activation;
 };
 
+// The inputs are the images, dense weights [rows, columns, channels / groups, filters], and then
+// the bias and the residual if there are any. The residual has the output's layout. An output is
+// activation(sum + bias + residual), where the padding counts as zeros in the sum.
+struct ConvPlan {
+  static constexpr const char* kName = "conv";
+  Window window;
+  int64_t groups;
+  int64_t filters;
+  Activation activation;
+  bool has_bias;
+  bool has_residual = false;      // Never for half types.
+  bool constant_weights = false;  // The kernel's Prepare will be called.
+
+  int64_t pixels() const { return window.batch * window.rows.output * window.columns.output; }
+  int64_t group_channels() const { return window.channels / groups; }
+  int64_t group_filters() const { return filters / groups; }
+  // The terms of one sum.
+  int64_t depth() const { return window.rows.size * window.columns.size * group_channels(); }
+};
+
 }  // namespace opkiln

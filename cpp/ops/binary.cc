@@ -67,6 +67,8 @@ Tensor Binary(Context& ctx, BinaryOp op, const Tensor& a, const Tensor& b, DType
   Require<TypeError>(
       IsNumber(dtype), "a has dtype ", a.dtype, " and b has dtype ", b.dtype,
       "; cast them to integers, floats of up to 64 bits or complex numbers of up to 128");
+  if (op == BinaryOp::kSubtract) RequireReal(dtype, "a with b");
+  if (op == BinaryOp::kDivide) RequireFloat(dtype, "a with b");
   const Dims shape = BroadcastShapes(ctx.arena(), a.shape, "a", b.shape, "b");
   const Tensor out = ctx.Output(dtype, shape, InPlace::kSafe);
   BinaryInto(ctx, op, a, b, out);

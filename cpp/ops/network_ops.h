@@ -22,6 +22,9 @@ Tensor Clip(Context& ctx, const Tensor& x, std::optional<Scalar> low, std::optio
 Tensor ClipByArrays(Context& ctx, const Tensor& x, const Tensor* low, const Tensor* high,
                     DType dtype);
 
+// `op` is one of those that take no bounds. Only the hard sigmoid reads `slope` and `offset`.
+Tensor Curve(Context& ctx, UnaryOp op, const Tensor& x, double slope, double offset, DType dtype);
+
 Tensor AddPadded(Context& ctx, Tensors arrays, std::optional<int64_t> channels, DType dtype);
 
 Tensor Softmax(Context& ctx, const Tensor& x, int64_t axis, DType dtype);
@@ -33,5 +36,8 @@ Tensor Pool(Context& ctx, const Tensor& x, PoolKind kind, Pair size, const Slidi
 // The operands are the images, the weights and optionally the bias.
 Tensor DepthwiseConv(Context& ctx, Tensors operands, const Sliding& sliding, Activation activation,
                      DType dtype);
+Tensor Conv(Context& ctx, Tensors operands, const Sliding& sliding, int64_t groups,
+            Activation activation, DType dtype);
+Tensor Linear(Context& ctx, Tensors operands, Activation activation, DType dtype);
 
 }  // namespace opkiln

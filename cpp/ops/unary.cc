@@ -69,4 +69,16 @@ Tensor Clip(Context& ctx, const Tensor& x, std::optional<Scalar> low, std::optio
                dtype);
 }
 
+Tensor Curve(Context& ctx, UnaryOp op, const Tensor& x, double slope, double offset, DType dtype) {
+  RequireFloat(dtype, "x");
+  return Unary(ctx, x,
+               {.op = op,
+                .count = 0,
+                .low = Lowest(dtype),
+                .high = Highest(dtype),
+                .slopes = ctx.arena().Copy(std::span<const double>(&slope, 1)),
+                .offset = offset},
+               dtype);
+}
+
 }  // namespace opkiln

@@ -17,6 +17,10 @@ class Host {
    public:
     // The thread must be in the DefaultFloatMode.
     void Run(const Plan& plan, const Operands& io) const { candidate_->run(device_, plan, io); }
+    // Only for a kernel that has a Prepare.
+    Prepared Prepare(const Plan& plan, const Tensor& weights) const {
+      return candidate_->prepare(device_, plan, weights);
+    }
 
    private:
     friend class Host;
@@ -34,6 +38,9 @@ class Host {
   }
 
   Kernel Select(const Plan& plan, ScalarType scalar) const;
+  Kernel WithCurrentThreads(const Kernel& kernel) const {
+    return {kernel.device_.WithThreads(threads_), kernel.candidate_};
+  }
 
   // The kernel that Select would choose, and below it why each earlier candidate refused.
   std::string Explain(const Plan& plan, const Operands& io) const;

@@ -1,5 +1,8 @@
 """Tensor kernels for Python without the framework. NumPy and DLPack arrays in, NumPy arrays out."""
 
+import importlib as _importlib
+from types import ModuleType as _ModuleType
+
 from opkiln import _core, _settings, raw_ops
 from opkiln._array_ops import (
     add_n,
@@ -16,9 +19,20 @@ from opkiln._control import empty_cache, explain, get_num_threads, set_num_threa
 from opkiln._convert import DeviceError
 from opkiln._core import Array
 from opkiln._devices import Device, asarray, devices, synchronize, to_numpy
-from opkiln._elementwise_ops import add, add_padded, clip, multiply, relu, softmax
+from opkiln._elementwise_ops import (
+    add,
+    add_padded,
+    clip,
+    hard_sigmoid,
+    hard_swish,
+    multiply,
+    relu,
+    sigmoid,
+    softmax,
+)
 from opkiln._layout_ops import pad, reshape, transpose
-from opkiln._window_ops import avg_pool2d, depthwise_conv2d, max_pool2d
+from opkiln._program import Program, Step
+from opkiln._window_ops import avg_pool2d, conv2d, depthwise_conv2d, linear, max_pool2d
 
 concatenate = concat
 full = fill
@@ -28,6 +42,8 @@ __all__ = [
     "Array",
     "Device",
     "DeviceError",
+    "Program",
+    "Step",
     "add",
     "add_n",
     "add_padded",
@@ -38,6 +54,7 @@ __all__ = [
     "concat_offset",
     "concatenate",
     "constant",
+    "conv2d",
     "depthwise_conv2d",
     "devices",
     "empty_cache",
@@ -45,6 +62,9 @@ __all__ = [
     "fill",
     "full",
     "get_num_threads",
+    "hard_sigmoid",
+    "hard_swish",
+    "linear",
     "max_pool2d",
     "multiply",
     "pad",
@@ -52,6 +72,7 @@ __all__ = [
     "relu",
     "reshape",
     "set_num_threads",
+    "sigmoid",
     "softmax",
     "split",
     "stack",
@@ -61,5 +82,13 @@ __all__ = [
     "transpose",
     "zeros_like",
 ]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    """Import the parts that need other packages when they are first used."""
+    if name == "onnx":
+        return _importlib.import_module(f"opkiln.{name}")
+    raise AttributeError(f"module 'opkiln' has no attribute {name!r}")
+
 
 _settings.apply()

@@ -34,6 +34,17 @@ class DeviceError(RuntimeError):
     __module__ = "opkiln"
 
 
+class _StandInAttributeError(TypeError, AttributeError):
+    """A misuse like any other, that `hasattr` understands."""
+
+
+def refuse_stand_in(attribute: str | None = None) -> NoReturn:
+    advice = "inside a Program's function, a stand-in can only be passed to opkiln's ops"
+    if attribute is None:
+        raise TypeError(advice)
+    raise _StandInAttributeError(f"{advice}; it has no {attribute!r}")
+
+
 def device_helpers() -> ModuleType:
     """The module that needs the compiled one, and so cannot be imported beside it."""
     return sys.modules["opkiln._devices"]

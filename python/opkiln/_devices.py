@@ -54,6 +54,10 @@ def _is_on_sycl(x: Any) -> bool:
 def _moved(x: Any, dtype: DTypeLike, device: DeviceLike) -> Result:
     target = None if device is None else resolve(device)
     wanted = None if dtype is None else extended_dtype(dtype)
+    if isinstance(x, _core.StandIn):
+        if target not in (None, x.device) or (wanted is not None and wanted != x.dtype):
+            raise TypeError(f"x is {x!r} on {x.device}, which cannot be moved or converted")
+        return x
     if not isinstance(x, Array | np.ndarray) and _is_on_sycl(x):
         resolve("sycl")
         if hasattr(x, "sycl_queue"):  # Its producer does not wait for its own queue.
@@ -91,6 +95,8 @@ def asarray(x: ArrayLike, /, dtype: DTypeLike = None, *, device: DeviceLike = No
 
 def to_numpy(x: ArrayLike, /) -> HostArray:
     """Return `x` on the host. For an Array, it waits for the work that computes it."""
+    if isinstance(x, _core.StandIn):
+        raise TypeError(f"to_numpy: x is {x!r}, which has no values")
     try:
         host: HostArray = _moved(x, None, "cpu")
     except Exception as error:

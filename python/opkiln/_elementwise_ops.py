@@ -75,6 +75,41 @@ def clip(
     return _core.clip(x, min, max, out)
 
 
+def sigmoid(x: ArrayLike, /, *, out: Out = None) -> Result:
+    """Return `1 / (1 + exp(-x))`, which no value overflows.
+
+    Examples
+    --------
+    >>> sigmoid([-1000.0, 0.0, 1000.0])
+    array([0. , 0.5, 1. ])
+    """
+    return _core.sigmoid(x, out)
+
+
+def hard_sigmoid(
+    x: ArrayLike, /, alpha: float = 1 / 6, beta: float = 0.5, *, out: Out = None
+) -> Result:
+    """Return `alpha * x + beta`, clipped to [0, 1].
+
+    Examples
+    --------
+    >>> hard_sigmoid([-6.0, 0.0, 1.5, 6.0])
+    array([0.  , 0.5 , 0.75, 1.  ])
+    """
+    return _core.hard_sigmoid(x, out, alpha, beta)
+
+
+def hard_swish(x: ArrayLike, /, *, out: Out = None) -> Result:
+    """Return `x * clip((x + 3) / 6, 0, 1)`, and zero for -inf.
+
+    Examples
+    --------
+    >>> hard_swish([0.0, 1.5, 6.0])
+    array([0.   , 1.125, 6.   ])
+    """
+    return _core.hard_swish(x, out)
+
+
 def softmax(x: ArrayLike, /, axis: SupportsIndex = -1, *, out: Out = None) -> Result:
     """Return the exponentials of `x`, scaled to sum to one along `axis`.
 

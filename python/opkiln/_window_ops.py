@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, overload
+from typing import Literal, SupportsIndex, overload
 
 from opkiln import _core
 from opkiln._typing import ArrayLike, Out, Padding, Pair, Result
@@ -102,7 +102,8 @@ def depthwise_conv2d(
 
     `weights` is (height, width, channels), or (height, width, channels, M) for M filters per
     channel; filter m of channel c gives channel `c * M + m`. Then `bias` is added, and
-    `activation` applied: None, "relu" or "relu6". The geometry is as for `max_pool2d`.
+    `activation` applied: None, "relu", "relu6" or "hard_swish". The geometry is as for
+    `max_pool2d`.
 
     Examples
     --------
@@ -110,3 +111,48 @@ def depthwise_conv2d(
     array([10., 21., 32.])
     """
     return _core.depthwise_conv2d(x, weights, bias, stride, padding, dilation, activation, out)
+
+
+def conv2d(
+    x: ArrayLike,
+    weights: ArrayLike,
+    /,
+    bias: ArrayLike | None = None,
+    *,
+    stride: Pair = 1,
+    padding: Padding = "valid",
+    dilation: Pair = 1,
+    groups: SupportsIndex = 1,
+    activation: str | None = None,
+    out: Out = None,
+) -> Result:
+    """Correlate the NHWC images `x` with `weights` of (height, width, channels // groups, filters).
+
+    With `groups`, the channels and the filters are each cut into so many blocks, and a filter reads
+    only its own block's channels. The rest is as for `depthwise_conv2d`.
+
+    Examples
+    --------
+    >>> conv2d(np.ones((1, 3, 3, 2)), np.ones((2, 2, 2, 1)), [0.5]).ravel()
+    array([8.5, 8.5, 8.5, 8.5])
+    """
+    return _core.conv2d(x, weights, bias, stride, padding, dilation, groups, activation, out)
+
+
+def linear(
+    x: ArrayLike,
+    weights: ArrayLike,
+    /,
+    bias: ArrayLike | None = None,
+    *,
+    activation: str | None = None,
+    out: Out = None,
+) -> Result:
+    """Return `activation(x @ weights + bias)`, for `weights` of (channels, filters).
+
+    Examples
+    --------
+    >>> linear([1.0, 2.0], [[1.0, -1.0], [10.0, -10.0]], activation="relu")
+    array([21.,  0.])
+    """
+    return _core.linear(x, weights, bias, activation, out)

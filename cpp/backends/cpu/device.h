@@ -38,7 +38,8 @@ class CpuDevice {
   }
 
   int threads() const { return threads_; }
-  CpuDevice Serial() const { return {*tables_, 1, eager_}; }
+  CpuDevice WithThreads(int threads) const { return {*tables_, threads, eager_}; }
+  CpuDevice Serial() const { return WithThreads(1); }
   bool eager() const { return eager_; }
   bool ShouldStream(int64_t output_bytes) const {
     return output_bytes >= kMinStreamedBytes || (eager_ && output_bytes % 3 == 0);

@@ -14,6 +14,7 @@ void RegisterUnary(CpuTable& table);
 void RegisterSoftmax(CpuTable& table);
 void RegisterPool(CpuTable& table);
 void RegisterDepthwise(CpuTable& table);
+void RegisterConv(CpuTable& table);
 
 inline void RegisterKernels(CpuTable& table) {
   RegisterFill(table);
@@ -25,6 +26,7 @@ inline void RegisterKernels(CpuTable& table) {
   RegisterSoftmax(table);
   RegisterPool(table);
   RegisterDepthwise(table);
+  RegisterConv(table);
 }
 
 }  // namespace opkiln::cpu

@@ -6,14 +6,15 @@
 
 namespace opkiln::cpu {
 
-inline constexpr int64_t kScratchBytes = int64_t{64} << 10;
+inline constexpr int64_t kScratchBytes = int64_t{64} << 10;  // What most kernels keep to.
+inline constexpr int64_t kMaxScratchBytes = int64_t{192} << 10;
 
 // The calling thread's working memory, for one kernel at a time. It is not on the stack, because a
 // Python thread's may be smaller.
 template <typename T = std::byte>
 T* ThreadScratch() {
   if constexpr (std::is_same_v<T, std::byte>) {
-    alignas(64) thread_local std::byte scratch[kScratchBytes];
+    alignas(64) thread_local std::byte scratch[kMaxScratchBytes];
     return scratch;
   } else {
     return reinterpret_cast<T*>(ThreadScratch());

@@ -12,12 +12,15 @@ void MapRows(const CpuDevice& device, const UnaryPlan& plan, const Operands& io,
   const auto kernel = device.simd<T>().unary[static_cast<int>(plan.op)];
   const auto slope = static_cast<Accumulator<T>>(plan.slopes.empty() ? 0 : plan.slopes[0]);
   const bool stream = device.ShouldStream(plan.count * int64_t{sizeof(T)});
-  const Cost cost{.bytes = 2 * sizeof(Accumulator<T>), .grain = kLineGrain};
+  const Cost cost{.bytes = 2 * sizeof(Accumulator<T>),
+                  .cycles = plan.op == UnaryOp::kSigmoid ? 1 : 0,
+                  .grain = kLineGrain};
   device.ParallelFor(plan.count, cost, [&](int64_t first, int64_t last) {
     for (int64_t phase = first < period ? first : first % period; first < last; phase = 0) {
       const int64_t n = std::min(period - phase, last - first);
       kernel({Data<T>(io.inputs[0]) + first, Data<T>(io.outputs[0]) + first, plan.low, plan.high,
-              slope, slopes == nullptr ? nullptr : slopes + phase, stream},
+              slope, slopes == nullptr ? nullptr : slopes + phase, stream,
+              static_cast<Accumulator<T>>(plan.offset)},
              n);
       first += n;
     }
@@ -41,7 +44,7 @@ template <typename Device, typename T>
 struct UnaryChannelsFunctor {
   using Plan = UnaryPlan;
   static Refusal Check(const Device&, const Plan& plan) {
-    return plan.slopes.empty() ? "there are no slopes" : kAccept;
+    return plan.op == UnaryOp::kLeakyRelu ? kAccept : "there are no slopes by channel";
   }
   void operator()(const Device& device, const Plan& plan, const Operands& io) const {
     std::vector<Accumulator<T>> slopes(

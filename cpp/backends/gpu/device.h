@@ -85,8 +85,9 @@ class GpuDevice {
                        int64_t reach) const;
 
   template <typename Params>
-  void LaunchItems(KernelId kernel, const Params& params, std::span<const Pointer> slots) const {
-    Launch({kernel, &params, sizeof(Params), 0, nullptr, params.count, false, kGroupSize}, slots);
+  void LaunchItems(KernelId kernel, const Params& params, std::span<const Pointer> slots,
+                   int32_t group_size = kGroupSize) const {
+    Launch({kernel, &params, sizeof(Params), 0, nullptr, params.count, false, group_size}, slots);
   }
   // `group_size` is for a GPU. On a CPU, a group is one item.
   template <typename Params>

@@ -40,11 +40,17 @@ enum class Body : uint8_t {
   kPoolGlobal,
   kDepthwise,
   kDepthwiseTiles,
+  kConv,
+  kConvTiles,
 };
-inline constexpr const char* kBodyNames[] = {
-    "fill",         "copy",        "transpose",     "join",           "add_n",
-    "binary",       "unary",       "softmax_items", "softmax_groups", "pool",
-    "pool_indices", "pool_global", "depthwise",     "depthwise_tiles"};
+inline constexpr const char* kBodyNames[] = {"fill",           "copy",
+                                             "transpose",      "join",
+                                             "add_n",          "binary",
+                                             "unary",          "softmax_items",
+                                             "softmax_groups", "pool",
+                                             "pool_indices",   "pool_global",
+                                             "depthwise",      "depthwise_tiles",
+                                             "conv",           "conv_tiles"};
 
 // What a body is compiled for. Shapes are arguments, so they compile nothing.
 struct KernelId {
@@ -81,7 +87,7 @@ constexpr bool Exists(KernelId id) {
     return false;
   }
   if (id.width == 1) return true;
-  if (id.long_index || id.body == kPoolIndices) return false;
+  if (id.long_index || id.body == kPoolIndices || id.body == kConvTiles) return false;
   return id.width == 4 || (id.width == 16 && dtype.bytes < 8 && id.body != kPoolGlobal);
 }
 

@@ -79,7 +79,7 @@ void RunPaddedSum(const GpuDevice& device, const AddNPlan& plan, const Operands&
 }
 
 static_assert(kAddOp == static_cast<int>(BinaryOp::kAdd) &&
-              kMinimumOp == static_cast<int>(BinaryOp::kMinimum));
+              kDivideOp == static_cast<int>(BinaryOp::kDivide));
 
 // There are from 1 to kMaxLoops loops. `steps` belong just inside the outermost.
 void LaunchBinary(const GpuDevice& device, BinaryOp op, DType dtype, Loops loops,
@@ -95,8 +95,8 @@ void LaunchBinary(const GpuDevice& device, BinaryOp op, DType dtype, Loops loops
   }
   const int64_t count = IterationCount(loops);
   const KernelId kernel = device.ForElements(
-      Body::kBinary, Commutes(op) ? Wrapping(dtype) : dtype, lengths, addresses,
-      std::max(count * steps.size, (Reach(loops) + Reach({&steps, 1})) / dtype.bytes));
+      Body::kBinary, Commutes(op) || op == BinaryOp::kSubtract ? Wrapping(dtype) : dtype, lengths,
+      addresses, std::max(count * steps.size, (Reach(loops) + Reach({&steps, 1})) / dtype.bytes));
   BinaryParams params{
       .count = count / kernel.width,
       .op = static_cast<Long>(op),
@@ -165,7 +165,7 @@ void RunBroadcast(const GpuDevice& device, const BinaryPlan& plan, const Operand
 }
 
 static_assert(kReluOp == static_cast<int>(UnaryOp::kRelu) &&
-              kClipOp == static_cast<int>(UnaryOp::kClip));
+              kHardSwishOp == static_cast<int>(UnaryOp::kHardSwish));
 
 void LaunchUnary(const GpuDevice& device, const UnaryPlan& plan, const Operands& io, int64_t first,
                  int64_t count, Pointer slopes) {
@@ -181,6 +181,7 @@ void LaunchUnary(const GpuDevice& device, const UnaryPlan& plan, const Operands&
                            .low = BitsOf(plan.low, dtype),
                            .high = BitsOf(plan.high, dtype),
                            .slope = plan.slopes.empty() ? 0 : BitsOf(plan.slopes[0], dtype),
+                           .offset = BitsOf(plan.offset, dtype),
                            .channels = DividerOf(length / kernel.width)};
   device.LaunchItems(kernel, params, slots);
 }
@@ -196,7 +197,7 @@ void RunUniform(const GpuDevice& device, const UnaryPlan& plan, const Operands& 
 }
 
 Refusal CheckChannels(const GpuDevice&, const UnaryPlan& plan) {
-  return plan.slopes.empty() ? "there are no slopes" : kAccept;
+  return plan.op == UnaryOp::kLeakyRelu ? kAccept : "there are no slopes by channel";
 }
 
 void RunChannels(const GpuDevice& device, const UnaryPlan& plan, const Operands& io) {

@@ -1,4 +1,4 @@
-// Pools and depthwise convolutions.
+// Pools and convolutions.
 #include <bit>
 #include <cmath>
 
@@ -111,7 +111,7 @@ void RunPoolIndices(const GpuDevice& device, const PoolPlan& plan, const Operand
                      ParamsOf(plan.window, plan.window.channels, 1), slots);
 }
 
-static_assert(kRelu6Activation == static_cast<int>(Activation::kRelu6));
+static_assert(kHardSwishActivation == static_cast<int>(Activation::kHardSwish));
 
 void LaunchDepthwise(const GpuDevice& device, const DepthwisePlan& plan, const Operands& io,
                      KernelId kernel, WindowParams params) {
@@ -149,6 +149,56 @@ void RunDepthwise(const GpuDevice& device, const DepthwisePlan& plan, const Oper
                   ParamsOf(w, w.channels * plan.multiplier, kernel.width));
 }
 
+// An item, or a group of them, takes `strip_filters` of `tile_pixels` pixels.
+ConvParams ParamsOf(const ConvPlan& plan, int64_t tile_pixels, int64_t strip_filters) {
+  const Window& w = plan.window;
+  const int64_t strips = CeilDiv(plan.group_filters(), strip_filters);
+  return {.count = CeilDiv(plan.pixels(), tile_pixels) * plan.groups * strips,
+          .strips = DividerOf(strips),
+          .groups = DividerOf(plan.groups),
+          .across = DividerOf(w.columns.output),
+          .down = DividerOf(w.rows.output),
+          .group_channels = DividerOf(plan.group_channels()),
+          .window_columns = DividerOf(w.columns.size),
+          .rows = ParamsOf(w.rows),
+          .columns = ParamsOf(w.columns),
+          .pixels = plan.pixels(),
+          .depth = plan.depth(),
+          .channels = w.channels,
+          .filters = plan.filters,
+          .group_filters = plan.group_filters(),
+          .has_bias = plan.has_bias ? 1 : 0,
+          .has_residual = plan.has_residual ? 1 : 0,
+          .activation = static_cast<Long>(plan.activation)};
+}
+
+std::array<Pointer, 5> SlotsOf(const ConvPlan& plan, const Operands& io) {
+  return {io.inputs[0], io.inputs[1], plan.has_bias ? Pointer(io.inputs[2]) : Pointer(),
+          plan.has_residual ? Pointer(io.inputs.back()) : Pointer(), io.outputs[0]};
+}
+
+Refusal CheckConvTiles(const GpuDevice& device, const ConvPlan& plan) {
+  constexpr int64_t kLocalBytes =
+      int64_t{8} * kConvTileDepth * (kConvTilePixels + 4 + kConvTileFilters);
+  if (device.is_cpu()) return "barriers are slow on a CPU";
+  if (device.facts().local_bytes < kLocalBytes) return "local memory is small";
+  return plan.group_filters() >= kConvTileFilters / 4 ? kAccept : "there are few filters";
+}
+
+void RunConvTiles(const GpuDevice& device, const ConvPlan& plan, const Operands& io) {
+  const ConvParams params = ParamsOf(plan, kConvTilePixels, kConvTileFilters);
+  device.LaunchGroups(KernelFor(device, Body::kConvTiles, plan.window, io, 1), params,
+                      SlotsOf(plan, io), params.count, kConvTilePixels * kConvTileFilters / 16);
+}
+
+void RunConv(const GpuDevice& device, const ConvPlan& plan, const Operands& io) {
+  const KernelId kernel = KernelFor(device, Body::kConv, plan.window, io, plan.group_filters());
+  const ConvParams params =
+      ParamsOf(plan, kernel.width == 16 ? 2 * kConvPixels : kConvPixels, kernel.width);
+  // Items are long and may be few, so small groups spread them over more compute units.
+  device.LaunchItems(kernel, params, SlotsOf(plan, io), device.is_cpu() ? 8 : 64);
+}
+
 }  // namespace
 
 void RegisterWindows(GpuTable& table) {
@@ -161,6 +211,8 @@ void RegisterWindows(GpuTable& table) {
   table.Add<Candidate<DepthwisePlan, RunDepthwiseTiles, CheckDepthwiseTiles<2>>::Functor>(
       "3x3s2", kFloatTypes);
   table.Add<Candidate<DepthwisePlan, RunDepthwise>::Functor>("general", kFloatTypes);
+  table.Add<Candidate<ConvPlan, RunConvTiles, CheckConvTiles>::Functor>("tiles", kFloatTypes);
+  table.Add<Candidate<ConvPlan, RunConv>::Functor>("direct", kFloatTypes);
 }
 
 }  // namespace opkiln::gpu

@@ -43,8 +43,14 @@ FUNCTION Index Lane() { return (Index)get_local_id(0); }
 FUNCTION Index GroupSize() { return (Index)get_local_size(0); }
 #define Barrier() barrier(CLK_LOCAL_MEM_FENCE)
 FUNCTION Uint MulHi(Uint a, Uint b) { return (Uint)((ulong)a * b >> 32); }
-#define Exp exp
 #define Fma fma
+#if defined(IS_INTEGER)
+enum { kIsFloat = 0 };
+#define Exp(x) (x)  // Never reached, but it must compile.
+#else
+enum { kIsFloat = 1 };
+#define Exp exp
+#endif
 
 #if defined(IS_DOUBLE)
 FUNCTION Acc FromBits(Ulong bits) { return as_double(bits); }

@@ -137,4 +137,18 @@ struct Functor<Body::kDepthwiseTiles, Element, kWidth, Index, kVariant> {
 #include "backends/gpu/kernels/depthwise_tiles.inc"
 };
 
+template <typename Element, int kWidth, typename Index, int kVariant>
+struct Functor<Body::kConv, Element, kWidth, Index, kVariant> {
+#include "backends/sycl/prelude.inc"
+// The body.
+#include "backends/gpu/kernels/conv.inc"
+};
+
+template <typename Element, int kWidth, typename Index, int kVariant>
+struct Functor<Body::kConvTiles, Element, kWidth, Index, kVariant> {
+#include "backends/sycl/prelude.inc"
+// The body.
+#include "backends/gpu/kernels/conv_tiles.inc"
+};
+
 }  // namespace opkiln::gpu

@@ -3,6 +3,7 @@ using Ops = Lanes<Element, kWidth>;
 using T = typename Ops::Stored;
 using Acc = typename Ops::Acc;
 using Vec = typename Ops::Vec;
+static constexpr bool kIsFloat = std::is_floating_point_v<Acc>;
 
 FUNCTION sycl::nd_item<1> Item() { return sycl::ext::oneapi::this_work_item::get_nd_item<1>(); }
 FUNCTION Index GlobalId() { return static_cast<Index>(Item().get_global_id(0)); }
@@ -13,7 +14,8 @@ FUNCTION void Barrier() { Item().barrier(sycl::access::fence_space::local_space)
 FUNCTION Uint MulHi(Uint a, Uint b) { return static_cast<Uint>(Ulong{a} * b >> 32); }
 
 FUNCTION Vec Exp(Vec x) {
-  return Ops::Apply([](auto v) { return sycl::exp(v); }, x);
+  if constexpr (kIsFloat) return Ops::Apply([](auto v) { return sycl::exp(v); }, x);
+  return x;  // Never reached, but it must compile.
 }
 FUNCTION Vec Fma(Vec a, Vec b, Vec c) {
   return Ops::Apply([](auto... v) { return sycl::fma(v...); }, a, b, c);

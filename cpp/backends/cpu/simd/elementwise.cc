@@ -47,6 +47,10 @@ HWY_INLINE V Apply(V a, V b) {
     return MaxOrNaN(a, b);
   } else if constexpr (kOp == BinaryOp::kMinimum) {
     return MinOrNaN(a, b);
+  } else if constexpr (kOp == BinaryOp::kSubtract) {
+    return hn::Sub(a, b);
+  } else if constexpr (kOp == BinaryOp::kDivide) {
+    return hn::Div(a, b);
   } else if constexpr (kParts == 1) {
     return hn::Mul(a, b);
   } else {
@@ -104,6 +108,15 @@ HWY_FLATTEN void Unary(const UnaryRow<T>& row, int64_t n) {
   } else if constexpr (kOp == UnaryOp::kClip) {
     const Vec<T> low = Splat(row.low.template As<T>());
     map([=](Vec<T> x, int64_t, auto) HWY_ATTR { return AtLeast(low, x); });
+  } else if constexpr (kOp == UnaryOp::kSigmoid) {
+    map([](Vec<T> x, int64_t, auto) HWY_ATTR { return Sigmoid(x); });
+  } else if constexpr (kOp == UnaryOp::kHardSwish) {
+    map([](Vec<T> x, int64_t, auto) HWY_ATTR { return HardSwish(x); });
+  } else if constexpr (kOp == UnaryOp::kHardSigmoid) {
+    const Vec<T> slope = hn::Set(Tag<T>(), row.slope);
+    const Vec<T> offset = hn::Set(Tag<T>(), row.offset);
+    map([=](Vec<T> x, int64_t, auto)
+            HWY_ATTR { return WithinUnit(hn::Add(hn::Mul(slope, x), offset)); });
   } else if (const Accumulator<T>* slopes = row.slopes) {
     map([=](Vec<T> x, int64_t i, auto access)
             HWY_ATTR { return Leak(x, access.Load(slopes + i)); });
@@ -123,10 +136,15 @@ void AddElementwiseFor(RowKernels<T>& kernels) {
   kernels.binary[static_cast<int>(kMultiply)] = Binary<kMultiply, Wrapping>;
   kernels.binary[static_cast<int>(kMaximum)] = Binary<kMaximum, T>;
   kernels.binary[static_cast<int>(kMinimum)] = Binary<kMinimum, T>;
+  kernels.binary[static_cast<int>(kSubtract)] = Binary<kSubtract, Wrapping>;
   kernels.unary[static_cast<int>(UnaryOp::kRelu)] = Unary<UnaryOp::kRelu, T>;
   kernels.unary[static_cast<int>(UnaryOp::kClip)] = Unary<UnaryOp::kClip, T>;
   if constexpr (!std::is_integral_v<T>) {
     kernels.unary[static_cast<int>(UnaryOp::kLeakyRelu)] = Unary<UnaryOp::kLeakyRelu, T>;
+    kernels.unary[static_cast<int>(UnaryOp::kSigmoid)] = Unary<UnaryOp::kSigmoid, T>;
+    kernels.unary[static_cast<int>(UnaryOp::kHardSigmoid)] = Unary<UnaryOp::kHardSigmoid, T>;
+    kernels.unary[static_cast<int>(UnaryOp::kHardSwish)] = Unary<UnaryOp::kHardSwish, T>;
+    kernels.binary[static_cast<int>(kDivide)] = Binary<kDivide, T>;
   }
 }
 

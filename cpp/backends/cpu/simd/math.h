@@ -50,9 +50,29 @@ HWY_INLINE V Rectified(V x) {
   }
 }
 
+template <typename V>
+HWY_INLINE V WithinUnit(V x) {
+  const hn::DFromV<V> d;
+  return AtMost(hn::Set(d, 1), AtLeast(hn::Zero(d), x));
+}
+
+// The first factor is bounded, so that -inf gives a zero.
+template <typename V>
+HWY_INLINE V HardSwish(V x) {
+  const hn::DFromV<V> d;
+  const V bounded = AtLeast(hn::Set(d, -3), x);
+  const V gate = hn::Mul(hn::Add(bounded, hn::Set(d, 3)), hn::Set(d, hn::TFromV<V>{1} / 6));
+  return hn::Mul(bounded, AtMost(hn::Set(d, 1), gate));
+}
+
 template <typename V, int kCount>
 HWY_INLINE void Activate(Activation activation, V (&v)[kCount]) {
   if (activation == Activation::kNone) return;
+  if (activation == Activation::kHardSwish) {
+    HWY_UNROLL(32)
+    for (int i = 0; i < kCount; ++i) v[i] = HardSwish(v[i]);
+    return;
+  }
   const hn::DFromV<V> d;
   const V high = activation == Activation::kRelu6 ? hn::Set(d, 6) : hn::Inf(d);
   HWY_UNROLL(32)
@@ -122,6 +142,18 @@ HWY_INLINE void ScaledExp(V (&x)[kCount]) {
   }
   HWY_UNROLL(4)
   for (int i = 0; i < kCount; ++i) x[i] = hn::Mul(sum[i], power[i]);
+}
+
+// With e = exp(-|x|), it is 1 / (1 + e) or e / (1 + e), and neither overflows.
+template <typename V>
+HWY_INLINE V Sigmoid(V x) {
+  using Real = hn::TFromV<V>;
+  const hn::DFromV<V> d;
+  const V one =
+      hn::Set(d, 2 * static_cast<Real>(uint64_t{1} << (ExpConstants<Real>::kScaleBits - 1)));
+  V e[1] = {hn::Neg(hn::Abs(x))};
+  ScaledExp(e);
+  return hn::Div(hn::IfThenElse(hn::Lt(x, hn::Zero(d)), e[0], one), hn::Add(one, e[0]));
 }
 
 }  // namespace opkiln::HWY_NAMESPACE

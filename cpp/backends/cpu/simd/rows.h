@@ -44,6 +44,7 @@ struct UnaryRow {
   Accumulator<T> slope;
   const Accumulator<T>* slopes;  // One per element, in place of `slope`. May be null.
   bool stream;
+  Accumulator<T> offset{};
 };
 
 // Exponentials are scaled by a power of two, which keeps them normal until they are normalised.
@@ -126,6 +127,43 @@ struct DepthwiseKernels {
   Tiles tiles[3][2];
 };
 
+// One product of a convolution: some pixels, some terms of their sums, and a strip of filters that
+// fits the registers. The terms of a pixel lie in `segments` runs of `length` elements.
+template <typename Real>
+struct ConvBlock {
+  const Real* const* sources;  // [segments][pixels]
+  int64_t pixels;
+  int64_t segments;
+  int64_t length;
+  const Real* weights;  // A row per term, readable to a whole number of vectors.
+  int64_t weight_step;
+  int64_t filters;
+  Real* dst;
+  int64_t dst_step;  // Between pixels, in the residual too.
+  // What happens to a sum, in this order.
+  bool adds_to_dst = false;
+  const Real* bias = nullptr;
+  const Real* residual = nullptr;
+  Activation activation = Activation::kNone;
+  // Memory to bring into L2 meanwhile.
+  const void* next = nullptr;
+  int64_t next_bytes = 0;
+};
+
+template <typename T>
+struct ConvKernels {
+  using Real = Accumulator<T>;
+  static constexpr int kTilePixels = 6;
+  static constexpr int64_t kMaxStripBytes = 256;
+
+  int64_t strip_vectors;  // The most.
+  void (*block)(const ConvBlock<Real>& block);
+  // Makes rows of n elements dense, each padded with zeros to a whole number of vectors.
+  void (*pack)(const T* src, int64_t src_step, int64_t rows, int64_t n, Real* dst);
+  void (*widen)(const T* src, int64_t n, Real* dst);
+  void (*narrow)(const Real* src, int64_t n, T* dst);
+};
+
 // Kernels that make no sense for T are null. Signed integers use the unsigned ones' add_n.
 template <typename T>
 struct RowKernels {
@@ -136,6 +174,7 @@ struct RowKernels {
   SoftmaxKernels<T> softmax;
   PoolKernels<T> pool;
   DepthwiseKernels<T> depthwise;
+  ConvKernels<T> conv;
 };
 
 }  // namespace opkiln

@@ -11,6 +11,7 @@ void AddKernels(SimdTables& tables) {
   AddSoftmaxKernels(tables);
   AddPoolKernels(tables);
   AddDepthwiseKernels(tables);
+  AddConvKernels(tables);
 }
 
 }  // namespace opkiln::HWY_NAMESPACE

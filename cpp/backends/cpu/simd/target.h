@@ -31,6 +31,7 @@ void AddElementwiseKernels(SimdTables& tables);
 void AddSoftmaxKernels(SimdTables& tables);
 void AddPoolKernels(SimdTables& tables);
 void AddDepthwiseKernels(SimdTables& tables);
+void AddConvKernels(SimdTables& tables);
 
 template <typename... Ts, typename Visit>
 void ForEachType(SimdTables& tables, Types<Ts...>, Visit visit) {

@@ -5,6 +5,8 @@ FUNCTION Vec Operand(GLOBAL const T* src, Long is_scalar) {
 FUNCTION Vec Combined(Long op, Vec a, Vec b) {
   if (op == kAddOp) return a + b;
   if (op == kMultiplyOp) return a * b;
+  if (op == kSubtractOp) return a - b;
+  if (kIsFloat && op == kDivideOp) return a / b;
   return op == kMaximumOp ? MaxOrNaN(a, b) : MinOrNaN(a, b);
 }
 

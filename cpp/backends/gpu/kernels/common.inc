@@ -4,7 +4,7 @@
 //   KERNEL(Params, slots)   opens the kernel, whose arguments are `p` and SLOT(0)...SLOT(slots - 1)
 //   FUNCTION, GLOBAL, LOCAL, UNROLL, LOCAL_ARRAY(type, name, count)
 //   T, Acc, Vec             an element in memory, in arithmetic, and kWidth of those
-//   Index, kVariant
+//   Index, kVariant, kIsFloat
 //   Load, Store             between elements and a Vec, aligned unless the vector is a
 //                           CPU's 16 elements of 2 or 4 bytes; LoadOne reads one Acc
 //   FromBits                an Acc from an argument
@@ -61,8 +61,14 @@ FUNCTION Vec MinOrNaN(Vec first, Vec second) {
 
 FUNCTION Vec Rectified(Vec x) { return x <= Zero() ? Zero() : x; }
 
+FUNCTION Vec HardSwish(Vec x) {
+  const Vec bounded = AtLeast((Vec)((Acc)-3), x);
+  return bounded * AtMost((Vec)((Acc)1), (Vec)((bounded + (Acc)3) * (Acc)((Acc)1 / (Acc)6)));
+}
+
 FUNCTION Vec Activated(Vec x, Long activation) {
   if (activation == kNoActivation) return x;
+  if (activation == kHardSwishActivation) return HardSwish(x);
   return activation == kRelu6Activation ? AtMost((Vec)((Acc)6), Rectified(x)) : Rectified(x);
 }
 
@@ -122,4 +128,36 @@ FUNCTION Place PlaceOf(const WindowParams* window, Index i) {
 FUNCTION Index PixelOffset(const WindowParams* window, Index image, Index y, Index x) {
   return ((image * (Index)window->rows.input + y) * (Index)window->columns.input + x) *
          (Index)window->channels;
+}
+
+// The first cell of an output pixel's window, which may lie in the padding.
+typedef struct {
+  Index image_row;  // The rows of the images before this one.
+  Index y;
+  Index x;
+} Corner;
+
+FUNCTION Corner CornerOf(const ConvParams* conv, Index pixel) {
+  Corner corner;
+  corner.x =
+      TakeDigit(&pixel, conv->across) * (Index)conv->columns.stride - (Index)conv->columns.before;
+  corner.y = TakeDigit(&pixel, conv->down) * (Index)conv->rows.stride - (Index)conv->rows.before;
+  corner.image_row = pixel * (Index)conv->rows.input;
+  return corner;
+}
+
+// Where a tap of the window starts in the input. Negative for the padding.
+FUNCTION Index TapOffset(const ConvParams* conv, Corner corner, Index row, Index column) {
+  const Index y = corner.y + row * (Index)conv->rows.dilation;
+  const Index x = corner.x + column * (Index)conv->columns.dilation;
+  if (y < 0 || y >= (Index)conv->rows.input || x < 0 || x >= (Index)conv->columns.input) return -1;
+  return ((corner.image_row + y) * (Index)conv->columns.input + x) * (Index)conv->channels;
+}
+
+FUNCTION void FinishSum(const ConvParams* conv, Vec sum, Index pixel, Index filter,
+                        GLOBAL const T* bias, GLOBAL const T* residual, GLOBAL T* dst) {
+  const Index at = pixel * (Index)conv->filters + filter;
+  if (conv->has_bias != 0) sum += Load(bias + filter);
+  if (conv->has_residual != 0) sum += Load(residual + at);
+  Store(Activated(sum, conv->activation), dst + at);
 }

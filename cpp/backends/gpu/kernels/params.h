@@ -10,6 +10,10 @@ enum {
   kTileSide = 32,
   kTileRows = 2,  // A depthwise tile's outputs.
   kTileColumns = 4,
+  kConvPixels = 4,       // What an item of a convolution takes; twice that with a CPU's vectors.
+  kConvTilePixels = 32,  // What a group takes, in steps of kConvTileDepth terms.
+  kConvTileFilters = 64,
+  kConvTileDepth = 16,
 };
 
 // For n < 2^31, n / divisor is (MulHi(n, magic) + n) >> shift.
@@ -80,7 +84,7 @@ typedef struct {
   Ulong values[kMaxPieces];  // A weight's bits, or the vectors in a row.
 } AddNParams;
 
-enum { kAddOp, kMultiplyOp, kMaximumOp, kMinimumOp };
+enum { kAddOp, kMultiplyOp, kMaximumOp, kMinimumOp, kSubtractOp, kDivideOp };
 typedef struct {
   Long count;
   Long op;
@@ -91,13 +95,14 @@ typedef struct {
   Divider step_items;  // The items that share steps: a step's worth of the output.
 } BinaryParams;
 
-enum { kReluOp, kLeakyReluOp, kClipOp, kChannelsReluOp };
+enum { kReluOp, kLeakyReluOp, kClipOp, kSigmoidOp, kHardSigmoidOp, kHardSwishOp, kChannelsReluOp };
 typedef struct {
   Long count;
   Long op;
   Ulong low;  // Bits of the type that the kernel computes in.
   Ulong high;
   Ulong slope;
+  Ulong offset;
   Divider channels;
 } UnaryParams;
 
@@ -121,7 +126,7 @@ typedef struct {
 } AxisParams;
 
 enum { kMaxOfWindow, kMeanOfInput, kMeanWithPadding };
-enum { kNoActivation, kReluActivation, kRelu6Activation };
+enum { kNoActivation, kReluActivation, kRelu6Activation, kHardSwishActivation };
 typedef struct {
   Long count;
   Divider vectors;  // These three take an item's index apart.
@@ -147,5 +152,25 @@ typedef struct {
   Ulong divisor;
   Long per_subtotal;
 } GlobalPoolParams;
+
+typedef struct {
+  Long count;
+  Divider strips;  // Of a group's filters: one for each item, or for each group of items.
+  Divider groups;
+  Divider across;  // These two take a pixel's index apart, and the next two a term's.
+  Divider down;
+  Divider group_channels;
+  Divider window_columns;
+  AxisParams rows;
+  AxisParams columns;
+  Long pixels;
+  Long depth;
+  Long channels;
+  Long filters;
+  Long group_filters;
+  Long has_bias;
+  Long has_residual;
+  Long activation;
+} ConvParams;
 
 // NOLINTEND(modernize-use-using, performance-enum-size)

@@ -7,6 +7,14 @@ KERNEL(UnaryParams, 3) {
     x = Rectified(x);
   } else if (p.op == kClipOp) {
     x = AtLeast((Vec)(FromBits(p.low)), x);
+  } else if (kIsFloat && p.op == kSigmoidOp) {
+    const Vec one = (Vec)((Acc)1);
+    const Vec e = Exp(x < Zero() ? x : (Vec)(-x));
+    x = (x < Zero() ? e : one) / (one + e);
+  } else if (kIsFloat && p.op == kHardSigmoidOp) {
+    x = AtMost((Vec)((Acc)1), AtLeast(Zero(), (Vec)(x * FromBits(p.slope) + FromBits(p.offset))));
+  } else if (kIsFloat && p.op == kHardSwishOp) {
+    x = HardSwish(x);
   } else {
     Index pixel = i;
     const Vec slope = p.op == kChannelsReluOp

@@ -1,0 +1,91 @@
+"""Functions of ops, recorded once and replayed without Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from opkiln import _core
+from opkiln._convert import describe
+from opkiln._typing import ArrayLike, Result
+
+_PROFILED_RUNS = 3
+
+
+class Step(NamedTuple):
+    """One launch of a program: its ops, its kernel, the shape of its output, and its time."""
+
+    op: str
+    kernel: str
+    shape: tuple[int, ...]
+    seconds: float
+
+
+class Profile(list[Step]):
+    """A list of steps that prints as a table."""
+
+    def __repr__(self) -> str:
+        total = sum(step.seconds for step in self)
+        rows = [
+            ("op", "kernel", "shape", "ms"),
+            *((s.op, s.kernel, str(s.shape), f"{s.seconds * 1e3:.3f}") for s in self),
+            ("total", "", "", f"{total * 1e3:.3f}"),
+        ]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join(
+            "  ".join([*map(str.ljust, row[:3], widths), row[3].rjust(widths[3])]) for row in rows
+        )
+
+
+class Program:
+    """Record the ops that `fn` calls, to replay them on inputs like `example_inputs`.
+
+    `fn` is called once, with stand-ins that have `shape`, `dtype`, `ndim` and `device`. It may only
+    pass them to ops, without `out`, and returns one result or a tuple. The other arrays that it
+    gives to those ops are copied and frozen.
+
+    A replay fuses and packs what eager calls cannot, and allocates only its results. Several
+    threads may call a program at once.
+
+    Examples
+    --------
+    >>> layer = Program(lambda x: relu(linear(x, np.array([[1.0, -1.0]]))), np.zeros(1))
+    >>> layer(np.array([3.0]))
+    array([3., 0.])
+    """
+
+    def __init__(self, fn: Callable[..., Any], /, *example_inputs: ArrayLike) -> None:
+        if not callable(fn):
+            raise TypeError(f"Program: fn is {describe(fn)}; it must be callable")
+        self._tape = _core.Tape()
+        try:
+            _core.unexplained(lambda: self._record(fn, example_inputs))
+        finally:
+            self._tape.close()
+
+    def _record(self, fn: Callable[..., Any], examples: tuple[ArrayLike, ...]) -> None:
+        returned = fn(*_core.stand_ins(self._tape, examples))
+        self._container = next((c for c in (tuple, list) if isinstance(returned, c)), None)
+        results = tuple(returned) if self._container else (returned,)
+        for result in results:
+            if not isinstance(result, _core.StandIn | _core.Array | np.ndarray):
+                raise TypeError(
+                    f"Program: fn returned {describe(result)}; it must return an array or a tuple"
+                    " of arrays"
+                )
+        _core.compile(self._tape, results)
+
+    def __call__(self, *inputs: ArrayLike) -> Result:
+        """Return what `fn` would. The inputs have the examples' shapes, dtypes and device."""
+        results = _core.replay(self._tape, inputs)
+        return self._container(results) if self._container else results[0]
+
+    def profile(self, *inputs: ArrayLike) -> list[Step]:
+        """Time each step, as its best of a few replays. The list prints as a table."""
+        runs = [_core.profile(self._tape, inputs) for _ in range(_PROFILED_RUNS)]
+        return Profile(Step(*min(times)) for times in zip(*runs, strict=True))
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Program cannot be pickled; record it again from its function")
