@@ -1,0 +1,140 @@
+"""Parsing a model into a Graph."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnx.inliner
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
+
+from opkiln._convert import describe
+from opkiln.onnx._graph import Graph, Node, TensorInfo
+from opkiln.onnx._weights import dtype_of, read_sparse_tensor, read_tensor
+
+_PLAIN_ATTRIBUTES = AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT
+
+
+def _parse(source: object) -> tuple[Any, Path | None]:
+    """Return the ModelProto, and its path if it has one."""
+    path = Path(os.fsdecode(source)) if isinstance(source, str | os.PathLike) else None
+    model: Any = source
+    if path or isinstance(source, bytes | bytearray | memoryview):
+        data = path.read_bytes() if path else bytes(model)
+        try:
+            model = onnx.ModelProto.FromString(data)
+        except MemoryError:
+            raise
+        except Exception:  # The class belongs to protobuf, and differs between its back ends.
+            model = onnx.ModelProto()
+    elif not isinstance(source, onnx.ModelProto):
+        raise TypeError(
+            f"the model is {describe(source)}; it must be a path, bytes or a ModelProto"
+        )
+    # The opsets follow the graph, so a file cut between two fields parses but lacks them.
+    if not (model.graph.output and model.opset_import):
+        raise ValueError(f"{path or 'the model'} is truncated, damaged or not an ONNX model")
+    return model, path
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _info(value: Any, problems: list[str]) -> TensorInfo:
+    kind = value.type.WhichOneof("value")
+    tensor = value.type.tensor_type
+    if kind not in (None, "tensor_type") or tensor.elem_type == TensorProto.STRING:
+        what = "string" if kind == "tensor_type" else kind.removesuffix("_type")
+        problems.append(f"the {what} type of {value.name!r}")
+    sizes = (dim.dim_value if dim.HasField("dim_value") else -1 for dim in tensor.shape.dim)
+    return TensorInfo(
+        value.name,
+        tuple(size if size >= 0 else None for size in sizes) if tensor.HasField("shape") else None,
+        dtype_of(tensor.elem_type, repr(value.name)) if tensor.elem_type else None,
+    )
+
+
+def _subgraphs(node: Any) -> Iterator[Any]:
+    for attribute in node.attribute:
+        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
+
+
+def _captured(node: Any) -> Iterator[str]:
+    """Yield the names that the node's subgraphs take from outside."""
+    for graph in _subgraphs(node):
+        own = {value.name for value in (*graph.input, *graph.initializer)}
+        own.update(name for inner in graph.node for name in inner.output)
+        used = [name for inner in graph.node for name in (*inner.input, *_captured(inner))]
+        yield from (name for name in [*used, *(o.name for o in graph.output)] if name not in own)
+
+
+def _tensors(node: Any) -> Iterator[Any]:
+    for attribute in node.attribute:
+        yield from (attribute.t, *attribute.tensors)
+        yield from (attribute.sparse_tensor.values, attribute.sparse_tensor.indices)
+    for graph in _subgraphs(node):
+        yield from graph.initializer
+        for sparse in graph.sparse_initializer:
+            yield from (sparse.values, sparse.indices)
+        for inner in graph.node:
+            yield from _tensors(inner)
+
+
+def _node(original: Any, opsets: dict[str, int], path: Path | None) -> Node:
+    proto = onnx.NodeProto()
+    proto.CopyFrom(original)  # A part of the parsed model would keep all of its memory alive.
+    proto.domain = _domain(proto.domain)
+    for tensor in _tensors(proto):  # Else onnx's evaluator would look in the working directory.
+        if tensor.data_location == TensorProto.EXTERNAL:
+            tensor.CopyFrom(numpy_helper.from_array(read_tensor(tensor, path), tensor.name))
+    attributes = {}
+    for attribute in proto.attribute:
+        if attribute.type == AttributeProto.STRING:
+            attributes[attribute.name] = attribute.s.decode(errors="replace")
+        elif attribute.type in _PLAIN_ATTRIBUTES:
+            attributes[attribute.name] = helper.get_attribute_value(attribute)
+    return Node(
+        op=f"{proto.domain}.{proto.op_type}" if proto.domain else proto.op_type,
+        name=proto.name or next(iter(proto.output), ""),
+        opset=opsets.get(proto.domain, 0),
+        inputs=(*proto.input, *_captured(proto)),
+        outputs=tuple(proto.output),
+        attributes=attributes,
+        proto=proto,
+    )
+
+
+def read(source: object, problems: list[str]) -> Graph:
+    """Return the graph in a path, bytes or ModelProto. Add what is unsupported to `problems`."""
+    model, path = _parse(source)
+    if model.functions:
+        try:
+            model = onnx.inliner.inline_local_functions(model, convert_version=True)
+        except (RuntimeError, onnx.checker.ValidationError) as error:
+            raise ValueError(f"the model's functions cannot be inlined: {error}") from None
+    opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
+    constants = {tensor.name: read_tensor(tensor, path) for tensor in model.graph.initializer}
+    for sparse in model.graph.sparse_initializer:
+        constants[sparse.values.name] = read_sparse_tensor(sparse, path)
+
+    nodes = []
+    for proto in model.graph.node:
+        is_constant = proto.op_type == "Constant" and not _domain(proto.domain)
+        value = proto.attribute[0] if len(proto.attribute) == len(proto.output) == 1 else None
+        if is_constant and value and value.HasField("t"):
+            constants[proto.output[0]] = read_tensor(value.t, path)
+        elif is_constant and value and value.HasField("sparse_tensor"):
+            constants[proto.output[0]] = read_sparse_tensor(value.sparse_tensor, path)
+        else:
+            nodes.append(_node(proto, opsets, path))
+
+    inputs = tuple(_info(v, problems) for v in model.graph.input if v.name not in constants)
+    outputs = tuple(_info(value, problems) for value in model.graph.output)
+    for info in inputs:
+        if info.dtype is None and not problems:
+            raise ValueError(f"input {info.name!r} has no element type")
+    return Graph(inputs, outputs, nodes, constants, opsets)

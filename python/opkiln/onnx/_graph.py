@@ -1,0 +1,51 @@
+"""A model as plain data. It holds no reference to the parsed file, and pickles by value."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# The inputs of which an op reads only the shape and the dtype.
+_UNREAD_INPUT = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
+
+
+class TensorInfo(NamedTuple):
+    """An input or output of a model, as its file declares it.
+
+    A dynamic dimension is None. So is a `shape`, or an output's `dtype`, that the file leaves out.
+    """
+
+    name: str
+    shape: tuple[int | None, ...] | None
+    dtype: np.dtype[Any] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    op: str  # With its domain, if that is not ONNX's own: "com.microsoft.Gelu".
+    name: str
+    opset: int
+    inputs: tuple[str, ...]  # "" is an input left out. The names that subgraphs capture come last.
+    outputs: tuple[str, ...]  # "" is an output that nothing reads.
+    attributes: dict[str, Any]  # Numbers, strings and lists of them.
+    proto: Any  # The NodeProto, for onnx's checker and evaluator.
+
+    def __str__(self) -> str:
+        return f"{self.op} node {self.name!r}"
+
+    def reads(self) -> list[str]:
+        """Return the inputs whose elements matter."""
+        unread = _UNREAD_INPUT.get(self.op)
+        return [name for i, name in enumerate(self.inputs) if name and i != unread]
+
+
+@dataclass
+class Graph:
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    nodes: list[Node]
+    constants: dict[str, Any]  # Arrays, or the lists that ONNX's sequence ops make.
+    opsets: dict[str, int]
+    specialised: set[str] = field(default_factory=set)  # Inputs whose values shape the program.

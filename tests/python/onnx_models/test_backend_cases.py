@@ -1,0 +1,91 @@
+"""ONNX's own backend cases pass, but for exactly those that docs/onnx.md lists."""
+
+import fnmatch
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from opkiln.onnx import backend
+from opkiln.onnx._ops import OPS
+from support import REPOSITORY, devices
+
+DATA = Path(onnx.__file__).parent / "backend/test/data"
+SUITES = ["node", "pytorch-converted", "pytorch-operator"]
+PAGE = (REPOSITORY / "docs/onnx.md").read_text(encoding="utf-8")
+LISTED = re.findall(r"`(test_[\w*]+)`", PAGE)
+SUPPORTED = {*OPS, "Constant"}
+
+
+def cases():
+    for suite in SUITES:
+        for path in sorted(DATA.glob(f"{suite}/*/model.onnx")):
+            if {node.op_type for node in onnx.load(path).graph.node} <= SUPPORTED:
+                yield path.parent
+
+
+def is_listed(case):
+    return any(fnmatch.fnmatchcase(case.name, pattern) for pattern in LISTED)
+
+
+def runs():
+    """The quick profile gives one OpenCL device the node cases, and leaves it the rest as long."""
+    opencl = [device for device in devices.under_test() if device.id.startswith("opencl:")]
+    for device in devices.under_test():
+        for case in PASSING:
+            quick = device.id == "cpu" or (device in opencl[:1] and case.parent.name == "node")
+            marks = () if quick else pytest.mark.long
+            yield pytest.param(case, device.id, id=f"{case.name}-{device}", marks=marks)
+
+
+def tensors(case, kind):
+    paths = sorted(case.glob(f"test_data_set_0/{kind}_*.pb"))
+    return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+
+
+CASES = list(cases())
+PASSING = [case for case in CASES if not is_listed(case)]
+
+
+@pytest.mark.parametrize(("case", "device_id"), list(runs()))
+def test_a_case_gives_onnxs_results(case, device_id):
+    results = backend.run_model(onnx.load(case / "model.onnx"), tensors(case, "input"), device_id)
+
+    for result, expected in zip(results, tensors(case, "output"), strict=True):
+        # These are the tolerances of ONNX's own runner.
+        np.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-7, strict=True)
+
+
+@pytest.mark.parametrize("case", list(filter(is_listed, CASES)), ids=lambda case: case.name)
+def test_a_listed_case_is_refused(case):
+    with pytest.raises(ValueError, match="supported"):
+        backend.prepare(onnx.load(case / "model.onnx")).run(tensors(case, "input"))
+
+
+def test_the_page_gives_the_true_ops_cases_and_counts():
+    for pattern in LISTED:
+        assert fnmatch.filter([case.name for case in CASES], pattern), pattern
+    for op in SUPPORTED:
+        assert re.search(rf"\b{op}\b", PAGE), op
+    for suite in SUITES:
+        total, passing = (sum(c.parent.name == suite for c in some) for some in (CASES, PASSING))
+        assert f"| `{suite}` | {total} | {passing} |" in PAGE
+
+
+def test_the_backend_knows_its_devices():
+    assert backend.supports_device("CPU")
+    assert not backend.supports_device("CUDA")
+    assert all(map(backend.supports_device, devices.under_test()))
+
+
+def test_a_prepared_model_takes_and_gives_arrays_by_position_or_name():
+    prepared = backend.prepare(onnx.load(DATA / "node/test_relu/model.onnx"))
+    x = np.full((3, 4, 5), 2, np.float32)
+
+    for inputs in (x, [x], {"x": x}):
+        outputs = prepared.run(inputs)
+        assert outputs[0] is outputs["y"]
+        np.testing.assert_array_equal(outputs[0], x)

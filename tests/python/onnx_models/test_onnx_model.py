@@ -1,0 +1,173 @@
+"""Loading a model, and calling it."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+from onnx_graphs import build, ints, normal
+
+import opkiln as ok
+from opkiln.onnx import TensorInfo, _model, load
+from support import dlpack
+from support.processes import output_of
+
+W = normal(3, 4)
+
+
+def product(shape=("batch", 3)):
+    return build("y = MatMul(x, w)", {"x": shape}, w=W)
+
+
+def assert_multiplies(model, x):
+    np.testing.assert_allclose(model(x), np.asarray(x, np.float32) @ W, atol=1e-5)
+
+
+@pytest.fixture
+def recorded(monkeypatch):
+    """A list that grows by one with each program that is compiled."""
+    calls, record = [], _model.record
+    monkeypatch.setattr(_model, "record", lambda *args: calls.append(1) or record(*args))
+    return calls
+
+
+def test_a_model_comes_from_a_path_bytes_or_a_proto_which_is_left_alone(tmp_path):
+    proto, path = product(), tmp_path / "model.onnx"
+    onnx.save(proto, path)
+
+    for source in (path, str(path), path.read_bytes(), proto):
+        assert_multiplies(load(source), normal(2, 3))
+    assert proto == product()
+
+
+def test_inputs_and_outputs_are_described_without_the_initializers():
+    proto = product(("batch", None, -1, 3))
+    proto.graph.input.append(helper.make_tensor_value_info("w", onnx.TensorProto.FLOAT, (3, 4)))
+
+    model = load(proto)
+
+    assert model.inputs == (TensorInfo("x", (None, None, None, 3), np.dtype(np.float32)),)
+    assert model.outputs == (TensorInfo("y", None, None),)
+
+
+def test_results_are_new_arrays_in_a_tuple_or_by_name():
+    x = normal(3)
+    model = load(build("y = Identity(x)", {"x": x}, outputs="y, c", c=ints(7)))
+
+    for result in model(x):
+        assert not np.shares_memory(result, x)
+        result[...] = 0
+
+    assert isinstance(model(x), tuple)
+    assert model.run({"x": x})["c"] == 7
+
+
+def test_inputs_may_lie_in_any_way():
+    model, x = load(product()), normal(2, 3)
+    frozen = np.broadcast_to(x[0], (2, 3))
+
+    for awkward in (x[::-1], np.asfortranarray(x), frozen, x.astype(">f4"), x.tolist(), x[:0]):
+        assert_multiplies(model, awkward)
+    np.testing.assert_array_equal(model(dlpack.Tensor(x)), model(x))
+
+
+def test_a_model_takes_device_arrays_and_pickles_with_its_device(accelerator):
+    model = pickle.loads(pickle.dumps(load(product(), device=accelerator)))
+
+    assert accelerator.id in repr(model)
+    assert_multiplies(model, ok.asarray(normal(2, 3), device=accelerator))
+
+
+def test_fixed_shapes_compile_at_load(recorded):
+    model = load(product((2, 3)))
+    assert len(recorded) == 1
+
+    model(normal(2, 3))
+    assert len(recorded) == 1
+
+
+def test_the_cache_keeps_the_recent_shapes_only(recorded):
+    model, count = load(product()), _model._CACHED_PROGRAMS
+
+    for batch in [*range(1, count + 1), 1, count + 1, 1]:
+        assert_multiplies(model, normal(batch, 3))
+    assert len(recorded) == count + 1
+
+    model(normal(2, 3))
+    assert len(recorded) == count + 2
+
+
+def test_an_input_that_gives_a_shape_is_specialised_on_its_value(recorded):
+    x, rows = normal(12), ints(0)
+    nodes = "shape = Concat <axis=0> (rows, rest) y = Reshape(x, shape)"
+    model = load(build(nodes, {"x": x, "rows": rows}, rest=ints(-1)))
+
+    for rows[0] in (2, 3, 2):
+        np.testing.assert_array_equal(model(x, rows), x.reshape(rows[0], -1))
+    assert len(recorded) == 2
+
+
+def test_threads_share_a_model_while_it_compiles_and_evicts():
+    model = load(product())
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda i: assert_multiplies(model, normal(1 + i // 4 % 12, 3)), range(200)))
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_external_weights_are_read_and_pickled_by_value(tmp_path, linked):
+    path = tmp_path / "model.onnx"
+    onnx.save(product(), path, save_as_external_data=True, location="weights", size_threshold=0)
+    if linked:  # As in a model hub's cache.
+        (folder := tmp_path / "snapshot").mkdir()
+        for name in ("model.onnx", "weights"):
+            (folder / name).symlink_to(tmp_path / name)
+        path = folder / "model.onnx"
+
+    data = pickle.dumps(load(path))
+    (tmp_path / "weights").unlink()
+
+    assert_multiplies(pickle.loads(data), normal(2, 3))
+
+
+def test_weights_may_be_sparse():
+    proto = product()
+    del proto.graph.initializer[:]
+    values, indices = numpy_helper.from_array(W.ravel(), "w"), np.argwhere(W)
+    sparse = helper.make_sparse_tensor(values, numpy_helper.from_array(indices), W.shape)
+    proto.graph.sparse_initializer.append(sparse)
+
+    assert_multiplies(load(proto), normal(2, 3))
+
+
+def test_local_functions_are_inlined():
+    proto = build("y = local.Dense(x, w)", {"x": (2, 3)}, w=W)
+    body = [helper.make_node("MatMul", ["a", "b"], ["c"])]
+    function = helper.make_function("local", "Dense", ["a", "b"], ["c"], body, proto.opset_import)
+    proto.functions.append(function)
+    proto.opset_import.append(helper.make_opsetid("local", 1))
+
+    assert_multiplies(load(proto), normal(2, 3))
+
+
+def test_nodes_may_be_out_of_order_and_unused_ones_may_be_anything():
+    nodes = "y = Identity(p) unused = Erf(x) p = MatMul(x, w)"
+
+    assert_multiplies(load(build(nodes, {"x": (2, 3)}, w=W)), normal(2, 3))
+
+
+def test_onnx_is_imported_only_on_demand_and_its_absence_names_the_extra():
+    code = """
+        import sys
+        assert "onnx" not in sys.modules
+        sys.modules["onnx"] = None
+        try:
+            import opkiln.onnx
+        except ImportError as error:
+            print(error)
+        del sys.modules["onnx"]
+        ok.onnx.load, ok.onnx.backend.prepare
+    """
+    assert "opkiln[onnx]" in output_of(code)

@@ -1,0 +1,103 @@
+"""What the importer folds away, and where it must not."""
+
+import numpy as np
+import pytest
+from onnx_graphs import check, ints, normal
+
+CONSTANTS = {
+    "w": normal(4, 4, 1, 1),
+    "b": normal(4),
+    "v": 1 + normal(4) ** 2,
+    "k": normal(4, 1, 1),
+    "zero": np.float32(0),
+    "six": np.float32(6),
+}
+
+
+def steps(nodes, **options):
+    """Run `nodes` between an NHWC input `t` and an NHWC output, which need no transposes."""
+    nodes = f"t = Transpose <perm=[0, 3, 1, 2]> (x) {nodes} y = Transpose <perm=[0, 2, 3, 1]> (r)"
+    return check(nodes, normal(2, 5, 6, 4), **(CONSTANTS | options))
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "r = BatchNormalization(c, b, v, b, v)",
+        "m = Mul(k, c) a = Add(m, k) s = Sub(a, six) r = Div(s, six)",
+        "i = Identity(c) n = BatchNormalization(i, b, v, b, v) a = Add(n, t) r = Relu(a)",
+        "r = Clip(c, zero, six)",
+        "g = HardSigmoid <alpha=0.16666667> (c) r = Mul(g, c)",
+    ],
+)
+def test_a_convolution_and_what_follows_it_are_one_step(rest):
+    assert len(steps(f"c = Conv(t, w, b) {rest}")) == 1
+
+
+def test_a_chain_of_scales_and_shifts_is_one_multiply_and_one_add():
+    assert len(steps("n = BatchNormalization(t, b, v, b, v) m = Mul(n, k) r = Add(m, k)")) <= 2
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "n = BatchNormalization(c, b, v, b, v) r = Add(n, c)",
+        "i = Identity(c) m = Mul(i, k) r = Add(m, i)",
+        "r = Mul(c, per_column)",
+        "g = HardSigmoid(c) r = Mul(g, c)",
+        "g = HardSigmoid <alpha=0.16666667> (c) r = Mul(g, t)",
+    ],
+)
+def test_a_shared_or_different_value_is_not_folded(rest):
+    steps(f"c = Conv(t, w, b) {rest}", per_column=normal(6))
+
+
+def test_an_output_is_not_changed_by_what_follows_it():
+    steps("c = Conv(t, w) r = Mul(c, k)", outputs="y, c")
+
+
+def test_an_infinite_scale_is_not_folded_into_weights():
+    steps("c = Conv(t, w) r = Mul(c, huge)", huge=np.float32(np.inf))
+
+
+def test_a_mean_is_subtracted_before_scaling():
+    x = 10_000 + normal(8)
+
+    check("s = Sub(x, mean) y = Mul(s, k)", x, mean=np.float32(10_000), k=np.float32(0.3))
+
+
+@pytest.mark.parametrize(
+    "attributes", ["pads=[0, 1, 1, 0], strides=[2, 2]", 'auto_pad="SAME_UPPER"']
+)
+def test_a_border_of_zeros_joins_the_convolutions_padding(attributes):
+    nodes = f"p = Pad(t, pads) r = Conv <{attributes}> (p, w)"
+
+    assert len(steps(nodes, pads=ints(0, 0, 1, 0, 0, 0, 2, 1), w=normal(4, 4, 3, 3))) == 1
+
+
+def test_other_padding_stays_apart():
+    steps("p = Pad(t, pads, six) r = Conv(p, w)", pads=ints(0, 0, 1, 0, 0, 0, 2, 1))
+    steps(
+        "p = Pad(t, pads) r = Conv(p, w)", pads=ints(0, 1, 1, 0, 0, 0, 0, 0), w=normal(2, 5, 1, 1)
+    )
+
+
+def test_images_stay_channels_last():
+    nodes = """
+        a, b2 = Split <axis=1, num_outputs=2> (t) j = Concat <axis=1> (b2, a)
+        m = ReduceMean(j, axes) e = Mul(m, j) p = Pad(e, pads) s = Softmax <axis=1> (p)
+        r = MaxPool <kernel_shape=[2, 2]> (s)
+    """
+    assert "transpose" not in steps(nodes, axes=ints(2, 3), pads=ints(0, 0, 1, 1, 0, 0, 1, 1))
+
+
+def test_a_channel_shuffle_is_one_copy():
+    nodes = "g = Reshape(t, split) s = Transpose <perm=[0, 2, 1, 3, 4]> (g) r = Reshape(s, joined)"
+
+    assert steps(nodes, split=ints(2, 2, 2, 5, 6), joined=ints(2, 4, 5, 6)) == ["transpose"]
+
+
+def test_flattening_pooled_images_is_free():
+    nodes = "t = Transpose <perm=[0, 3, 1, 2]> (x) g = GlobalAveragePool(t) y = Flatten(g)"
+
+    assert len(check(nodes, normal(2, 5, 6, 4))) == 1
