@@ -87,7 +87,7 @@ class TestSpecialValues:
             -np.inf,
             np.nan,
         )
-        for activation in (None, "relu", "relu6"):
+        for activation in (None, "relu", "relu6", "hard_swish"):
             depthwise(
                 x, weights, bias, stride=stride, padding="same", activation=activation
             ).check()

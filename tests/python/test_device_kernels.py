@@ -8,7 +8,7 @@ import pytest
 
 from opkiln import _core
 from support import devices, dtypes
-from support.calls import COMPUTES_ON, Call, launched_kernels, takes, varied_calls
+from support.calls import ACTIVATIONS, COMPUTES_ON, Call, launched_kernels, takes, varied_calls
 from support.checks import raises_from
 
 KERNEL_NAMES = _core.device_kernel_names()
@@ -18,6 +18,7 @@ IS_FOR_A_CPU = {
     "concat.copies": True,
     "split.copies": True,
     "binary.narrow": True,
+    "conv.tiles": False,
 }
 ODD_ITEMS = [np.dtype("S3"), np.dtype("c16")]  # These are only moved.
 PRETENCES = {
@@ -61,6 +62,7 @@ def small_calls(dtype):
             yield from _elementwise_calls(make, x)
             yield from _softmax_calls(make, width)
             yield from _window_calls(make, image)
+            yield from _conv_calls(make, image)
         yield Call("transpose", make(2, 33, 35), (0, 2, 1))
         yield Call("softmax", make(1, 16388))
         yield Call("add", make(301, 3), make(3))
@@ -108,6 +110,7 @@ def _elementwise_calls(make, x):
         yield Call("add_n", [x, make(rows, width)], weights=[0.3, -2])
         yield Call("relu", x, alpha=0.1, clip=6)
         yield Call("relu", x, alpha=make(width))
+        yield from (Call(op, x) for op in ACTIVATIONS)
 
 
 def _softmax_calls(make, width):
@@ -130,6 +133,17 @@ def _window_calls(make, image):
         yield Call("depthwise_conv2d", image, weights, bias, stride=stride, padding="same")
     yield Call("depthwise_conv2d", image, weights, padding=(0, 4), activation="relu6")
     yield Call("depthwise_conv2d", image, make(2, 2, channels, 3), dilation=2, activation="relu")
+    yield Call("depthwise_conv2d", image, weights, bias, activation="hard_swish")
+
+
+def _conv_calls(make, image):
+    channels = image.shape[-1]
+    weights, bias = make(3, 3, channels, channels), make(channels)
+    yield Call("conv2d", image, weights, bias, stride=2, padding=1, activation="relu6")
+    yield Call("conv2d", make(1, 3, 4, 4), make(2, 2, 2, 2 * channels), dilation=2, groups=2)
+    # More than one tile each way, and a last tile that is ragged.
+    yield Call("linear", make(67, channels + 4), make(channels + 4, 64 + channels))
+    yield Call("linear", make(channels), weights[0, 0], bias, activation="hard_swish")
 
 
 @functools.cache
@@ -169,7 +183,7 @@ def check_candidate(candidate, make_calls, pretence):
 def test_every_kernel_has_candidates_with_distinct_names():
     kernels = set(map(kernel_of, KERNEL_NAMES))
     assert kernels >= {"fill", "copy", "concat", "split", "add_n"}
-    assert kernels >= {"binary", "unary", "softmax", "pool", "depthwise"}
+    assert kernels >= {"binary", "unary", "softmax", "pool", "depthwise", "conv"}
     assert len(set(KERNEL_NAMES)) == len(KERNEL_NAMES)
 
 

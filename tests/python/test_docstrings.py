@@ -31,6 +31,12 @@ OPS = [
     "max_pool2d",
     "avg_pool2d",
     "depthwise_conv2d",
+    "conv2d",
+    "linear",
+    "sigmoid",
+    "hard_sigmoid",
+    "hard_swish",
+    "Program",
 ]
 
 

@@ -11,6 +11,7 @@ from support.processes import output_of
 
 X = np.ones((2, 3))
 IMAGE = np.ones((1, 5, 7, 3))
+FILTERS = np.ones((1, 1, 3, 4))
 TAKES_AN_AXIS = [
     Call("concat", [X, X]),
     Call("stack", [X[0], X[0]]),
@@ -168,6 +169,25 @@ def test_a_bad_argument_is_named(call, error, mention):
         (Call("max_pool2d", IMAGE, 2, ceil_mode="no"), TypeError, ["ceil_mode", "no"]),
         (Call("max_pool2d", IMAGE, 2, return_indices="no"), TypeError, ["return_indices"]),
         (Call("avg_pool2d", IMAGE, 2, count_include_pad="no"), TypeError, ["count_include_pad"]),
+        (Call("hard_sigmoid", X, "1"), TypeError, ["alpha"]),
+        (Call("hard_sigmoid", X, 1j), TypeError, ["alpha"]),
+        (Call("hard_sigmoid", X, beta=None), TypeError, ["beta"]),
+        (Call("conv2d", IMAGE, np.ones((3, 3, 3))), ValueError, ["weights", (3, 3, 3)]),
+        (Call("conv2d", IMAGE, FILTERS[:, :, :2]), ValueError, [(1, 1, 2, 4), IMAGE.shape]),
+        (Call("conv2d", IMAGE, FILTERS, np.ones(3)), ValueError, ["bias", (3,), 4]),
+        (Call("conv2d", IMAGE, FILTERS, np.ones((1, 4))), ValueError, ["bias", (1, 4)]),
+        (Call("conv2d", IMAGE, FILTERS, groups=0), ValueError, ["groups", 0]),
+        (Call("conv2d", IMAGE, FILTERS, groups=-7), ValueError, ["groups", -7]),
+        (Call("conv2d", IMAGE, FILTERS, groups=2**32 + 1), ValueError, ["groups", 2**32 + 1]),
+        (Call("conv2d", IMAGE, FILTERS[:, :, :1], groups=2), ValueError, ["groups", 2]),
+        (Call("conv2d", IMAGE, FILTERS[:, :, :1], groups=3), ValueError, ["groups", 3, 4]),
+        (Call("conv2d", IMAGE, FILTERS, groups=1.0), TypeError, ["groups", 1.0]),
+        (Call("conv2d", IMAGE, FILTERS, activation="elu"), ValueError, ["'elu'", "hard_swish"]),
+        (Call("linear", np.array(1.0), X), ValueError, ["x", ()]),
+        (Call("linear", X, X), ValueError, ["weights", (2, 3)]),
+        (Call("linear", X, np.ones(3)), ValueError, ["weights", (3,)]),
+        (Call("linear", X, X.T, np.ones(7)), ValueError, ["bias", (7,), 2]),
+        (Call("linear", X, X.T, activation="gelu"), ValueError, ["activation", "gelu"]),
     ],
     ids=lambda value: getattr(value, "op", ""),
 )
@@ -206,6 +226,9 @@ def test_a_bad_argument_of_a_network_op_is_named_with_its_numbers(device, call, 
         Call("avg_pool2d", IMAGE, 3, dilation=2**63 - 1),
         Call("depthwise_conv2d", IMAGE, np.ones((1, 1, 3)), padding=2**31),
         Call("depthwise_conv2d", IMAGE, np.ones((1, 1, 3)), padding=2**63 - 1),
+        Call("conv2d", IMAGE, FILTERS, padding=2**31),
+        Call("conv2d", IMAGE, FILTERS, padding=2**63 - 1),
+        Call("linear", np.ones((2**32, 0)), np.ones((0, 2**32))),
     ],
     ids=op_name,
 )

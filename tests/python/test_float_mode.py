@@ -71,6 +71,8 @@ def test_flush_to_zero_changes_the_result_of_no_op(isa, threads, dtype):
         Call("relu", x, clip=x[0, 0, 3, 0]),
         Call("softmax", np.array([0, -12, -90, -720], dtype)),
         Call("depthwise_conv2d", x, np.ones((3, 3, 3), dtype)),
+        Call("conv2d", x, np.ones((3, 3, 3, 4), dtype)),
+        Call("sigmoid", np.array([-12, -90, -720], dtype)),
     ]
     for call in calls:
         with flushing_to_zero():

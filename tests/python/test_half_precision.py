@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from support import dtypes
-from support.calls import Call
+from support.calls import ACTIVATIONS, Call
 
 
 @pytest.fixture(params=dtypes.HALVES, ids=str)
@@ -80,6 +80,8 @@ def test_every_value_passes_through_the_activations(device, every_value):
     Call("relu", every_value, alpha=1 / 3, clip=6).check()
     Call("relu", every_value.reshape(-1, 4), alpha=[0, 0.1, -1000.1, 1e-9]).check()
     Call("clip", every_value, -0.1, 1000.1).check()
+    for op in ACTIVATIONS:
+        Call(op, every_value).check()
 
 
 def test_every_value_is_ordered_by_a_max_pool(device, rng, every_value):
@@ -107,3 +109,12 @@ class TestSumsThatAHalfTypeCannotHold:
         weights = np.zeros((size, size, 19), dtype)
         weights[0], weights[-1] = 1, -1
         Call("depthwise_conv2d", x, weights, bias).check(bias.reshape(1, 1, 1, 19))
+
+    @pytest.mark.parametrize("pixels", [1, 19])
+    def test_conv2d_and_linear(self, device, dtype, pixels):
+        # The first term is lost if the sum is rounded between its blocks, and float16 overflows.
+        x, weights = np.full((1, 1, pixels, 2001), 256, dtype), np.ones((2001, 19), dtype)
+        x[..., 0], weights[1001:] = 1, -1
+        expected = np.ones((1, 1, pixels, 19), dtype)
+        Call("linear", x, weights).check(expected)
+        Call("conv2d", x, weights[None, None]).check(expected)

@@ -30,6 +30,10 @@ TAKES_ONE_INPUT = {
     "relu": ok.relu,
     "clip": lambda x: ok.clip(x, 0, x),
     "softmax": ok.softmax,
+    "sigmoid": ok.sigmoid,
+    "hard_sigmoid": ok.hard_sigmoid,
+    "hard_swish": ok.hard_swish,
+    "linear": lambda x: ok.linear(x, np.ones((2, 2)), x),
 }
 # These keep their input alive, or need another rank.
 READS_ONE_INPUT = TAKES_ONE_INPUT | {
@@ -37,6 +41,7 @@ READS_ONE_INPUT = TAKES_ONE_INPUT | {
     "max_pool2d": lambda x: ok.max_pool2d(x, 1),
     "avg_pool2d": lambda x: ok.avg_pool2d(x, 1),
     "depthwise_conv2d": lambda x: ok.depthwise_conv2d(np.ones((1, 1, 1, 2)), np.ones((1, 1, 2)), x),
+    "conv2d": lambda x: ok.conv2d(np.ones((1, 1, 1, 2)), np.ones((1, 1, 2, 2)), x),
 }
 
 

@@ -38,7 +38,7 @@ def candidate(request):
 def test_every_kernel_has_candidates_with_distinct_names():
     kernels = {name.split(".")[0] for name in KERNEL_NAMES}
     assert kernels >= {"fill", "copy", "concat", "split", "add_n"}
-    assert kernels >= {"binary", "unary", "softmax", "pool", "depthwise"}
+    assert kernels >= {"binary", "unary", "softmax", "pool", "depthwise", "conv"}
     assert len(set(KERNEL_NAMES)) == len(KERNEL_NAMES)
 
 
@@ -126,6 +126,7 @@ def depthwise(weights_shape, **options):
             for stride, suffix in [(1, ""), (2, "s2")]
             for channels in (32, 35)
         ],
+        ("depthwise.3x3", Call("conv2d", ones(1, 15, 17, 32), ones(3, 3, 1, 32), groups=32)),
         ("depthwise.general", depthwise((2, 4, 32))),
         ("depthwise.general", depthwise((3, 3, 32), stride=3)),
     ],

@@ -125,3 +125,12 @@ class TestPastTwoToThe31:
         x = periodic(2050 * 2**20).reshape(1, 2050, 2**14, 64)
         result = Call("max_pool2d", x, 2).run()
         assert equal(result[:, -2:], reference.max_pool2d(x[:, -4:], 2))
+
+    def test_conv2d(self, back_end):
+        # The stride reaches the far end of the image in few multiplications.
+        x = np.zeros((1, 2050, 2**14, 64), np.float16)
+        x[:, -2:] = periodic(2**21).reshape(2, 2**14, 64) % 5
+        weights = (periodic(2**12) % 3).astype(np.float16).reshape(2, 2, 64, 16)
+        result = Call("conv2d", x, weights, stride=(1024, 128)).run()
+        assert not result[:, :-1].any()
+        assert equal(result[:, -1:], np.asarray(reference.conv2d(x[:, -2:], weights, stride=128)))

@@ -90,6 +90,11 @@ WITHOUT_TEMPORARIES = [
     ("images()", "depthwise_conv2d(x, x[0, :3, :3], padding='same')"),
     ("images(3, 'f2')", "depthwise_conv2d(x, x[0, :5, :5], stride=2, padding=9)"),
     ("images(2)", "depthwise_conv2d(x, np.ones((2, 4, 2, 2), 'f4'), dilation=2, padding='same')"),
+    ("images()", "sigmoid(x)"),
+    ("images()", "conv2d(x, np.ones((3, 3, 32, 4), 'f4'), padding='same')"),
+    ("images(3)", "conv2d(x, np.ones((3, 3, 3, 4), 'f4'), stride=2, padding=1)"),
+    ("images(32, 'f2')", "conv2d(x, np.ones((3, 3, 32, 4), 'f2'), stride=2)"),
+    ("ones('f2')", "linear(x, np.ones((2048, 4), 'f2'))"),
 ]
 
 

@@ -14,6 +14,8 @@ from support.checks import assert_result
 from support.drawn_calls import ARGUMENTS, calls_and_results
 from support.dtypes import random_array
 
+WEIGHTED = ["depthwise_conv2d", "conv2d", "linear"]
+
 
 @pytest.mark.parametrize("op", ARGUMENTS)
 @settings(max_examples=settings().max_examples // 2)
@@ -23,11 +25,11 @@ def test_operands_of_any_layout_give_their_logical_values(op, data):
     call.check(expected)
 
 
-@pytest.mark.parametrize("op", ["add", "multiply", "add_padded", "clip", "depthwise_conv2d"])
+@pytest.mark.parametrize("op", ["add", "multiply", "add_padded", "clip", *WEIGHTED])
 @settings(max_examples=settings().max_examples // 2)
 @given(data=st.data())
 def test_mixed_dtypes_are_promoted_first(op, data):
-    names = ["f2", "f4", "f8"] + ([] if op == "depthwise_conv2d" else ["i1", "u1", "i4", "u8"])
+    names = ["f2", "f4", "f8"] + ([] if op in WEIGHTED else ["i1", "u1", "i4", "u8"])
     mixed_with = [np.dtype(name) for name in names]
     call, expected = data.draw(calls_and_results(op, any_layout=True, mixed_with=mixed_with))
     call.check(expected)
@@ -84,9 +86,13 @@ def test_alpha_never_promotes(device, rng, dtype, alpha):
     Call("relu", x, alpha=alpha).check()
 
 
-def test_an_integer_image_is_promoted_by_its_weights(rng):
-    x, weights = random_array(rng, (1, 5, 7, 3), "u1"), random_array(rng, (3, 3, 3), "f4")
-    assert_result(ok.depthwise_conv2d(x, weights), ok.depthwise_conv2d(x.astype("f4"), weights))
+@pytest.mark.parametrize(
+    ("op", "shape"),
+    [(ok.depthwise_conv2d, (3, 3, 3)), (ok.conv2d, (3, 3, 3, 5)), (ok.linear, (3, 5))],
+)
+def test_an_integer_image_is_promoted_by_its_weights(rng, op, shape):
+    x, weights = random_array(rng, (1, 5, 7, 3), "u1"), random_array(rng, shape, "f4")
+    assert_result(op(x, weights), op(x.astype("f4"), weights))
 
 
 def test_nchw_images_are_passed_as_a_transposed_view(rng):
@@ -94,3 +100,4 @@ def test_nchw_images_are_passed_as_a_transposed_view(rng):
     Call("max_pool2d", x, 2, return_indices=True).check()
     Call("avg_pool2d", x, (9, 11)).check()
     Call("depthwise_conv2d", x, random_array(rng, (3, 3, 19), "f4")).check()
+    Call("conv2d", x, random_array(rng, (5, 19, 3, 3), "f4").transpose(2, 3, 1, 0)).check()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import opkiln as ok
 from support import devices, dlpack, dtypes, layouts, reference
-from support.calls import COMPUTES_ON, OPS_WITH_OUT, Call, one_call_per_op
+from support.calls import ACTIVATIONS, COMPUTES_ON, OPS_WITH_OUT, Call, one_call_per_op
 from support.checks import assert_identical, assert_matches, assert_result, raises_from
 from support.dtypes import random_array
 
@@ -125,6 +125,8 @@ OVERLAPPING = {
     "clip": lambda a, b: Call("clip", a, b[0], b),
     "softmax-rows": lambda a, b: Call("softmax", a),
     "softmax-columns": lambda a, b: Call("softmax", a, 0),
+    "sigmoid": lambda a, b: Call("sigmoid", a),
+    "linear": lambda a, b: Call("linear", a, np.broadcast_to(b[:4], (4, 4)), b[-1]),
     "max_pool2d": lambda a, b: Call("max_pool2d", a[None, None], 3, 1, 1),
     "avg_pool2d": lambda a, b: Call("avg_pool2d", a[None, None], 3, 1, 1),
     "depthwise_conv2d": lambda a, b: Call(
@@ -159,6 +161,7 @@ def test_out_may_overlap_any_operand_of_a_network_op(threads, name, data, rows):
             lambda x: Call("depthwise_conv2d", x, np.ones((3, 3, 37), "f4"), padding=1),
             id="depthwise_conv2d",
         ),
+        pytest.param(lambda x: Call("linear", x, np.ones((37, 37), "f4")), id="linear"),
     ],
 )
 def test_out_may_be_a_view_of_an_input_that_is_read_out_of_order(device, rng, make_call):
@@ -184,6 +187,7 @@ def test_elementwise_ops_and_softmax_work_in_place(device, threads, rng, dtype, 
         Call("relu", x, alpha=0.5),
         Call("relu", x, alpha=other[0]),
         Call("clip", x, -1, 1),
+        *(Call(op, x) for op in ACTIVATIONS),
         *([Call("clip", other, None, x)] if devices.on_host() else []),  # A bound is a host value.
         Call("softmax", x, 0),
         Call("softmax", x, 1),

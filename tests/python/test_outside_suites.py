@@ -79,7 +79,8 @@ def avg_pool2d(x, window, stride, padding=0, ceil_mode=False, count_include_pad=
 
 def conv2d(x, weight, bias=None, groups=1, **options):
     if weight.shape[1] != 1:
-        return None
+        weights = weight.transpose(2, 3, 1, 0).copy()
+        return Call("conv2d", channels_last(x), weights, bias, groups=groups, **options)
     weights = weight.reshape(groups, -1, *weight.shape[2:]).transpose(2, 3, 0, 1).copy()
     return Call("depthwise_conv2d", channels_last(x), weights, bias, **options)
 
@@ -103,7 +104,11 @@ PYTORCH_OPS = {
     "pad.constant": (pad, 51, 47),
     "max_pool2d": (max_pool2d, 1440, 1440),
     "avg_pool2d": (avg_pool2d, 7, 7),
-    "conv2d": (conv2d, 30, 12),
+    "conv2d": (conv2d, 30, 30),
+    "linear": (lambda x, weight, bias=None: Call("linear", x, weight.T.copy(), bias), 18, 18),
+    "sigmoid": (lambda x: Call("sigmoid", x), 3, 3),
+    "hardsigmoid": (lambda x: Call("hard_sigmoid", x), 3, 3),
+    "hardswish": (lambda x: Call("hard_swish", x), 4, 4),
 }
 
 

@@ -12,7 +12,9 @@ from support.windows import GeometryError
 
 IMAGE = np.arange(1 * 9 * 11 * 3, dtype=np.float32).reshape(1, 9, 11, 3)
 
-window_ops = pytest.mark.parametrize("op", ["max_pool2d", "avg_pool2d", "depthwise_conv2d"])
+window_ops = pytest.mark.parametrize(
+    "op", ["max_pool2d", "avg_pool2d", "depthwise_conv2d", "conv2d"]
+)
 
 
 def row(values):
@@ -20,9 +22,9 @@ def row(values):
 
 
 def sliding(op, x=IMAGE, window=3, **options):
-    if op != "depthwise_conv2d":
+    if "pool" in op:
         return Call(op, x, window, **options)
-    shape = (*np.broadcast_to(window, 2), x.shape[-1])
+    shape = (*np.broadcast_to(window, 2), x.shape[-1], *([3] if op == "conv2d" else []))
     return Call(op, x, random_array(np.random.default_rng(0), shape, x.dtype), **options)
 
 
@@ -34,6 +36,7 @@ def sliding(op, x=IMAGE, window=3, **options):
         ("avg_pool2d", {"ceil_mode": True}),
         ("avg_pool2d", {"ceil_mode": True, "count_include_pad": True}),
         ("depthwise_conv2d", {}),
+        ("conv2d", {}),
     ],
     ids=str,
 )

@@ -28,6 +28,7 @@ def x(accelerator):
         ("add_padded", lambda a, b: ok.add_padded([a, b])),
         ("relu", lambda a, b: ok.relu(a, out=b)),
         ("tile", lambda a, b: ok.tile(a, 1, out=b)),
+        ("linear", ok.linear),
         (
             "depthwise_conv2d",
             lambda a, b: ok.depthwise_conv2d(ok.reshape(a, (1, 2, 2, 4)), ok.reshape(b, (2, 2, 4))),

@@ -226,6 +226,7 @@ def test_launches_keep_to_the_limits(on_fake, limit, size):
         ok.relu(x), ok.add(x, x), ok.softmax(x), ok.softmax(rows), ok.transpose(rows)
         ok.max_pool2d(x, 2), ok.avg_pool2d(x, (33, 35)), ok.depthwise_conv2d(x, ones(3, 3, 12))
         ok.concat([x] * 70, -1), ok.add_n([x] * 70, weights=range(70)), ok.split(x, 35, 2)
+        ok.conv2d(x, ones(3, 3, 12, 64)), ok.linear(rows, ones(5000, 3)), ok.sigmoid(x)
         ok.relu(ones(0, 3)), ok.to_numpy(ones(0))
     """
     on_fake(code, **{limit: size})

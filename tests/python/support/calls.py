@@ -12,8 +12,10 @@ from support.checks import GuardedOutput, assert_matches, assert_result
 COMPUTES_ON = {
     **dict.fromkeys(["add_n", "add", "multiply", "add_padded"], dtypes.ARITHMETIC),
     **dict.fromkeys(["relu", "clip", "max_pool2d"], dtypes.REAL),
-    **dict.fromkeys(["softmax", "avg_pool2d", "depthwise_conv2d"], dtypes.FLOATS),
+    **dict.fromkeys(["softmax", "sigmoid", "hard_sigmoid", "hard_swish"], dtypes.FLOATS),
+    **dict.fromkeys(["avg_pool2d", "depthwise_conv2d", "conv2d", "linear"], dtypes.FLOATS),
 }
+ACTIVATIONS = ("sigmoid", "hard_sigmoid", "hard_swish")
 OPS_WITH_OUT = ("concat", "stack", "fill", "tile", "transpose", "pad", *COMPUTES_ON)
 
 
@@ -41,7 +43,7 @@ class Call:
             kwargs["device"] = devices.current()
         elif self.op in ("concat", "stack", "add_n", "add_padded"):
             args[0] = [_place(x) for x in args[0]]
-        elif self.op in ("add", "multiply", "depthwise_conv2d"):
+        elif self.op in ("add", "multiply", "depthwise_conv2d", "conv2d", "linear"):
             args[:3] = map(_place, args[:3])
             if "bias" in kwargs:
                 kwargs["bias"] = _place(kwargs["bias"])
@@ -69,8 +71,8 @@ class Call:
         expected = self.expected() if expected is None else expected
         assert_result(self.run(), expected, self, any_nan=self.op in COMPUTES_ON)
 
-    def check_between_sentinels(self, offset_items=0):
-        expected = self.expected()
+    def check_between_sentinels(self, offset_items=0, expected=None):
+        expected = self.expected() if expected is None else expected
         if not devices.on_host():
             return self.check_in_out(expected)
         out = GuardedOutput(expected, offset_items * expected.dtype.alignment)
@@ -126,6 +128,11 @@ def one_call_per_op(make):
         Call("max_pool2d", make((2, 5, 7, 3)), 2),
         Call("avg_pool2d", make((2, 5, 7, 3)), 3, 2, "same"),
         Call("depthwise_conv2d", make((2, 5, 7, 3)), make((3, 3, 3)), make((3,)), padding=1),
+        Call("conv2d", make((2, 5, 7, 3)), make((3, 2, 3, 4)), make((4,)), padding=1),
+        Call("linear", make((37, 3)), make((3, 4)), make((4,))),
+        Call("sigmoid", make((37, 4))),
+        Call("hard_sigmoid", make((37, 4)), 0.2),
+        Call("hard_swish", make((37, 4))),
     ]
 
 
@@ -167,6 +174,7 @@ def varied_calls(dtype):
             if np.dtype(dtype).kind == "c":
                 calls.append(Call("add_n", terms, weights=[2j] * count))
     calls += [*_elementwise_calls(make, dtype), *_softmax_calls(make), *_window_calls(make)]
+    calls += [*_conv_calls(make), *(Call(op, make(37, 67)) for op in ACTIVATIONS)]
     return [call for call in calls if takes(call.op, dtype)]
 
 
@@ -214,3 +222,12 @@ def _window_calls(make):
             yield Call("depthwise_conv2d", *operands, stride=stride, padding="same")
         yield Call("depthwise_conv2d", x, make(3, 3, channels), padding=(0, 4), activation="relu6")
         yield Call("depthwise_conv2d", x, make(2, 4, channels, 3), dilation=2, activation="relu")
+
+
+def _conv_calls(make):
+    rgb, x = make(2, 9, 13, 3), make(1, 9, 13, 36)
+    yield Call("conv2d", rgb, make(3, 3, 3, 20), make(20), stride=2, padding=1, activation="relu6")
+    yield Call("conv2d", x, make(3, 3, 36, 68), make(68), padding="same")
+    yield Call("conv2d", x, make(1, 1, 36, 19), activation="hard_swish")
+    yield Call("conv2d", x, make(2, 3, 12, 12), dilation=2, groups=3, activation="relu")
+    yield Call("linear", make(2, 700), make(700, 68), make(68))

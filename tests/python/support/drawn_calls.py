@@ -10,6 +10,7 @@ from support.strategies import lengths, shapes
 from support.windows import GeometryError
 
 channel_counts = st.integers(1, 17) | st.sampled_from([24, 31, 32, 33, 48, 65, 67])
+activations = st.sampled_from([None, None, "relu", "relu6", "hard_swish"])
 
 
 def _broadcast_from(draw, shape):
@@ -45,6 +46,15 @@ def _clip(draw, make, dtype):
     shape = draw(shapes())
     bounds = [draw(st.sampled_from([None, (), (), _broadcast_from(draw, shape)])) for _ in range(2)]
     return [make(shape), *(None if bound is None else make(bound) for bound in bounds)], {}
+
+
+def _one_array(draw, make, dtype):
+    return [make(draw(shapes()))], {}
+
+
+def _hard_sigmoid(draw, make, dtype):
+    alpha, beta = draw(st.sampled_from([1 / 6, 0.2, -2, 0])), draw(st.sampled_from([0.5, 0, 0.6]))
+    return [make(draw(shapes())), alpha, beta], {}
 
 
 def _softmax(draw, make, dtype):
@@ -103,8 +113,24 @@ def _depthwise(draw, make, dtype):
     multiplier = draw(st.sampled_from([(), (), (), (1,), (2,), (3,)]))
     weights = make((*np.broadcast_to(window, 2), shape[3], *multiplier))
     bias = make((shape[3] * max(multiplier, default=1),)) if draw(st.booleans()) else None
-    options["activation"] = draw(st.sampled_from([None, None, "relu", "relu6"]))
+    options["activation"] = draw(activations)
     return [make(shape), weights, bias], options
+
+
+def _conv(draw, make, dtype):
+    shape, window, options = _sliding(draw, lambda extent: min(extent + 1, 4))
+    groups = draw(st.sampled_from([1, 1, 1, 2, 3]))
+    depth, count = -(-shape[3] // groups), -(-draw(channel_counts) // groups) * groups
+    x = make((*shape[:3], depth * groups))
+    weights = make((*np.broadcast_to(window, 2), depth, count))
+    bias = make((count,)) if draw(st.booleans()) else None
+    return [x, weights, bias], options | {"groups": groups, "activation": draw(activations)}
+
+
+def _linear(draw, make, dtype):
+    shape, count = draw(shapes(min_rank=1)), draw(lengths)
+    bias = make((count,)) if draw(st.booleans()) else None
+    return [make(shape), make((shape[-1], count)), bias], {"activation": draw(activations)}
 
 
 ARGUMENTS = {
@@ -119,6 +145,11 @@ ARGUMENTS = {
     "max_pool2d": _pool("return_indices"),
     "avg_pool2d": _pool("count_include_pad"),
     "depthwise_conv2d": _depthwise,
+    "conv2d": _conv,
+    "linear": _linear,
+    "sigmoid": _one_array,
+    "hard_sigmoid": _hard_sigmoid,
+    "hard_swish": _one_array,
 }
 
 

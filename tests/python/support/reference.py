@@ -12,6 +12,7 @@ from support.checks import Estimate
 from support.windows import GeometryError, Windows
 
 SOFTMAX_RELATIVE_ERROR = {"float32": 2e-5, "float64": 1e-12}
+SIGMOID_RELATIVE_ERROR = {"float32": 2e-6, "float64": 1e-13}
 
 
 def _plain(x):
@@ -141,6 +142,45 @@ def softmax(x, axis=-1):
     return Estimate(exact, np.where(x == -np.inf, 0, error), dtype)
 
 
+@np.errstate(all="ignore")
+def sigmoid(x):
+    dtype, x = _promoted(x)
+    wide = x.astype(np.float64)
+    power = np.exp(-np.abs(wide))
+    exact = np.where(wide < 0, power, 1) / (1 + power)
+    error = SIGMOID_RELATIVE_ERROR[x.dtype.name] * exact + np.finfo(x.dtype).smallest_subnormal
+    return Estimate(np.asarray(exact), np.where(np.isinf(x), 0, error), dtype)
+
+
+@np.errstate(all="ignore")
+def hard_sigmoid(x, alpha=1 / 6, beta=0.5):
+    dtype, x = _promoted(x)
+    alpha, beta = (float(x.dtype.type(value)) for value in (alpha, beta))
+    product, info = alpha * x.astype(np.float64), np.finfo(x.dtype)
+    error = 2 * info.eps * (np.minimum(np.abs(product), 2 + abs(beta)) + abs(beta))
+    error = np.where(np.isinf(x), 0, error + info.smallest_subnormal)
+    return Estimate(np.asarray(np.clip(product + beta, 0, 1)), error, dtype)
+
+
+def _activated(total, error, activation, accumulator, dtype):
+    """Estimate the activation of a sum that is within `error` of `total`."""
+    # An infinite term leaves nothing to round, even where the activation makes the sum finite.
+    error = np.nan_to_num(error, posinf=0)
+    if activation != "hard_swish":
+        low, high = {None: (None, None), "relu": (0, None), "relu6": (0, 6)}[activation]
+        return Estimate(np.asarray(np.clip(total, low, high)), error, dtype)
+    exact, info = np.maximum(total, -3) * np.clip((total + 3) / 6, 0, 1), np.finfo(accumulator)
+    # The slope is at most 1.5, and the formula has four roundings of its own.
+    own = np.where(total > 4, 0, 3 * info.eps * np.abs(exact) + info.smallest_subnormal)
+    return Estimate(np.asarray(exact), 1.5 * error + own, dtype)
+
+
+@np.errstate(all="ignore")
+def hard_swish(x):
+    dtype, x = _promoted(x)
+    return _activated(x.astype(np.float64), 0, "hard_swish", x.dtype, dtype)
+
+
 def _pool_windows(x, window, stride, *geometry):
     windows = Windows(x.shape, window, window if stride is None else stride, *geometry)
     if not windows.inside.any(axis=-2).all():
@@ -192,7 +232,43 @@ def depthwise_conv2d(
     terms = np.where(windows.inside, windows.cells(repeated) * taps, 0)
     if bias is not None:
         terms = np.insert(terms, 0, bias, axis=-2)
-    low, high = {None: (None, None), "relu": (0, None), "relu6": (0, 6)}[activation]
-    # An infinite term leaves nothing to round, even where the activation makes the sum finite.
-    error = np.nan_to_num(_sum_error(terms, x.dtype), posinf=0)
-    return Estimate(np.clip(terms.sum(-2), low, high), error, dtype)
+    return _activated(terms.sum(-2), _sum_error(terms, x.dtype), activation, x.dtype, dtype)
+
+
+def _affine(rows, filters, bias, activation, dtype):
+    """Estimate a product of [..., group, term] and [term, group, filter], summed in any order."""
+    accumulator = rows.dtype
+    rows, filters = rows.astype(np.float64), filters.astype(np.float64)
+    bias = 0 if bias is None else bias.astype(np.float64)
+    shape = (*rows.shape[:-2], filters.shape[1] * filters.shape[2])
+    total, size = (
+        np.einsum("...gt,tgk->...gk", f(rows), f(filters)).reshape(shape) + f(bias)
+        for f in (np.positive, np.abs)
+    )
+    info = np.finfo(accumulator)
+    error = (len(filters) + 2) * (info.eps * size + info.smallest_subnormal)
+    return _activated(total, error, activation, accumulator, dtype)
+
+
+@np.errstate(all="ignore")
+def conv2d(
+    x, weights, bias=None, *, stride=1, padding="valid", dilation=1, groups=1, activation=None
+):
+    height, width, depth, count = np.shape(_plain(weights))
+    if groups > 1 and depth == 1:
+        filters = np.reshape(_plain(weights), (height, width, groups, count // groups))
+        geometry = {"stride": stride, "padding": padding, "dilation": dilation}
+        return depthwise_conv2d(x, filters, bias, **geometry, activation=activation)
+    dtype, x, weights, bias = _promoted(x, weights, bias)
+    windows = Windows(x.shape, (height, width), stride, padding, dilation)
+    cells = np.where(windows.inside, windows.cells(x), 0)
+    pixels, terms = cells.shape[:3], height * width * depth
+    rows = cells.reshape(*cells.shape[:4], groups, depth).swapaxes(3, 4)
+    filters = weights.reshape(terms, groups, count // groups)
+    return _affine(rows.reshape(*pixels, groups, terms), filters, bias, activation, dtype)
+
+
+@np.errstate(all="ignore")
+def linear(x, weights, bias=None, *, activation=None):
+    dtype, x, weights, bias = _promoted(x, weights, bias)
+    return _affine(x[..., None, :], weights[:, None], bias, activation, dtype)
