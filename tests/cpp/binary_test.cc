@@ -37,6 +37,10 @@ void SweepBinary(Sweep& sweep, BinaryOp op, const Array& a, const Array& b) {
   for (size_t i = 0; i < x.size(); ++i) {
     if (op == BinaryOp::kAdd) {
       values[i] = x[i] + y[i];
+    } else if (op == BinaryOp::kSubtract) {
+      values[i] = x[i] - y[i];
+    } else if (op == BinaryOp::kDivide) {
+      values[i] = x[i] / y[i];
     } else if (!IsComplex(a.dtype)) {
       values[i] = x[i] * y[i];
     } else if (i % 2 == 0) {
@@ -45,8 +49,9 @@ void SweepBinary(Sweep& sweep, BinaryOp op, const Array& a, const Array& b) {
     }
   }
   const Array expected = ArrayOf(a.dtype, shape, values);
-  const char* sign = op == BinaryOp::kAdd ? " + " : " * ";
-  sweep.Run(Describe(a) + sign + Describe(b), [&](GuardedContext& ctx) {
+  const std::string what =
+      Join("op ", static_cast<int>(op), " of ", Describe(a), " and ", Describe(b));
+  sweep.Run(what, [&](GuardedContext& ctx) {
     EXPECT_TRUE(SameValues(Binary(ctx, op, ctx.Place(a), ctx.Place(b), a.dtype), expected));
   });
 }
@@ -66,6 +71,22 @@ TEST(Binary, BroadcastsRowsOfAnyLength) {
     }
   }
   sweep.ExpectEveryCandidateRan();
+}
+
+TEST(Binary, KeepsTheOperandsOfADifferenceOrAQuotientInOrder) {
+  const std::pair<Ints, Ints> cases[] = {{{65}, {}}, {{3, 300}, {300}}, {{100, 1}, {5}}};
+  Sweep sweep("binary");
+  for (const DType dtype : DTypesWhere(IsReal)) {
+    for (const auto& [a_shape, b_shape] : cases) {
+      const Array a = WholeNumbers(dtype, a_shape, Layout::kDense, 1);
+      const Array b = WholeNumbers(dtype, b_shape, Layout::kDense, 2);
+      for (const BinaryOp op : {BinaryOp::kSubtract, BinaryOp::kDivide}) {
+        if (op == BinaryOp::kDivide && !IsFloat(dtype)) continue;
+        SweepBinary(sweep, op, a, b);
+        SweepBinary(sweep, op, b, a);
+      }
+    }
+  }
 }
 
 TEST(Binary, ReadsEveryLayout) {

@@ -138,6 +138,12 @@ class GpuSelectors : public testing::Test {
                {Images(window)});
   }
 
+  std::string Conv(const Window& window, int64_t filters, int64_t groups = 1) {
+    const ConvPlan plan{window, groups, filters, Activation::kNone, /*has_bias=*/false};
+    return Run(plan, {Images(window), Flat(plan.depth() * filters)},
+               {Flat(plan.pixels() * filters)});
+  }
+
   // Reaches every candidate that `element` has, if the device's limits allow.
   void RunEveryOp(int64_t width) {
     Fill({std::byte{1}}, width);
@@ -152,6 +158,7 @@ class GpuSelectors : public testing::Test {
     PaddedSum(5, 2 * width, width);
     Binary(width);
     Binary(width, BinaryOp::kMaximum);
+    Binary(width, BinaryOp::kSubtract);
     AddBias(5, width);
     AddBias(1000, width);
     Relu(width);
@@ -160,6 +167,9 @@ class GpuSelectors : public testing::Test {
     Pool(SquareWindow(1, 32, width, 2, 2), PoolKind::kMaxAndIndices);
     if (!IsFloat(DTypeOf(element))) return;
     Relu(4 * width, 2 * width);
+    Binary(width, BinaryOp::kDivide);
+    Run(UnaryPlan{UnaryOp::kSigmoid, width, {}, {}, {}}, {Flat(width)}, {Flat(width)});
+    for (const int64_t groups : {1, 3}) Conv(SquareWindow(1, 32, 6, 3, 1), groups * width, groups);
     for (const int64_t length : {1, 100, 100'000}) Softmax(1, length * width);
     Softmax(2, 5, 2 * width);
     for (const int64_t stride : {1, 2, 3}) Depthwise(SquareWindow(1, 32, width, 3, stride));
@@ -327,6 +337,17 @@ TEST_F(GpuSelectors, TileOnlyPlain3x3Convolutions) {
   EXPECT_EQ(only().kernel.width, 1);
 }
 
+TEST_F(GpuSelectors, ConvolveInLocalMemoryOnlyWhereItPays) {
+  const Window window = SquareWindow(1, 34, 64, 3, 1);
+  EXPECT_EQ(Conv(window, 64), "conv.tiles");
+  EXPECT_EQ(Conv(window, 3), "conv.direct");
+  EXPECT_EQ(Conv(window, 64, 32), "conv.direct");
+  for (const gpu::DeviceFacts& device : {kSmallGpu, kProcessor}) {
+    facts = device;
+    EXPECT_EQ(Conv(window, 64), "conv.direct");
+  }
+}
+
 TEST_F(GpuSelectors, TakeTheWidestVectorThatSuitsTheDevice) {
   const auto width = [&](const gpu::DeviceFacts& device, ScalarType scalar, int64_t count) {
     facts = device;
@@ -377,6 +398,10 @@ TEST_F(GpuSelectors, UseLongIndicesOnlyPastTheReachOfShortOnes) {
   Softmax(kRows + 1, 4);
   EXPECT_TRUE(only().kernel.long_index);
   Pool(SquareWindow(1 << 10, 1 << 10, 4, 2, 2));
+  EXPECT_TRUE(only().kernel.long_index);
+  Conv(SquareWindow(1, 1 << 10, 1, 1, 1), 1 << 12);
+  EXPECT_TRUE(only().kernel.long_index);
+  Conv(SquareWindow(1, 1, 1 << 20, 1, 1), 1 << 12);
   EXPECT_TRUE(only().kernel.long_index);
   Joined(2, int64_t{1} << 30, 1);
   EXPECT_TRUE(only().kernel.long_index);

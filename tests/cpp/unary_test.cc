@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <optional>
+#include <utility>
 
 #include "ops/network_ops.h"
 #include "sweep.h"
@@ -59,6 +60,34 @@ TEST(Unary, RectifiesAndClipsRowsOfAnyLength) {
       SweepRelu(sweep, x, {0}, length % 2 == 0 ? kInf : 6);
       SweepClip(sweep, x, 3, 20);
       if (IsFloat(dtype)) SweepRelu(sweep, x, {0.25}, 6);
+    }
+  }
+}
+
+// At these points each curve is exact, or rounds to its limit in every dtype.
+TEST(Unary, FollowsEachCurveInRowsOfAnyLength) {
+  const Reals points = {kNaN, -kInf, -1024, -0.0, 0, 1024, kInf};
+  const std::pair<UnaryOp, Reals> curves[] = {
+      {UnaryOp::kSigmoid, {kNaN, 0, 0, 0.5, 0.5, 1, 1}},
+      {UnaryOp::kHardSigmoid, {kNaN, 0, 0, 0.75, 0.75, 1, 1}},
+      {UnaryOp::kHardSwish, {kNaN, -0.0, -0.0, -0.0, 0, 1024, kInf}}};
+  Sweep sweep("unary");
+  for (const DType dtype : DTypesWhere(IsFloat)) {
+    for (const int64_t length : {1, 7, 16, 33, 1155}) {
+      const auto cycled = [&](const Reals& cycle) {
+        Reals values(length);
+        for (size_t i = 0; i < values.size(); ++i) values[i] = cycle[i % cycle.size()];
+        return ArrayOf(dtype, {length}, values);
+      };
+      const Array x = cycled(points);
+      for (const auto& curve : curves) {
+        const Array expected = cycled(curve.second);
+        sweep.Run(Join("op ", static_cast<int>(curve.first), " of ", Describe(x)),
+                  [&](GuardedContext& ctx) {
+                    EXPECT_TRUE(SameValues(Curve(ctx, curve.first, ctx.Place(x), 0.25, 0.75, dtype),
+                                           expected));
+                  });
+      }
     }
   }
 }
