@@ -76,10 +76,14 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main() -> None:
-    arguments = _parser().parse_args()
+    parser = _parser()
+    arguments, rest = parser.parse_known_args()  # It leaves over the inputs that follow an option.
+    if any(arguments.command == "info" or word.startswith("-") for word in rest):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if arguments.command == "info":
         _info()
         return
+    arguments.inputs = [*arguments.inputs, *rest]
     try:
         _run(arguments)
     except (

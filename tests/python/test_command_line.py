@@ -75,7 +75,7 @@ def test_run_prints_the_outputs_and_a_profile(files, monkeypatch, capsys):
 
 
 def test_run_saves_the_outputs_under_their_names(files, monkeypatch):
-    call_main(monkeypatch, "model.onnx a.npy b.npy --device cpu --output out.npz")
+    call_main(monkeypatch, "model.onnx --device cpu a.npy b.npy --output out.npz")
 
     with np.load("out.npz") as saved:
         assert {name: saved[name].tolist() for name in saved} == {

@@ -45,6 +45,8 @@ def _domain(name: str) -> str:
 
 
 def _info(value: Any, problems: list[str]) -> TensorInfo:
+    if not value.name:
+        raise ValueError("an input or output of the graph has no name")
     kind = value.type.WhichOneof("value")
     tensor = value.type.tensor_type
     if kind not in (None, "tensor_type") or tensor.elem_type == TensorProto.STRING:

@@ -12,7 +12,7 @@ from opkiln._typing import Result
 from opkiln.onnx._affine import Affine, Factor, is_float
 from opkiln.onnx._arithmetic import plus, times
 from opkiln.onnx._graph import Node
-from opkiln.onnx._movement import Padded, tiled
+from opkiln.onnx._movement import Padded, broadcast
 from opkiln.onnx._value import Axes, Value, require_one_dtype
 from opkiln.onnx._window import channels_last, from_images, to_images, window_of
 
@@ -102,10 +102,7 @@ def _batched(a: Value, b: Value) -> Value:
         return a.like(np.zeros((*batch, rows, columns)))
 
     def side_by_side(x: Value) -> Result:
-        x = x.with_rank(len(batch) + 2)
-        x = tiled(
-            x, [*(wanted // size for wanted, size in zip(batch, x.shape, strict=False)), 1, 1]
-        )
+        x = broadcast(x, (*batch, *x.shape[-2:]))
         data = x.laid_out((x.ndim - 2, *range(x.ndim - 2), x.ndim - 1))
         return ok.reshape(data, (1, 1, x.shape[-2], count * x.shape[-1]))
 

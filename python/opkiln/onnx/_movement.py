@@ -7,6 +7,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 import opkiln as ok
 from opkiln._typing import Result
 from opkiln.onnx._graph import Node
@@ -100,7 +102,7 @@ def split(node: Node, x: Value, lengths: Value | None = None) -> list[Value]:
     return _cut(x, axis, list(itertools.accumulate(sizes[:-1])))
 
 
-def tiled(x: Value, repeats: Sequence[int]) -> Value:
+def _tiled(x: Value, repeats: Sequence[int]) -> Value:
     if all(count == 1 for count in repeats):
         return x
     return Value.of(ok.tile(x.data, permuted(repeats, x.order)), x.order)
@@ -110,7 +112,16 @@ def tile(node: Node, x: Value, repeats: Value) -> Value:
     counts = integers(repeats)
     if len(counts) != x.ndim:
         raise ValueError(f"repeats is {counts}, but the input has shape {x.shape}")
-    return tiled(x, counts)
+    return _tiled(x, counts)
+
+
+def broadcast(x: Value, shape: Sequence[int]) -> Value:
+    x = x.with_rank(len(shape))
+    return _tiled(x, [new if old == 1 else 1 for old, new in zip(x.shape, shape, strict=True)])
+
+
+def expand(node: Node, x: Value, shape: Value) -> Value:
+    return broadcast(x, np.broadcast_shapes(x.shape, integers(shape)))
 
 
 def pad(

@@ -27,6 +27,7 @@ OPS = {
     "Conv": Op(_layers.conv, merges=True),
     "Div": Op(_arithmetic.div, merges=True),
     "Dropout": Op(_activations.dropout, 1, merges=True),
+    "Expand": Op(_movement.expand, 1),  # PyTorch puts one before each Tile.
     "Flatten": Op(_movement.flatten),
     "Gemm": Op(_layers.gemm),
     "GlobalAveragePool": Op(_pools.global_average_pool),
