@@ -301,9 +301,10 @@ def check_random_graphs(seeds, dtype):
     assert any("+" in op for op in ops)
 
 
-@pytest.mark.parametrize("dtype", ["f2", "f4"])
-def test_random_graphs_equal_their_eager_calls(device, threads, dtype):
-    check_random_graphs(range(60 if devices.on_host() else 15), dtype)
+def test_random_graphs_equal_their_eager_calls(device, threads):
+    check_random_graphs(range(60), "f4")
+    if devices.on_host():  # A device would build every kernel again.
+        check_random_graphs(range(30), "f2")
 
 
 @pytest.mark.long
