@@ -45,7 +45,7 @@ struct UnaryPlan {
   double offset = 0;
 };
 
-// What a convolution applies to its sums, before they are rounded.
-enum class Activation : uint8_t { kNone, kRelu, kRelu6, kHardSwish };
+// What a convolution applies to its sums, before they are rounded. Unlike kRelu6, kClip6 keeps -0.
+enum class Activation : uint8_t { kNone, kRelu, kRelu6, kClip6, kHardSwish };
 
 }  // namespace opkiln

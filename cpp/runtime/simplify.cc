@@ -39,15 +39,16 @@ Scalar Six(DType dtype) {
   }
 }
 
-// A half type's sums are rounded between two ops, which only a bound is indifferent to.
+// A half type's sums are rounded between two ops, which only relu is indifferent to.
 bool RoundsSums(DType dtype) { return dtype.bytes < 4; }
 
 std::optional<Activation> AsActivation(const UnaryPlan& plan, DType dtype) {
   if (plan.op == UnaryOp::kHardSwish && !RoundsSums(dtype)) return Activation::kHardSwish;
-  if (plan.op != UnaryOp::kRelu && (plan.op != UnaryOp::kClip || plan.low.bits != 0))
-    return std::nullopt;
-  if (plan.high.bits == Highest(dtype).bits) return Activation::kRelu;
-  if (plan.high.bits == Six(dtype).bits) return Activation::kRelu6;
+  const bool to_six = plan.high.bits == Six(dtype).bits;
+  if (plan.op == UnaryOp::kRelu && plan.high.bits == Highest(dtype).bits) return Activation::kRelu;
+  if (plan.op == UnaryOp::kRelu && to_six) return Activation::kRelu6;
+  if (plan.op == UnaryOp::kClip && to_six && plan.low.bits == 0 && !RoundsSums(dtype))
+    return Activation::kClip6;
   return std::nullopt;
 }
 

@@ -51,7 +51,8 @@ class Program:
 
     Examples
     --------
-    >>> layer = Program(lambda x: relu(linear(x, np.array([[1.0, -1.0]]))), np.zeros(1))
+    >>> import opkiln as ok
+    >>> layer = Program(lambda x: ok.relu(ok.linear(x, [[1.0, -1.0]])), np.zeros(1))
     >>> layer(np.array([3.0]))
     array([3., 0.])
     """

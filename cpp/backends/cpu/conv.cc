@@ -1,3 +1,5 @@
+// A convolution as a matrix product, whose left operand is never built: a table of pointers says
+// where each pixel's terms lie in the input.
 #include "backends/cpu/conv.h"
 
 #include "backends/cpu/kernels.h"
@@ -11,7 +13,7 @@ extern "C" {
 namespace opkiln::cpu {
 namespace {
 
-// A slab of a strip is at most 64 KiB, and stays in L2 while the pixels pass.
+// A slab of a strip's weights is at most 64 KiB, and stays in L2 while a chunk of pixels passes.
 constexpr int64_t kSlabTerms = 256;
 constexpr int64_t kSlabSegments = 16;
 constexpr int64_t kChunkPixels = 240;
@@ -20,6 +22,56 @@ constexpr int64_t kFewPixels = 12;
 constexpr int64_t kFewPixelsSlabTerms = 16;
 // With fewer channels, a tap is too short a segment.
 constexpr int64_t kMinTapChannels = 32;
+
+// Consecutive terms of the sums: `count` whole segments, or a part of one. A segment is the terms
+// that are adjacent in the input: one tap, or a row of the window.
+struct Slab {
+  int64_t segment;
+  int64_t count;
+  int64_t start;  // Within the segment.
+  int64_t length;
+  int64_t first_term;
+
+  int64_t terms() const { return count * length; }
+};
+
+// How the sums are cut. That decides their rounding, so it does not depend on the threads.
+class Slabs {
+ public:
+  Slabs(const ConvPlan& plan, bool is_half) {
+    const WindowAxis& columns = plan.window.columns;
+    const bool by_rows =
+        plan.groups == 1 && columns.dilation == 1 && plan.window.channels < kMinTapChannels;
+    segment_taps_ = by_rows ? columns.size : 1;
+    length_ = segment_taps_ * plan.group_channels();
+    segments_ = plan.depth() / length_;
+    const int64_t terms = plan.pixels() <= kFewPixels && !is_half ? KNOB(3, kFewPixelsSlabTerms)
+                                                                  : KNOB(0, kSlabTerms);
+    parts_ = CeilDiv(length_, terms);
+    count_ = parts_ > 1 ? segments_ * parts_
+                        : CeilDiv(segments_, std::min(terms / length_, kSlabSegments));
+  }
+
+  int64_t count() const { return count_; }
+  int64_t segment_taps() const { return segment_taps_; }
+
+  Slab At(int64_t index) const {
+    if (parts_ == 1) {
+      const Range segments = ShareOf(segments_, count_, index);
+      return {segments.first, segments.size(), 0, length_, segments.first * length_};
+    }
+    const int64_t segment = index / parts_;
+    const Range part = ShareOf(length_, parts_, index % parts_);
+    return {segment, 1, part.first, part.size(), segment * length_ + part.first};
+  }
+
+ private:
+  int64_t segment_taps_;
+  int64_t length_;  // Of a segment.
+  int64_t segments_;
+  int64_t parts_;  // Of a segment.
+  int64_t count_;
+};
 
 template <typename Real>
 struct ConvScratch {
@@ -41,50 +93,68 @@ class Convolution {
   using Real = Accumulator<T>;
   using Scratch = ConvScratch<Real>;
 
-  Convolution(const CpuDevice& device, const ConvPlan& plan, const Operands& io)
-      : simd_(device.simd<T>()), plan_(plan), layout_(plan, simd_), io_(io) {}
+  Convolution(const CpuDevice& device, const ConvPlan& plan)
+      : device_(device),
+        simd_(device.simd<T>()),
+        plan_(plan),
+        slabs_(plan, kIsHalf<T>),
+        strips_(plan, simd_) {}
 
-  // The threads share out (chunk of pixels, group, strip). Neighbouring strips share a table.
-  void Run(const CpuDevice& device) const {
-    constexpr int64_t kTile = ConvKernels<T>::kTilePixels;
-    const int64_t pixels = plan_.pixels();
-    const int64_t tiles = CeilDiv(pixels, kTile);
-    const int64_t per_chunk = plan_.groups * layout_.strips;
-    int64_t chunks = CeilDiv(tiles, MostChunkPixels() / kTile);
-    const int64_t threads = device.threads();
-    while (chunks * per_chunk % threads != 0 && chunks * per_chunk < 8 * threads && chunks < tiles)
-      ++chunks;
-    const auto start = [&](int64_t chunk) {
-      return std::min((tiles / chunks * chunk + std::min(chunk, tiles % chunks)) * kTile, pixels);
-    };
-    const int64_t vectors = CeilDiv(layout_.StripAt(0).size(), simd_.lanes);
-    const Cost cost{.cycles = std::max<int64_t>(start(1), 4) * vectors * (plan_.depth() + 4)};
-    device.ParallelFor(chunks * per_chunk, cost, [&](int64_t first, int64_t last) {
-      while (first < last) {
-        const int64_t chunk = first / per_chunk;
-        const int64_t strip = first % layout_.strips;
-        const int64_t count = kIsHalf<T> ? 1 : std::min(layout_.strips - strip, last - first);
-        RunChunk({start(chunk), start(chunk + 1)}, first % per_chunk / layout_.strips,
-                 {strip, strip + count});
-        first += count;
-      }
-    });
+  Prepared Pack(const T* weights) const {
+    const int64_t bytes = plan_.depth() * strips_.padded_filters() * sizeof(Real);
+    const std::shared_ptr<void> packed = AllocateAligned(plan_.groups * bytes);
+    const int64_t slabs = slabs_.count();
+    device_.ParallelFor(
+        plan_.groups * slabs, {.bytes = 2 * bytes / slabs}, [&](int64_t first, int64_t last) {
+          for (; first < last; ++first) {
+            const int64_t group = first / slabs;
+            const Slab slab = slabs_.At(first % slabs);
+            for (int64_t i = 0; i < strips_.count(); ++i) {
+              const Range strip = strips_.At(i);
+              simd_.conv.pack(weights + WeightsOffset(group, slab, strip), plan_.filters,
+                              slab.terms(), strip.size(),
+                              static_cast<Real*>(packed.get()) + PackedOffset(group, slab, strip));
+            }
+          }
+        });
+    return packed;
+  }
+
+  void Run(const Operands& io) const {
+    int64_t most = kIsHalf<T> ? Scratch::kHalfPixels : KNOB(1, kChunkPixels);
+    if (kIsHalf<T> || slabs_.segment_taps() > 1)
+      most = std::min(most, Scratch::kGathered / std::min(plan_.depth(), kSlabTerms));
+    ForEachChunk(device_, plan_.pixels(), most, strips_, plan_.groups, plan_.depth(),
+                 [&](Range pixels, int64_t group, Range strips) {
+                   if constexpr (kIsHalf<T>) {  // The scratch holds the sums of one strip.
+                     for (int64_t i = strips.first; i < strips.last; ++i)
+                       RunChunk(io, pixels, group, {i, i + 1});
+                   } else {
+                     RunChunk(io, pixels, group, strips);
+                   }
+                 });
   }
 
  private:
-  int64_t MostChunkPixels() const {
-    const int64_t most = kIsHalf<T> ? Scratch::kHalfPixels : KNOB(1, kChunkPixels);
-    if (!kIsHalf<T> && layout_.segment_taps == 1) return most;
-    return std::min(most, Scratch::kGathered / std::min(plan_.depth(), kSlabTerms));
+  int64_t WeightsOffset(int64_t group, const Slab& slab, Range strip) const {
+    return slab.first_term * plan_.filters + group * plan_.group_filters() + strip.first;
   }
 
-  void RunChunk(Range pixels, int64_t group, Range strips) const {
+  // Packed weights are [group][slab][strip][term][filter], with each strip in whole vectors.
+  int64_t PackedOffset(int64_t group, const Slab& slab, Range strip) const {
+    return (group * plan_.depth() + slab.first_term) * strips_.padded_filters() +
+           slab.terms() * strip.first;
+  }
+
+  void RunChunk(const Operands& io, Range pixels, int64_t group, Range strips) const {
     Scratch& scratch = *ThreadScratch<Scratch>();
-    for (int64_t index = 0; index < layout_.slabs; ++index) {
-      const ConvLayout::Slab slab = layout_.SlabAt(index);
-      FindSources(pixels, group, slab, scratch);
+    const auto* packed = static_cast<const Real*>(io.prepared);
+    for (int64_t index = 0; index < slabs_.count(); ++index) {
+      const Slab slab = slabs_.At(index);
+      const bool is_last = index + 1 == slabs_.count();
+      FindSources(Data<T>(io.inputs[0]), pixels, group, slab, scratch);
       for (int64_t i = strips.first; i < strips.last; ++i) {
-        const Range strip = layout_.StripAt(i);
+        const Range strip = strips_.At(i);
         const int64_t filter = group * plan_.group_filters() + strip.first;
         ConvBlock<Real> block{.sources = scratch.sources,
                               .pixels = pixels.size(),
@@ -96,23 +166,20 @@ class Convolution {
                               .dst = scratch.sums,
                               .dst_step = Scratch::kStrip,
                               .adds_to_dst = index > 0};
-        if (const auto* packed = static_cast<const Real*>(io_.prepared)) {
-          block.weights = packed + layout_.PackedOffset(group, slab, strip);
-          block.next_bytes = knob[2] ? 0 : slab.terms() * block.weight_step * sizeof(Real);
-          block.next =
-              i + 1 < strips.last || index + 1 == layout_.slabs
-                  ? (index + 1 == layout_.slabs && i + 1 == strips.last
-                         ? packed + layout_.PackedOffset(group, layout_.SlabAt(0),
-                                                         layout_.StripAt((i + 1) % layout_.strips))
-                         : block.weights + slab.terms() * block.weight_step)
-                  : packed + layout_.PackedOffset(group, layout_.SlabAt(index + 1),
-                                                  layout_.StripAt(strips.first));
+        if (packed == nullptr) {
+          ReadWeights(Data<T>(io.inputs[1]) + WeightsOffset(group, slab, strip), block, scratch);
         } else {
-          ReadWeights(Data<T>(io_.inputs[1]) + slab.first_term * plan_.filters + filter, block,
-                      scratch);
+          block.weights = packed + PackedOffset(group, slab, strip);
+          // After its last strip, a slab is followed by the next, and the last by the next chunk.
+          block.next =
+              i + 1 < strips.last ? block.weights + slab.terms() * block.weight_step
+              : !is_last
+                  ? packed + PackedOffset(group, slabs_.At(index + 1), strips_.At(strips.first))
+                  : packed + PackedOffset(group, slabs_.At(0),
+                                          strips_.At(strips.last % strips_.count()));
+          if (knob[2]) block.next = nullptr;
         }
-        Multiply(block, pixels.first * plan_.filters + filter, filter, index + 1 == layout_.slabs,
-                 scratch);
+        Multiply(io, block, pixels.first * plan_.filters + filter, filter, is_last, scratch);
       }
     }
   }
@@ -130,10 +197,10 @@ class Convolution {
   }
 
   // `offset` is the block's place in the output.
-  void Multiply(ConvBlock<Real>& block, int64_t offset, int64_t filter, bool is_last,
-                Scratch& scratch) const {
-    T* dst = Data<T>(io_.outputs[0]) + offset;
-    const T* bias = is_last && plan_.has_bias ? Data<T>(io_.inputs[2]) + filter : nullptr;
+  void Multiply(const Operands& io, ConvBlock<Real>& block, int64_t offset, int64_t filter,
+                bool is_last, Scratch& scratch) const {
+    T* dst = Data<T>(io.outputs[0]) + offset;
+    const T* bias = is_last && plan_.has_bias ? Data<T>(io.inputs[2]) + filter : nullptr;
     if (is_last) block.activation = plan_.activation;
     if constexpr (kIsHalf<T>) {
       if (bias != nullptr) {
@@ -148,20 +215,20 @@ class Convolution {
       block.dst = dst;
       block.dst_step = plan_.filters;
       block.bias = bias;
-      if (is_last && plan_.has_residual) block.residual = Data<T>(io_.inputs.back()) + offset;
+      if (is_last && plan_.has_residual) block.residual = Data<T>(io.inputs.back()) + offset;
       simd_.conv.block(block);
     }
   }
 
   // Fills the table. A segment is read in place if it can be, and otherwise gathered.
-  void FindSources(Range pixels, int64_t group, const ConvLayout::Slab& slab,
+  void FindSources(const T* images, Range pixels, int64_t group, const Slab& slab,
                    Scratch& scratch) const {
     alignas(64) static constexpr Real kZeros[kSlabTerms] = {};
     const WindowAxis rows = plan_.window.rows;
     const WindowAxis columns = plan_.window.columns;
     const int64_t channels = plan_.window.channels;
-    const int64_t taps = layout_.segment_taps;
-    const T* src = Data<T>(io_.inputs[0]) + group * plan_.group_channels();
+    const int64_t taps = slabs_.segment_taps();
+    const T* src = images + group * plan_.group_channels();
     Real* gathered = scratch.gathered;
     const Real** to = scratch.sources;
     const int64_t first_x = pixels.first % columns.output;
@@ -214,10 +281,11 @@ class Convolution {
     }
   }
 
+  const CpuDevice& device_;
   const RowKernels<T>& simd_;
   const ConvPlan& plan_;
-  const ConvLayout layout_;
-  const Operands& io_;
+  const Slabs slabs_;
+  const Strips strips_;
 };
 
 template <typename Device, typename T>
@@ -225,77 +293,50 @@ struct ConvFunctor {
   using Plan = ConvPlan;
 
   static Prepared Prepare(const Device& device, const Plan& plan, const Tensor& weights) {
-    return PackConvWeights(device, plan, Data<T>(weights));
+    return Convolution<T>(device, plan).Pack(Data<T>(weights));
   }
   void operator()(const Device& device, const Plan& plan, const Operands& io) const {
-    RunConv<T>(device, plan, io);
+    Convolution<T>(device, plan).Run(io);
   }
 };
 
 }  // namespace
 
-ConvLayout::ConvLayout(const ConvPlan& plan, int64_t lanes, int64_t strip_vectors, bool is_half)
-    : lanes_(lanes),
-      filters_(plan.group_filters()),
-      vectors_(CeilDiv(filters_, lanes)),
-      depth_(plan.depth()) {
-  const WindowAxis& columns = plan.window.columns;
-  const bool by_rows =
-      plan.groups == 1 && columns.dilation == 1 && plan.window.channels < kMinTapChannels;
-  segment_taps = by_rows ? columns.size : 1;
-  segment_length_ = segment_taps * plan.group_channels();
-  segments_ = depth_ / segment_length_;
-
-  const int64_t terms =
-      plan.pixels() <= kFewPixels && !is_half ? KNOB(3, kFewPixelsSlabTerms) : KNOB(0, kSlabTerms);
-  parts_ = CeilDiv(segment_length_, terms);
-  slabs = parts_ > 1 ? segments_ * parts_
-                     : CeilDiv(segments_, std::min(terms / segment_length_, kSlabSegments));
-  strips = CeilDiv(vectors_, strip_vectors);
-  // One chunk of pixels is shared out by strips, and two threads are the commonest case.
-  if (strips > 1 && plan.pixels() <= kChunkPixels) strips = RoundUp(strips, 2);
-}
-
-ConvLayout::Slab ConvLayout::SlabAt(int64_t index) const {
-  const auto share = [](int64_t total, int64_t parts, int64_t i) {
-    const int64_t first = total / parts * i + std::min(i, total % parts);
-    return Range{first, first + total / parts + (i < total % parts ? 1 : 0)};
-  };
-  if (parts_ == 1) {
-    const Range segments = share(segments_, slabs, index);
-    return {segments.first, segments.size(), 0, segment_length_, segments.first * segment_length_};
-  }
-  const int64_t segment = index / parts_;
-  const Range part = share(segment_length_, parts_, index % parts_);
-  return {segment, 1, part.first, part.size(), segment * segment_length_ + part.first};
-}
-
-template <typename T>
-Prepared PackConvWeights(const CpuDevice& device, const ConvPlan& plan, const T* weights) {
-  const RowKernels<T>& simd = device.simd<T>();
-  const ConvLayout layout(plan, simd);
-  std::shared_ptr<void> packed =
-      AllocateAligned(plan.groups * layout.packed_per_group() * sizeof(Accumulator<T>));
-  const Cost cost{.bytes = 8 * layout.packed_per_group() / layout.slabs};
-  device.ParallelFor(plan.groups * layout.slabs, cost, [&](int64_t first, int64_t last) {
-    for (; first < last; ++first) {
-      const int64_t group = first / layout.slabs;
-      const ConvLayout::Slab slab = layout.SlabAt(first % layout.slabs);
-      for (int64_t i = 0; i < layout.strips; ++i) {
-        const Range strip = layout.StripAt(i);
-        simd.conv.pack(
-            weights + slab.first_term * plan.filters + group * plan.group_filters() + strip.first,
-            plan.filters, slab.terms(), strip.size(),
-            static_cast<Accumulator<T>*>(packed.get()) + layout.PackedOffset(group, slab, strip));
-      }
+// The threads share out (chunk, group, strip), and there are as many chunks as even that out.
+void ForEachChunk(const CpuDevice& device, int64_t rows, int64_t most_rows, const Strips& strips,
+                  int64_t groups, int64_t depth, const ChunkVisitor& visit) {
+  constexpr int64_t kTile = ConvKernels<float>::kTilePixels;
+  const int64_t tiles = CeilDiv(rows, kTile);
+  const int64_t per_chunk = groups * strips.count();
+  const int64_t threads = device.threads();
+  int64_t chunks = CeilDiv(tiles, most_rows / kTile);
+  while (chunks * per_chunk % threads != 0 && chunks * per_chunk < 8 * threads && chunks < tiles)
+    ++chunks;
+  // With only a few tiles to a chunk, whole ones would be shared unevenly.
+  const int64_t unit = tiles < 8 * chunks ? 1 : kTile;
+  const Cost cost{
+      .cycles = std::max<int64_t>(rows / chunks, 4) * strips.most_vectors() * (depth + 4),
+      .grain = knob[6]                                          ? 1
+               : chunks % threads == 0 || chunks >= 8 * threads ? per_chunk
+                                                                : 1};
+  device.ParallelFor(chunks * per_chunk, cost, [&](int64_t first, int64_t last) {
+    while (first < last) {
+      const Range units = ShareOf(CeilDiv(rows, unit), chunks, first / per_chunk);
+      const int64_t strip = first % strips.count();
+      const int64_t count = std::min(strips.count() - strip, last - first);
+      visit({units.first * unit, std::min(units.last * unit, rows)},
+            first % per_chunk / strips.count(), {strip, strip + count});
+      first += count;
     }
   });
-  return packed;
 }
 
-template <typename T>
+Prepared PackConvWeights(const CpuDevice& device, const ConvPlan& plan, const float* weights) {
+  return Convolution<float>(device, plan).Pack(weights);
+}
+
 void RunConv(const CpuDevice& device, const ConvPlan& plan, const Operands& io) {
-  Convolution<T>(device, plan, io).Run(device);
+  Convolution<float>(device, plan).Run(io);
 }
 
 void RegisterConv(CpuTable& table) { table.Add<ConvFunctor>("tiles", kFloatTypes); }

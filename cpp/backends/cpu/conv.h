@@ -1,65 +1,56 @@
-// A convolution as a matrix product, whose left operand is never built: a table of pointers says
-// where each pixel's terms lie in the input.
+// What the kernels that run a convolution as matrix products share.
 #pragma once
+
+#include <functional>
 
 #include "backends/cpu/device.h"
 #include "core/memory.h"
 
 namespace opkiln::cpu {
 
-// How a product is cut to fit the registers and the caches. It does not depend on the threads.
-class ConvLayout {
+// Part `index` of `total` things, when they are cut into `parts` as evenly as can be.
+inline Range ShareOf(int64_t total, int64_t parts, int64_t index) {
+  const int64_t first = total / parts * index + std::min(index, total % parts);
+  return {first, first + total / parts + (index < total % parts ? 1 : 0)};
+}
+
+// A group's filters, cut into strips that fit the registers. The cuts do not depend on the threads.
+class Strips {
  public:
-  // Consecutive terms of the sums: `count` whole segments, or a part of one.
-  struct Slab {
-    int64_t segment;
-    int64_t count;
-    int64_t start;  // Within the segment.
-    int64_t length;
-    int64_t first_term;
-
-    int64_t terms() const { return count * length; }
-  };
-
   template <typename T>
-  ConvLayout(const ConvPlan& plan, const RowKernels<T>& simd)
-      : ConvLayout(plan, simd.lanes, simd.conv.strip_vectors, kIsHalf<T>) {}
-
-  Slab SlabAt(int64_t index) const;
-  // The filters of a strip, within its group.
-  Range StripAt(int64_t index) const {
-    return {index * vectors_ / strips * lanes_,
-            std::min((index + 1) * vectors_ / strips * lanes_, filters_)};
+  Strips(const ConvPlan& plan, const RowKernels<T>& simd)
+      : lanes_(simd.lanes),
+        filters_(plan.group_filters()),
+        vectors_(CeilDiv(filters_, lanes_)),
+        count_(CeilDiv(vectors_, simd.conv.strip_vectors)) {
+    // Threads share a small image by strips, and two is their commonest number.
+    if (count_ > 1 && plan.pixels() <= 256) count_ = RoundUp(count_, 2);
   }
 
-  // Packed weights are [group][slab][strip][term][filter], with each strip in whole vectors.
-  int64_t PackedOffset(int64_t group, const Slab& slab, Range strip) const {
-    return (group * depth_ + slab.first_term) * vectors_ * lanes_ + slab.terms() * strip.first;
+  int64_t count() const { return count_; }
+  int64_t most_vectors() const { return CeilDiv(vectors_, count_); }
+  int64_t padded_filters() const { return vectors_ * lanes_; }
+  Range At(int64_t index) const {
+    return {index * vectors_ / count_ * lanes_,
+            std::min((index + 1) * vectors_ / count_ * lanes_, filters_)};
   }
-  int64_t packed_per_group() const { return depth_ * vectors_ * lanes_; }
-
-  // A segment is the terms that are adjacent in the input: one tap, or a row of the window.
-  int64_t segment_taps;
-  int64_t slabs;
-  int64_t strips;
 
  private:
-  ConvLayout(const ConvPlan& plan, int64_t lanes, int64_t strip_vectors, bool is_half);
-
   int64_t lanes_;
   int64_t filters_;
   int64_t vectors_;
-  int64_t depth_;
-  int64_t segments_;
-  int64_t segment_length_;
-  int64_t parts_;  // Of a segment.
+  int64_t count_;
 };
 
-// These two are defined for the float types.
-template <typename T>
-Prepared PackConvWeights(const CpuDevice& device, const ConvPlan& plan, const T* weights);
-// With `io.prepared`, that is the packed weights.
-template <typename T>
+using ChunkVisitor = std::function<void(Range rows, int64_t group, Range strips)>;
+
+// Covers a product on the device's threads, in chunks of at most `most_rows`, each for some strips
+// of one group. A sum has `depth` terms.
+void ForEachChunk(const CpuDevice& device, int64_t rows, int64_t most_rows, const Strips& strips,
+                  int64_t groups, int64_t depth, const ChunkVisitor& visit);
+
+// The direct kernel in float32. With `io.prepared`, that is the packed weights.
+Prepared PackConvWeights(const CpuDevice& device, const ConvPlan& plan, const float* weights);
 void RunConv(const CpuDevice& device, const ConvPlan& plan, const Operands& io);
 
 }  // namespace opkiln::cpu

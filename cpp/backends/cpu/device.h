@@ -37,6 +37,8 @@ class CpuDevice {
     return std::get<RowKernels<T>>(tables_->rows);
   }
 
+  const WinogradKernels& winograd(int64_t side) const { return tables_->winograd[side / 4]; }
+
   int threads() const { return threads_; }
   CpuDevice WithThreads(int threads) const { return {*tables_, threads, eager_}; }
   CpuDevice Serial() const { return WithThreads(1); }

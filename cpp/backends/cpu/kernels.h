@@ -14,6 +14,7 @@ void RegisterUnary(CpuTable& table);
 void RegisterSoftmax(CpuTable& table);
 void RegisterPool(CpuTable& table);
 void RegisterDepthwise(CpuTable& table);
+void RegisterWinograd(CpuTable& table);
 void RegisterConv(CpuTable& table);
 
 inline void RegisterKernels(CpuTable& table) {
@@ -26,6 +27,7 @@ inline void RegisterKernels(CpuTable& table) {
   RegisterSoftmax(table);
   RegisterPool(table);
   RegisterDepthwise(table);
+  RegisterWinograd(table);
   RegisterConv(table);
 }
 

@@ -178,8 +178,7 @@ std::array<Pointer, 5> SlotsOf(const ConvPlan& plan, const Operands& io) {
 }
 
 Refusal CheckConvTiles(const GpuDevice& device, const ConvPlan& plan) {
-  constexpr int64_t kLocalBytes =
-      int64_t{8} * kConvTileDepth * (kConvTilePixels + 4 + kConvTileFilters);
+  constexpr int64_t kLocalBytes = int64_t{8} * kConvTileDepth * (kConvTilePitch + kConvTileFilters);
   if (device.is_cpu()) return "barriers are slow on a CPU";
   if (device.facts().local_bytes < kLocalBytes) return "local memory is small";
   return plan.group_filters() >= kConvTileFilters / 4 ? kAccept : "there are few filters";

@@ -102,11 +102,10 @@ void MultiplyBlock(const ConvBlock<Real>& block) {
       MultiplyTile<3, kVectors, Real>, MultiplyTile<4, kVectors, Real>,
       MultiplyTile<5, kVectors, Real>, MultiplyTile<6, kVectors, Real>};
   const int64_t terms = block.segments * block.length;
-  const char* next = static_cast<const char*>(block.next_bytes > 0 ? block.next : block.weights);
-  const int64_t next_step =
-      block.next_bytes > 0
-          ? HWY_MIN(block.next_bytes / (terms * CeilDiv(block.pixels, kMost)) + 1, kLine)
-          : 0;
+  const auto* next =
+      reinterpret_cast<const char*>(block.next != nullptr ? block.next : block.weights);
+  const int64_t row_bytes = block.next != nullptr ? kVectors * kVector : 0;
+  const int64_t next_step = HWY_MIN(CeilDiv(row_bytes, CeilDiv(block.pixels, kMost)), kLine);
   for (int64_t pixel = 0; pixel < block.pixels; next += terms * next_step) {
     // The last two tiles share their pixels evenly, as a tile of one or two is bound by its loads.
     const int64_t left = block.pixels - pixel;

@@ -68,15 +68,17 @@ HWY_INLINE V HardSwish(V x) {
 template <typename V, int kCount>
 HWY_INLINE void Activate(Activation activation, V (&v)[kCount]) {
   if (activation == Activation::kNone) return;
+  const hn::DFromV<V> d;
   if (activation == Activation::kHardSwish) {
     HWY_UNROLL(32)
     for (int i = 0; i < kCount; ++i) v[i] = HardSwish(v[i]);
     return;
   }
-  const hn::DFromV<V> d;
-  const V high = activation == Activation::kRelu6 ? hn::Set(d, 6) : hn::Inf(d);
+  // Adding +0 turns -0 into +0, and adding -0 changes nothing.
+  const V zero = hn::Set(d, activation == Activation::kClip6 ? -0.0F : 0.0F);
+  const V high = activation == Activation::kRelu ? hn::Inf(d) : hn::Set(d, 6);
   HWY_UNROLL(32)
-  for (int i = 0; i < kCount; ++i) v[i] = AtMost(high, Rectified(v[i]));
+  for (int i = 0; i < kCount; ++i) v[i] = AtMost(high, AtLeast(hn::Zero(d), hn::Add(v[i], zero)));
 }
 
 template <typename Real>

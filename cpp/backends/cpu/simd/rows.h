@@ -145,9 +145,7 @@ struct ConvBlock {
   const Real* bias = nullptr;
   const Real* residual = nullptr;
   Activation activation = Activation::kNone;
-  // Memory to bring into L2 meanwhile.
-  const void* next = nullptr;
-  int64_t next_bytes = 0;
+  const Real* next = nullptr;  // The weights of the next block, to bring into L2 meanwhile.
 };
 
 template <typename T>
@@ -162,6 +160,30 @@ struct ConvKernels {
   void (*pack)(const T* src, int64_t src_step, int64_t rows, int64_t n, Real* dst);
   void (*widen)(const T* src, int64_t n, Real* dst);
   void (*narrow)(const Real* src, int64_t n, T* dst);
+};
+
+// One tile of a convolution's output, from the products of its (side + 2)^2 cells.
+struct WinogradTile {
+  const float* products;  // Readable to a whole number of vectors.
+  int64_t product_step;
+  int64_t filters;
+  int64_t rows;  // Those that lie in the image.
+  int64_t columns;
+  int64_t row_step;  // In the output, and in the residual.
+  int64_t pixel_step;
+  float* dst;
+  const float* bias;  // These two may be null.
+  const float* residual;
+  Activation activation;
+};
+
+// Each transforms n channels or filters. The steps are between cells, which are in row-major order.
+struct WinogradKernels {
+  // Pads `dst` with zeros to a whole number of vectors.
+  void (*weights)(const float* src, int64_t src_step, int64_t n, float* dst, int64_t dst_step);
+  // n is at least a vector.
+  void (*input)(const float* const* cells, int64_t n, float* dst, int64_t dst_step);
+  bool (*output)(const WinogradTile& tile);  // False if a sum is not finite.
 };
 
 // Kernels that make no sense for T are null. Signed integers use the unsigned ones' add_n.

@@ -101,6 +101,7 @@ struct SimdTables {
   const char* isa;
   MoveKernels move;
   decltype(RowKernelsOf(kIntegerTypes + kFloatTypes + kComplexTypes)) rows;
+  std::array<WinogradKernels, 2> winograd;  // For tiles with sides of 2 and 4.
 };
 
 // A table for each instruction set that this build has and the processor runs, best first.

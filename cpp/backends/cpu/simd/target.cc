@@ -12,6 +12,7 @@ void AddKernels(SimdTables& tables) {
   AddPoolKernels(tables);
   AddDepthwiseKernels(tables);
   AddConvKernels(tables);
+  AddWinogradKernels(tables);
 }
 
 }  // namespace opkiln::HWY_NAMESPACE

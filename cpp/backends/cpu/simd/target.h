@@ -32,6 +32,7 @@ void AddSoftmaxKernels(SimdTables& tables);
 void AddPoolKernels(SimdTables& tables);
 void AddDepthwiseKernels(SimdTables& tables);
 void AddConvKernels(SimdTables& tables);
+void AddWinogradKernels(SimdTables& tables);
 
 template <typename... Ts, typename Visit>
 void ForEachType(SimdTables& tables, Types<Ts...>, Visit visit) {

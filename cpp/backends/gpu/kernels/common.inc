@@ -69,6 +69,7 @@ FUNCTION Vec HardSwish(Vec x) {
 FUNCTION Vec Activated(Vec x, Long activation) {
   if (activation == kNoActivation) return x;
   if (activation == kHardSwishActivation) return HardSwish(x);
+  if (activation == kClip6Activation) return AtMost((Vec)((Acc)6), AtLeast(Zero(), x));
   return activation == kRelu6Activation ? AtMost((Vec)((Acc)6), Rectified(x)) : Rectified(x);
 }
 

@@ -2,12 +2,9 @@
 // kConvTileDepth terms of both operands into local memory at a time, and each item multiplies 4
 // pixels by 4 filters from there. A group that is too small for the tile takes it in turns.
 KERNEL(ConvParams, 5) {
-  enum {
-    kAcross = kConvTileFilters / 4,
-    kItems = kAcross * kConvTilePixels / 4,
-    kPitch = kConvTilePixels + 4,  // Spreads a pixel's terms over the banks.
-  };
-  LOCAL_ARRAY(Acc, inputs, kConvTileDepth * kPitch);
+  const int kAcross = kConvTileFilters / 4;
+  const int kItems = kAcross * kConvTilePixels / 4;
+  LOCAL_ARRAY(Acc, inputs, kConvTileDepth * kConvTilePitch);
   LOCAL_ARRAY(Acc, weights, kConvTileDepth * kConvTileFilters);
   Index tile = GroupId();
   const Index first_filter = TakeDigit(&tile, p.strips) * kConvTileFilters;
@@ -36,7 +33,7 @@ KERNEL(ConvParams, 5) {
           const Index tap = TapOffset(&p, CornerOf(&p, first_pixel + pixel), term, column);
           if (tap >= 0) value = LoadOne(src + tap + channel);
         }
-        inputs[i % kConvTileDepth * kPitch + pixel] = value;
+        inputs[i % kConvTileDepth * kConvTilePitch + pixel] = value;
       }
       for (Index i = Lane(); i < kConvTileDepth * kConvTileFilters; i += GroupSize()) {
         const Index term = done + i / kConvTileFilters;
@@ -54,7 +51,7 @@ KERNEL(ConvParams, 5) {
       for (int term = 0; term < kConvTileDepth; ++term) {
         UNROLL
         for (int k = 0; k < 16; ++k) {
-          sums[k] = Fma(inputs[term * kPitch + y + k / 4],
+          sums[k] = Fma(inputs[term * kConvTilePitch + y + k / 4],
                         weights[term * kConvTileFilters + x + k % 4 * kAcross], sums[k]);
         }
       }

@@ -14,6 +14,7 @@ enum {
   kConvTilePixels = 32,  // What a group takes, in steps of kConvTileDepth terms.
   kConvTileFilters = 64,
   kConvTileDepth = 16,
+  kConvTilePitch = kConvTilePixels + 4,  // Spreads a pixel's terms over local memory's banks.
 };
 
 // For n < 2^31, n / divisor is (MulHi(n, magic) + n) >> shift.
@@ -126,7 +127,7 @@ typedef struct {
 } AxisParams;
 
 enum { kMaxOfWindow, kMeanOfInput, kMeanWithPadding };
-enum { kNoActivation, kReluActivation, kRelu6Activation, kHardSwishActivation };
+enum { kNoActivation, kReluActivation, kRelu6Activation, kClip6Activation, kHardSwishActivation };
 typedef struct {
   Long count;
   Divider vectors;  // These three take an item's index apart.
