@@ -5,11 +5,6 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/scratch.h"
 
-extern "C" {
-[[gnu::visibility("default")]] long knob[16];
-}
-#define KNOB(i, d) (knob[i] != 0 ? knob[i] : (d))
-
 namespace opkiln::cpu {
 namespace {
 
@@ -17,9 +12,8 @@ namespace {
 constexpr int64_t kSlabTerms = 256;
 constexpr int64_t kSlabSegments = 16;
 constexpr int64_t kChunkPixels = 240;
-// So few pixels do not repay packing. They read the weights in place, a few whole rows at a time.
+// So few pixels do not repay packing. They read the weights in place.
 constexpr int64_t kFewPixels = 12;
-constexpr int64_t kFewPixelsSlabTerms = 16;
 // With fewer channels, a tap is too short a segment.
 constexpr int64_t kMinTapChannels = 32;
 
@@ -38,18 +32,16 @@ struct Slab {
 // How the sums are cut. That decides their rounding, so it does not depend on the threads.
 class Slabs {
  public:
-  Slabs(const ConvPlan& plan, bool is_half) {
+  explicit Slabs(const ConvPlan& plan) {
     const WindowAxis& columns = plan.window.columns;
     const bool by_rows =
         plan.groups == 1 && columns.dilation == 1 && plan.window.channels < kMinTapChannels;
     segment_taps_ = by_rows ? columns.size : 1;
     length_ = segment_taps_ * plan.group_channels();
     segments_ = plan.depth() / length_;
-    const int64_t terms = plan.pixels() <= kFewPixels && !is_half ? KNOB(3, kFewPixelsSlabTerms)
-                                                                  : KNOB(0, kSlabTerms);
-    parts_ = CeilDiv(length_, terms);
+    parts_ = CeilDiv(length_, kSlabTerms);
     count_ = parts_ > 1 ? segments_ * parts_
-                        : CeilDiv(segments_, std::min(terms / length_, kSlabSegments));
+                        : CeilDiv(segments_, std::min(kSlabTerms / length_, kSlabSegments));
   }
 
   int64_t count() const { return count_; }
@@ -94,11 +86,7 @@ class Convolution {
   using Scratch = ConvScratch<Real>;
 
   Convolution(const CpuDevice& device, const ConvPlan& plan)
-      : device_(device),
-        simd_(device.simd<T>()),
-        plan_(plan),
-        slabs_(plan, kIsHalf<T>),
-        strips_(plan, simd_) {}
+      : device_(device), simd_(device.simd<T>()), plan_(plan), slabs_(plan), strips_(plan, simd_) {}
 
   Prepared Pack(const T* weights) const {
     const int64_t bytes = plan_.depth() * strips_.padded_filters() * sizeof(Real);
@@ -121,7 +109,7 @@ class Convolution {
   }
 
   void Run(const Operands& io) const {
-    int64_t most = kIsHalf<T> ? Scratch::kHalfPixels : KNOB(1, kChunkPixels);
+    int64_t most = kIsHalf<T> ? Scratch::kHalfPixels : kChunkPixels;
     if (kIsHalf<T> || slabs_.segment_taps() > 1)
       most = std::min(most, Scratch::kGathered / std::min(plan_.depth(), kSlabTerms));
     ForEachChunk(device_, plan_.pixels(), most, strips_, plan_.groups, plan_.depth(),
@@ -177,7 +165,6 @@ class Convolution {
                   ? packed + PackedOffset(group, slabs_.At(index + 1), strips_.At(strips.first))
                   : packed + PackedOffset(group, slabs_.At(0),
                                           strips_.At(strips.last % strips_.count()));
-          if (knob[2]) block.next = nullptr;
         }
         Multiply(io, block, pixels.first * plan_.filters + filter, filter, is_last, scratch);
       }
@@ -314,11 +301,12 @@ void ForEachChunk(const CpuDevice& device, int64_t rows, int64_t most_rows, cons
     ++chunks;
   // With only a few tiles to a chunk, whole ones would be shared unevenly.
   const int64_t unit = tiles < 8 * chunks ? 1 : kTile;
-  const Cost cost{
-      .cycles = std::max<int64_t>(rows / chunks, 4) * strips.most_vectors() * (depth + 4),
-      .grain = knob[6]                                          ? 1
-               : chunks % threads == 0 || chunks >= 8 * threads ? per_chunk
-                                                                : 1};
+  Cost cost{.cycles = std::max<int64_t>(rows / chunks, 4) * strips.most_vectors() * (depth + 4)};
+  if (rows <= kFewPixels) {  // Bound by memory, which long runs of the weights' rows read best.
+    cost.grain = CeilDiv(chunks * per_chunk, threads);
+  } else if (chunks % threads == 0 || chunks >= 8 * threads) {
+    cost.grain = per_chunk;
+  }
   device.ParallelFor(chunks * per_chunk, cost, [&](int64_t first, int64_t last) {
     while (first < last) {
       const Range units = ShareOf(CeilDiv(rows, unit), chunks, first / per_chunk);

@@ -6,8 +6,6 @@
 #include "backends/cpu/conv.h"
 #include "backends/cpu/kernels.h"
 
-extern "C" long knob[16];
-
 namespace opkiln::cpu {
 namespace {
 
@@ -15,7 +13,7 @@ namespace {
 constexpr int64_t kMinWinogradChannels = 32;
 constexpr int64_t kMaxWinogradChannels = 512;  // Bounds a thread's memory, to 2.5 MiB.
 // With fewer, reading the larger weights takes as long as the products saved (ResNet-18, Zen 4).
-constexpr int64_t kMinTiles = 32;
+constexpr int64_t kMinTilesPerSide = 8;
 constexpr int64_t kBlockTiles = 30;
 
 struct WinogradWeights {
@@ -76,8 +74,8 @@ class Winograd {
     const auto& weights = *static_cast<const WinogradWeights*>(io.prepared);
     std::atomic<bool> failed{false};
     ForEachChunk(
-        device_, TileCount(plan_.window, side_), knob[4] ? knob[4] : kBlockTiles, strips_, 1,
-        cells_ * channels_, [&](Range tiles, int64_t, Range strips) {
+        device_, TileCount(plan_.window, side_), kBlockTiles, strips_, 1, cells_ * channels_,
+        [&](Range tiles, int64_t, Range strips) {
           if (!RunBlock(io, static_cast<const float*>(weights.transformed.get()), tiles, strips))
             failed = true;
         });
@@ -148,7 +146,7 @@ class Winograd {
     if (inputs == nullptr) return false;
     float* products = inputs + cells_ * input_step;
 
-    Corner corners[128];
+    Corner corners[kBlockTiles];
     for (int64_t t = 0; t < count; ++t) {
       corners[t] = CornerOf(tiles.first + t);
       TransformInput(Data<float>(io.inputs[0]), corners[t], inputs + t * pitch, input_step);
@@ -157,7 +155,7 @@ class Winograd {
     for (int64_t i = strips.first; i < strips.last; ++i) {
       const Range strip = strips_.At(i);
       const int64_t width = RoundUp(strip.size(), simd_.lanes);
-      const float* sources[128];
+      const float* sources[kBlockTiles];
       for (int64_t cell = 0; cell < cells_; ++cell) {
         for (int64_t t = 0; t < count; ++t) sources[t] = inputs + cell * input_step + t * pitch;
         const float* matrix = weights + WeightsOffset(strip.first) + cell * channels_ * width;
@@ -206,9 +204,7 @@ struct BySide {
       if (std::min(w.channels, plan.filters) < kMinWinogradChannels)
         return "there are few channels or filters";
       if (w.channels > kMaxWinogradChannels) return "there are many channels";
-      return TileCount(w, kSide) >= (knob[5 + kSide] ? knob[5 + kSide] : kMinTiles)
-                 ? kAccept
-                 : "there are few tiles";
+      return TileCount(w, kSide) >= kMinTilesPerSide * kSide ? kAccept : "there are few tiles";
     }
     static Prepared Prepare(const Device& device, const Plan& plan, const Tensor& weights) {
       return Winograd(device, plan, kSide).Prepare(Data<T>(weights));

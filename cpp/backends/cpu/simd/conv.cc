@@ -48,7 +48,13 @@ HWY_NOINLINE void MultiplyTile(const ConvBlock<Real>& block, int64_t pixel, cons
       Vec<Real> strip[kVectors];
       HWY_UNROLL(4)
       for (int v = 0; v < kVectors; ++v) strip[v] = Whole{}.Load(weights + v * kStep);
-      __builtin_prefetch(next, 0, 2);
+      if constexpr (kPixels <= 2) {  // These wait for their own weights, not for arithmetic.
+        HWY_UNROLL(4)
+        for (int v = 0; v < kVectors; ++v)
+          __builtin_prefetch(weights + 16 * weight_step + v * kStep);
+      } else {
+        __builtin_prefetch(next, 0, 2);
+      }
       next += next_step;
       weights += weight_step;
       HWY_UNROLL(6)
