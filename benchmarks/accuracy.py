@@ -52,6 +52,10 @@ def elementwise_trials(draw: Draw) -> Iterator[Trial]:
     yield Trial("`multiply`", partial(ok.multiply, a, b), wide(a) * wide(b))
     leaked = np.where(wide(a) > 0, wide(a), 0.1 * wide(a))
     yield Trial("`relu`, `alpha=0.1`", partial(ok.relu, a, alpha=0.1), leaked)
+    x = draw(100_000, 5)
+    yield Trial("`sigmoid`, spread 5", partial(ok.sigmoid, x), 1 / (1 + np.exp(-wide(x))))
+    gated = wide(x) * np.clip((wide(x) + 3) / 6, 0, 1)
+    yield Trial("`hard_swish`, spread 5", partial(ok.hard_swish, x), gated)
     arrays = [draw((1000, 64 - 8 * i)) for i in range(8)]
     padded = [np.pad(x, [(0, 0), (0, 64 - x.shape[1])]) for x in map(wide, arrays)]
     yield sum_trial("`add_padded` of 8", partial(ok.add_padded, arrays), np.stack(padded, -1))
@@ -92,13 +96,29 @@ def window_trials(draw: Draw) -> Iterator[Trial]:
         yield sum_trial(f"`depthwise_conv2d`, {size}x{size}", run, terms)
 
 
+def product_trials(draw: Draw) -> Iterator[Trial]:
+    x, weights = draw((1, 26, 26, 32)), draw((3, 3, 32, 32))
+    matrix = wide(weights).transpose(3, 2, 0, 1).reshape(32, -1)
+    terms = taps(x, 3).reshape(1, 24, 24, 1, -1) * matrix
+    yield sum_trial("`conv2d`, 3x3x32", partial(ok.conv2d, x, weights), terms)
+
+    def recorded() -> Array:
+        result: Array = ok.Program(lambda images: ok.conv2d(images, weights), x)(x)
+        return result
+
+    yield sum_trial("The same in a `Program`", recorded, terms)
+    rows, columns = draw((16, 10_000), 0.1, 0.4), draw((10_000, 16), 0.1, 0.4)
+    terms = wide(rows)[:, None] * wide(columns).T
+    yield sum_trial("`linear`, 10,000 positive terms", partial(ok.linear, rows, columns), terms)
+
+
 def trials(dtype: np.dtype[np.generic]) -> Iterator[Trial]:
     rng = np.random.default_rng(0)
 
     def draw(shape: int | tuple[int, ...], spread: float = 1, mean: float = 0) -> Array:
         return np.asarray(rng.normal(mean, spread, shape), dtype)
 
-    for family in (elementwise_trials, softmax_trials, window_trials):
+    for family in (elementwise_trials, softmax_trials, window_trials, product_trials):
         yield from family(draw)
 
 

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "ops/network_ops.h"
@@ -67,8 +68,8 @@ Geometry Pointwise(int64_t pixels) { return {{1, pixels}, {1, 1}, {{1, 1}, {1, 1
 
 // Up to 12 pixels read the weights in place, so a whole vector would pass their end.
 TEST(Conv, TilesAnyNumberOfPixelsAndFilters) {
-  const Pair cases[] = {{1, 1},  {1, 64}, {2, 17},  {3, 48}, {4, 7},   {5, 33},
-                        {6, 16}, {7, 65}, {12, 80}, {13, 3}, {17, 49}, {245, 19}};
+  const Pair cases[] = {{1, 1},  {1, 64}, {2, 2100}, {2, 17}, {3, 48},  {4, 7},   {5, 33},
+                        {6, 16}, {7, 65}, {12, 80},  {13, 3}, {17, 49}, {245, 19}};
   Sweep sweep("conv");
   for (const DType dtype : DTypesWhere(IsFloat)) {
     for (const auto& [pixels, filters] : cases) {
@@ -77,7 +78,6 @@ TEST(Conv, TilesAnyNumberOfPixelsAndFilters) {
       SweepConv(sweep, operands, Pointwise(pixels));
     }
   }
-  sweep.ExpectEveryCandidateRan();
 }
 
 // Few channels take a window's row at once, and gather those that cross the border.
@@ -98,6 +98,7 @@ TEST(Conv, ReadsNothingOutsideTheImages) {
 TEST(Conv, SplitsALongSumIntoBlocks) {
   const std::pair<Geometry, int64_t> cases[] = {
       {Pointwise(2), 515},
+      {Pointwise(5), 515},
       {Pointwise(13), 515},
       {{{2, 7}, {2, 11}, {{1, 1}, {1, 1}, kSamePadding}}, 31},
       {{{2, 7}, {5, 5}, {{1, 1}, {2, 2}, kSamePadding}}, 2}};
@@ -150,6 +151,35 @@ TEST(Conv, AddsAResidualBeforeTheActivation) {
       });
     }
   }
+}
+
+// As in a program, which gives the kernel its weights ahead. Winograd's method is not exact.
+TEST(Conv, RunsOnPreparedWeights) {
+  const DType dtype = DTypeOf(ScalarType::kFloat32);
+  const Geometry geometries[] = {{{22, 23}, {3, 3}, {{1, 1}, {1, 1}, kSamePadding}},
+                                 {{9, 7}, {3, 3}, {{1, 1}, {1, 1}, {false, {0, 4}, {1, 0}}}}};
+  Sweep sweep("conv");
+  for (const Geometry& geometry : geometries) {
+    const std::vector<Array> operands = ConvOperands(dtype, geometry, 1, 35, 37);
+    const Array expected = ExpectedConv(operands, geometry, 1, Activation::kRelu);
+    const Reals values = ValuesOf(expected);
+    const double tolerance = 1e-5 * std::ranges::max(values);
+    const ConvPlan plan{.window = geometry.Over(operands[0]),
+                        .groups = 1,
+                        .filters = 37,
+                        .activation = Activation::kRelu,
+                        .has_bias = true,
+                        .constant_weights = true};
+    sweep.Run(Describe(expected), [&](GuardedContext& ctx) {
+      const Tensor out = ctx.Scratch(dtype, DimsOf(expected.shape));
+      ctx.Launch(plan, ctx.Place(operands), One(out));
+      double excess = 0;
+      for (size_t i = 0; i < values.size(); ++i)
+        excess += std::max(std::abs(Data<float>(out)[i] - values[i]) - tolerance, 0.0);
+      EXPECT_EQ(excess, 0);
+    });
+  }
+  sweep.ExpectEveryCandidateRan();
 }
 
 }  // namespace

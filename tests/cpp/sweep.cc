@@ -40,11 +40,16 @@ Tensor GuardedContext::Scratch(DType dtype, Dims shape) {
 }
 
 void GuardedContext::Launch(const Plan& plan, Tensors inputs, Tensors outputs) {
-  const Operands io{inputs, outputs};
+  Operands io{inputs, outputs};
   const CpuTable::Candidate* candidate =
       table_.Select(device_, plan, io.scalar(), [](const CpuTable::Candidate&, Refusal) {});
   if (candidate == nullptr) throw std::logic_error("no kernel accepts the plan");
   launched_.push_back(candidate->name);
+  const auto* conv = std::get_if<ConvPlan>(&plan);
+  const Prepared prepared = conv != nullptr && conv->constant_weights
+                                ? candidate->prepare(device_, plan, inputs[1])
+                                : nullptr;
+  io.prepared = prepared.get();
   candidate->run(device_, plan, io);
 }
 

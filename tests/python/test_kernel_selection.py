@@ -28,7 +28,8 @@ def calls_that_launch(candidate):
     ]
 
 
-@pytest.fixture(params=KERNEL_NAMES)
+# Only a Program reaches the others, which test_winograd.py covers.
+@pytest.fixture(params=[name for name in KERNEL_NAMES if "winograd" not in name])
 def candidate(request):
     _core.prefer_kernel(request.param)
     yield request.param

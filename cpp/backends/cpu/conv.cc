@@ -14,6 +14,9 @@ constexpr int64_t kSlabSegments = 16;
 constexpr int64_t kChunkPixels = 240;
 // So few pixels do not repay packing. They read the weights in place.
 constexpr int64_t kFewPixels = 12;
+// So few are bound by reading the weights, and take up to kStreamedStrips of them at once.
+constexpr int64_t kStreamedPixels = 2;
+constexpr int64_t kStreamedStrips = 32;
 // With fewer channels, a tap is too short a segment.
 constexpr int64_t kMinTapChannels = 32;
 
@@ -69,15 +72,16 @@ template <typename Real>
 struct ConvScratch {
   static constexpr int64_t kStrip = ConvKernels<Real>::kMaxStripBytes / sizeof(Real);
   static constexpr int64_t kGathered = (int64_t{64} << 10) / sizeof(Real);
-  static constexpr int64_t kHalfPixels = 120;
+  static constexpr int64_t kHalfPixels = 96;
 
   Real weights[kSlabTerms * kStrip];
   Real gathered[kGathered];         // Segments that are partly padding, or of a half type.
   Real sums[kHalfPixels * kStrip];  // These two serve the half types.
-  Real bias[kStrip];
+  Real bias[kStreamedStrips * kStrip];
   const Real* sources[kSlabSegments * kChunkPixels];
 };
 static_assert(sizeof(ConvScratch<double>) <= kMaxScratchBytes);
+static_assert(kStreamedPixels * kStreamedStrips <= ConvScratch<float>::kHalfPixels);
 
 template <typename T>
 class Convolution {
@@ -112,18 +116,21 @@ class Convolution {
     int64_t most = kIsHalf<T> ? Scratch::kHalfPixels : kChunkPixels;
     if (kIsHalf<T> || slabs_.segment_taps() > 1)
       most = std::min(most, Scratch::kGathered / std::min(plan_.depth(), kSlabTerms));
-    ForEachChunk(device_, plan_.pixels(), most, strips_, plan_.groups, plan_.depth(),
-                 [&](Range pixels, int64_t group, Range strips) {
-                   if constexpr (kIsHalf<T>) {  // The scratch holds the sums of one strip.
-                     for (int64_t i = strips.first; i < strips.last; ++i)
-                       RunChunk(io, pixels, group, {i, i + 1});
-                   } else {
-                     RunChunk(io, pixels, group, strips);
-                   }
-                 });
+    ForEachChunk(
+        device_, plan_.pixels(), most, strips_, plan_.groups, plan_.depth(),
+        [&](Range pixels, int64_t group, Range strips) {
+          // A half type's sums wait in the scratch, which holds those of so many strips.
+          const int64_t step = IsStreamed(io) ? kStreamedStrips : kIsHalf<T> ? 1 : strips.size();
+          for (int64_t i = strips.first; i < strips.last; i += step)
+            RunChunk(io, pixels, group, {i, std::min(i + step, strips.last)});
+        });
   }
 
  private:
+  bool IsStreamed(const Operands& io) const {
+    return io.prepared == nullptr && plan_.pixels() <= kStreamedPixels;
+  }
+
   int64_t WeightsOffset(int64_t group, const Slab& slab, Range strip) const {
     return slab.first_term * plan_.filters + group * plan_.group_filters() + strip.first;
   }
@@ -139,11 +146,8 @@ class Convolution {
     const auto* packed = static_cast<const Real*>(io.prepared);
     for (int64_t index = 0; index < slabs_.count(); ++index) {
       const Slab slab = slabs_.At(index);
-      const bool is_last = index + 1 == slabs_.count();
       FindSources(Data<T>(io.inputs[0]), pixels, group, slab, scratch);
-      for (int64_t i = strips.first; i < strips.last; ++i) {
-        const Range strip = strips_.At(i);
-        const int64_t filter = group * plan_.group_filters() + strip.first;
+      const auto multiply = [&](Range strip, auto kernel) {
         ConvBlock<Real> block{.sources = scratch.sources,
                               .pixels = pixels.size(),
                               .segments = slab.count,
@@ -152,23 +156,44 @@ class Convolution {
                               .weight_step = RoundUp(strip.size(), simd_.lanes),
                               .filters = strip.size(),
                               .dst = scratch.sums,
-                              .dst_step = Scratch::kStrip,
+                              .dst_step = RoundUp(strip.size(), simd_.lanes),
                               .adds_to_dst = index > 0};
-        if (packed == nullptr) {
-          ReadWeights(Data<T>(io.inputs[1]) + WeightsOffset(group, slab, strip), block, scratch);
-        } else {
-          block.weights = packed + PackedOffset(group, slab, strip);
-          // After its last strip, a slab is followed by the next, and the last by the next chunk.
-          block.next =
-              i + 1 < strips.last ? block.weights + slab.terms() * block.weight_step
-              : !is_last
-                  ? packed + PackedOffset(group, slabs_.At(index + 1), strips_.At(strips.first))
-                  : packed + PackedOffset(group, slabs_.At(0),
-                                          strips_.At(strips.last % strips_.count()));
-        }
-        Multiply(io, block, pixels.first * plan_.filters + filter, filter, is_last, scratch);
+        IntoOutput(io, block, pixels.first, group * plan_.group_filters() + strip.first,
+                   index + 1 == slabs_.count(), scratch, kernel);
+      };
+      const auto weights = [&](Range strip) {
+        return Data<T>(io.inputs[1]) + WeightsOffset(group, slab, strip);
+      };
+      if (IsStreamed(io)) {
+        const Range all{strips_.At(strips.first).first, strips_.At(strips.last - 1).last};
+        multiply(all, [&](ConvBlock<Real>& block) {
+          block.weight_step = plan_.filters;
+          simd_.conv.stream(block, weights(all), scratch.weights);
+        });
+        continue;
+      }
+      for (int64_t i = strips.first; i < strips.last; ++i) {
+        const Range strip = strips_.At(i);
+        multiply(strip, [&](ConvBlock<Real>& block) {
+          if (packed == nullptr) {
+            ReadWeights(weights(strip), block, scratch);
+          } else {
+            block.weights = packed + PackedOffset(group, slab, strip);
+            block.next = i + 1 < strips.last ? block.weights + slab.terms() * block.weight_step
+                                             : packed + OffsetAfter(group, index, strips);
+          }
+          simd_.conv.block(block);
+        });
       }
     }
+  }
+
+  // The packed weights that follow the last of a slab's `strips`: the next slab's, or after the
+  // last slab those that the thread's next chunk will probably start with.
+  int64_t OffsetAfter(int64_t group, int64_t slab, Range strips) const {
+    const bool wraps = slab + 1 == slabs_.count();
+    return PackedOffset(group, slabs_.At(wraps ? 0 : slab + 1),
+                        strips_.At(wraps ? strips.last % strips_.count() : strips.first));
   }
 
   void ReadWeights(const T* weights, ConvBlock<Real>& block, Scratch& scratch) const {
@@ -183,9 +208,11 @@ class Convolution {
                     scratch.weights);
   }
 
-  // `offset` is the block's place in the output.
-  void Multiply(const Operands& io, ConvBlock<Real>& block, int64_t offset, int64_t filter,
-                bool is_last, Scratch& scratch) const {
+  // Runs kernel(block) for the outputs from `pixel` and `filter` on. The last slab finishes them.
+  template <typename Kernel>
+  void IntoOutput(const Operands& io, ConvBlock<Real>& block, int64_t pixel, int64_t filter,
+                  bool is_last, Scratch& scratch, Kernel kernel) const {
+    const int64_t offset = pixel * plan_.filters + filter;
     T* dst = Data<T>(io.outputs[0]) + offset;
     const T* bias = is_last && plan_.has_bias ? Data<T>(io.inputs[2]) + filter : nullptr;
     if (is_last) block.activation = plan_.activation;
@@ -194,16 +221,16 @@ class Convolution {
         simd_.conv.widen(bias, block.filters, scratch.bias);
         block.bias = scratch.bias;
       }
-      simd_.conv.block(block);
+      kernel(block);
       for (int64_t p = 0; is_last && p < block.pixels; ++p)
-        simd_.conv.narrow(scratch.sums + p * Scratch::kStrip, block.filters,
+        simd_.conv.narrow(scratch.sums + p * block.dst_step, block.filters,
                           dst + p * plan_.filters);
     } else {
       block.dst = dst;
       block.dst_step = plan_.filters;
       block.bias = bias;
       if (is_last && plan_.has_residual) block.residual = Data<T>(io.inputs.back()) + offset;
-      simd_.conv.block(block);
+      kernel(block);
     }
   }
 

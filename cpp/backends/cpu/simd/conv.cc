@@ -48,13 +48,7 @@ HWY_NOINLINE void MultiplyTile(const ConvBlock<Real>& block, int64_t pixel, cons
       Vec<Real> strip[kVectors];
       HWY_UNROLL(4)
       for (int v = 0; v < kVectors; ++v) strip[v] = Whole{}.Load(weights + v * kStep);
-      if constexpr (kPixels <= 2) {  // These wait for their own weights, not for arithmetic.
-        HWY_UNROLL(4)
-        for (int v = 0; v < kVectors; ++v)
-          __builtin_prefetch(weights + 16 * weight_step + v * kStep);
-      } else {
-        __builtin_prefetch(next, 0, 2);
-      }
+      __builtin_prefetch(next, 0, 2);
       next += next_step;
       weights += weight_step;
       HWY_UNROLL(6)
@@ -121,6 +115,59 @@ void MultiplyBlock(const ConvBlock<Real>& block) {
   }
 }
 
+// Adds kTerms rows of the weights to a pixel's sums.
+template <int kTerms, typename T>
+HWY_INLINE void AddRows(const Accumulator<T>* src, const T* weights, int64_t weight_step, int64_t n,
+                        Accumulator<T>* sums) {
+  Vec<T> x[kTerms];
+  HWY_UNROLL(8)
+  for (int k = 0; k < kTerms; ++k) x[k] = hn::Set(Tag<T>(), src[k]);
+  const auto add = [&](int64_t i, auto access) HWY_ATTR {
+    Vec<T> sum = Whole{}.Load(sums + i);
+    HWY_UNROLL(8)
+    for (int k = 0; k < kTerms; ++k)
+      sum = hn::MulAdd(x[k], access.Load(weights + k * weight_step + i), sum);
+    Whole{}.Store(sum, sums + i);
+  };
+  int64_t i = 0;
+  for (; i + kLanes<T> <= n; i += kLanes<T>) add(i, Whole{});
+  if (i < n) add(i, Partial{n - i});
+}
+
+template <typename T>
+HWY_FLATTEN void StreamBlock(const ConvBlock<Accumulator<T>>& block, const T* weights,
+                             Accumulator<T>* sums) {
+  constexpr int kTerms = 8;
+  const int64_t n = block.filters;
+  const int64_t pitch = RoundUp(n, kLanes<T>);
+  std::fill_n(sums, block.pixels * pitch, 0);
+  for (int64_t segment = 0; segment < block.segments; ++segment) {
+    for (int64_t k = 0, count = 0; k < block.length;
+         k += count, weights += count * block.weight_step) {
+      count = block.length - k >= kTerms ? kTerms : 1;
+      for (int64_t p = 0; p < block.pixels; ++p) {
+        const Accumulator<T>* src = block.sources[segment * block.pixels + p] + k;
+        count == 1 ? AddRows<1>(src, weights, block.weight_step, n, sums + p * pitch)
+                   : AddRows<kTerms>(src, weights, block.weight_step, n, sums + p * pitch);
+      }
+    }
+  }
+  for (int64_t p = 0; p < block.pixels; ++p) {
+    const auto finish = [&](int64_t i, auto access) HWY_ATTR {
+      const int64_t at = p * block.dst_step + i;
+      Vec<T> sum[1] = {Whole{}.Load(sums + p * pitch + i)};
+      if (block.adds_to_dst) sum[0] = hn::Add(sum[0], access.Load(block.dst + at));
+      if (block.bias != nullptr) sum[0] = hn::Add(sum[0], access.Load(block.bias + i));
+      if (block.residual != nullptr) sum[0] = hn::Add(sum[0], access.Load(block.residual + at));
+      Activate(block.activation, sum);
+      access.Store(sum[0], block.dst + at);
+    };
+    int64_t i = 0;
+    for (; i + kLanes<T> <= n; i += kLanes<T>) finish(i, Whole{});
+    if (i < n) finish(i, Partial{n - i});
+  }
+}
+
 template <typename T>
 void PackRows(const T* src, int64_t src_step, int64_t rows, int64_t n, Accumulator<T>* dst) {
   constexpr int64_t kRowsAhead = 8;  // The rows are too far apart for the processor to foresee.
@@ -146,6 +193,7 @@ void AddConvKernels(SimdTables& tables) {
     using Real = Accumulator<T>;
     kernels.conv = {.strip_vectors = kStripVectors,
                     .block = MultiplyBlock<Real>,
+                    .stream = StreamBlock<T>,
                     .pack = PackRows<T>,
                     .widen = ConvertRow<T, Real>,
                     .narrow = ConvertRow<Real, T>};

@@ -156,6 +156,9 @@ struct ConvKernels {
 
   int64_t strip_vectors;  // The most.
   void (*block)(const ConvBlock<Real>& block);
+  // The same sums for any number of filters, from `weights` as they lie and row by row, which is
+  // how memory is read fastest. `sums` has room for the block's, in whole vectors.
+  void (*stream)(const ConvBlock<Real>& block, const T* weights, Real* sums);
   // Makes rows of n elements dense, each padded with zeros to a whole number of vectors.
   void (*pack)(const T* src, int64_t src_step, int64_t rows, int64_t n, Real* dst);
   void (*widen)(const T* src, int64_t n, Real* dst);
