@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 import opkiln as ok
-from opkiln.onnx._affine import is_float
+from opkiln.onnx._affine import is_float, is_half
 from opkiln.onnx._arithmetic import Gate, plus, times
 from opkiln.onnx._graph import Node
 from opkiln.onnx._value import Value, permuted, require_one_dtype, scalar
@@ -40,7 +40,8 @@ def clip(node: Node, x: Value, low: Value | None = None, high: Value | None = No
     least, most = scalar(low, node.attributes.get("min")), scalar(high, node.attributes.get("max"))
     if least is None and most is None:
         return x
-    if least == 0 and most in (None, 6):  # These can be fused into the step before.
+    # Program fuses these two into the step before only if they are written as relu.
+    if least == 0 and (most is None or (most == 6 and is_half(x))):
         return Value.of(ok.relu(x.data, clip=most), x.order)
     return Value.of(ok.clip(x.data, least, most), x.order)
 

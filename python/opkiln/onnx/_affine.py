@@ -31,6 +31,10 @@ def is_float(x: Value) -> bool:
     return x.dtype.kind == "f" or x.dtype.name == "bfloat16"
 
 
+def is_half(x: Value) -> bool:
+    return is_float(x) and x.dtype.itemsize == 2
+
+
 def _fits(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
     return len(shape) <= len(target) and all(
         size in (1, wanted) for size, wanted in zip(shape[::-1], target[::-1], strict=False)
@@ -44,7 +48,7 @@ def merged(x: Value, scale: HostArray | None, shift: HostArray | None) -> Value 
         return None
     if not all(factor is None or _fits(factor.shape, old.shape) for factor in (scale, shift)):
         return None
-    if scale is not None and x.dtype.itemsize < 4:
+    if scale is not None and is_half(x):
         return None  # Scaled weights could leave the narrow range of a half type.
     new_scale, new_shift = old.scale, old.shift
     if scale is not None:

@@ -11,7 +11,7 @@ import numpy as np
 import opkiln as ok
 from opkiln import _core
 from opkiln._typing import Result
-from opkiln.onnx._affine import is_float, merged, scaled
+from opkiln.onnx._affine import is_float, is_half, merged, scaled
 from opkiln.onnx._graph import Node
 from opkiln.onnx._value import Value, common_order, require_one_dtype, setting
 
@@ -100,4 +100,7 @@ def batch_normalization(node: Node, x: Value, *statistics: Value) -> Value | Non
         raise ValueError(f"statistics of shapes {shapes} do not fit {x.dtype} of shape {x.shape}")
     shape = channels + (1,) * (x.ndim - 1 - len(channels))
     scale = gain / np.sqrt(variance + node.attributes.get("epsilon", np.float32(1e-5)))
+    if is_half(x):  # A small variance makes `x * scale` overflow, or cancel against the shift.
+        centred = plus(x, x.like(-mean.reshape(shape)))
+        return scaled(centred, scale.reshape(shape), bias.reshape(shape))
     return scaled(x, scale.reshape(shape), (bias - mean * scale).reshape(shape))

@@ -41,6 +41,7 @@ OPS = {
     "Mul": Op(_arithmetic.mul, merges=True),
     "PRelu": Op(_activations.prelu),
     "Pad": Op(_movement.pad, 1),
+    "ReduceMax": Op(_pools.reduce_max, 1),  # PyTorch writes a global max pool as this.
     "ReduceMean": Op(_pools.reduce_mean, 1),
     "Relu": Op(_activations.relu),
     "Reshape": Op(_movement.reshape, 1),

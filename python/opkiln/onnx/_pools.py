@@ -63,6 +63,8 @@ def max_pool(node: Node, x: Value) -> list[Value]:
 def _reduced(pool: Callable[..., Result], x: Value, axes: Sequence[int]) -> Value:
     if not axes:
         return x
+    if any(x.shape[axis] == 0 for axis in axes):
+        raise ValueError(f"the input has shape {x.shape}; reducing an empty axis is not supported")
     rows, order = x.as_rows(axes)
     outer, length, inner = rows.shape
     result = pool(ok.reshape(rows, (outer, 1, length, inner)), (1, length))
@@ -77,11 +79,21 @@ def global_max_pool(node: Node, x: Value) -> Value:
     return _reduced(ok.max_pool2d, x, range(2, x.ndim))
 
 
-def reduce_mean(node: Node, x: Value, axes: Value | None = None) -> Value:
+def _reduce(pool: Callable[..., Result], node: Node, x: Value, axes: Value | None) -> Value:
     chosen = normalized(integers(axes, node.attributes.get("axes", [])), x.ndim)
     if not chosen and not node.attributes.get("noop_with_empty_axes"):
         chosen = list(range(x.ndim))
-    mean = _reduced(ok.avg_pool2d, x, chosen)
+    result = _reduced(pool, x, chosen)
     if node.attributes.get("keepdims", 1):
-        return mean
-    return mean.reshaped([size for axis, size in enumerate(x.shape) if axis not in chosen])
+        return result
+    return result.reshaped([size for axis, size in enumerate(x.shape) if axis not in chosen])
+
+
+def reduce_mean(node: Node, x: Value, axes: Value | None = None) -> Value:
+    return _reduce(ok.avg_pool2d, node, x, axes)
+
+
+def reduce_max(node: Node, x: Value, axes: Value | None = None) -> Value:
+    if x.dtype == bool:
+        raise ValueError("the input has dtype bool, which is not supported")
+    return _reduce(ok.max_pool2d, node, x, axes)

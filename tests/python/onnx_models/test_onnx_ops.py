@@ -42,6 +42,7 @@ NODES = [
     "y = Softmax <axis=1> (t)",
     "y = ReduceMean <keepdims=0> (t, two_axes)",
     "y = ReduceMean <noop_with_empty_axes=1> (t)",
+    "y = ReduceMax(t, two_axes)",
     "y = GlobalMaxPool(t)",
     "y = AveragePool <kernel_shape=[2, 3], strides=[2, 2], ceil_mode=1> (t)",
     "y = Concat <axis=-2> (t, t)",
@@ -137,6 +138,20 @@ def test_what_depends_only_on_shapes_is_folded():
         like = CastLike(zero, x) scaled = Mul(flat, root) y = Add(scaled, like)
     """
     check(nodes, normal(4, 3, 2), zero=ints(0), rest=ints(-1))
+
+
+def test_a_folded_softmax_before_opset_13_spans_all_later_axes():
+    x, k = normal(1), normal(2, 3, 4)
+    expected = x + np.exp(k) / np.exp(k).sum((1, 2), keepdims=True)
+
+    check("s = Softmax(k) y = Add(x, s)", x, k=k, opset=12, reference=[expected])
+
+
+def test_a_folded_batch_normalization_before_opset_14_does_not_train():
+    x, k, s = normal(1), normal(3, 2), np.float32([1, 2])
+    nodes = "n = BatchNormalization <epsilon=0.5> (k, s, s, s, s) y = Add(x, n)"
+
+    check(nodes, x, k=k, s=s, opset=9, reference=[x + (k - s) / np.sqrt(s + 0.5) * s + s])
 
 
 def test_a_branch_on_a_shape_is_folded():

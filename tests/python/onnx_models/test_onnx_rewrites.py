@@ -66,6 +66,21 @@ def test_a_mean_is_subtracted_before_scaling():
     check("s = Sub(x, mean) y = Mul(s, k)", x, mean=np.float32(10_000), k=np.float32(0.3))
 
 
+def test_a_half_batch_normalization_survives_channels_that_never_vary():
+    x, b = np.float16([[3.3, 300]]), np.float16([0.1, 0.2])
+    nodes = "y = BatchNormalization(x, b, b, mean, variance)"
+
+    check(nodes, x, b=b, mean=x[0], variance=0 * b, reference=[b[None]])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_a_clip_to_six_is_fused_in_other_dtypes(dtype):
+    x, w = normal(2, 5).astype(dtype), 4 * normal(5, 3).astype(dtype)
+    nodes = "p = MatMul(x, w) y = Clip(p, zero, six)"
+
+    assert len(check(nodes, x, w=w, zero=dtype(0), six=dtype(6))) == 1
+
+
 @pytest.mark.parametrize(
     "attributes", ["pads=[0, 1, 1, 0], strides=[2, 2]", 'auto_pad="SAME_UPPER"']
 )
