@@ -60,7 +60,7 @@ PyObject* CallCompile(Call& call, Arguments args) {
   }
   tape.is_open = false;
   tape.device = call.device();
-  tape.program.emplace(tape.recording, tape.device, CastWithGil);
+  tape.program = std::make_unique<Program>(tape.recording, tape.device, CastWithGil);
   Py_RETURN_NONE;
 }
 
@@ -85,7 +85,7 @@ Tensors ReadInputs(Call& call, const Tape& tape, PyObject* given) {
 
 // Leaves the results in the call.
 void Replay(Call& call, Tape& tape, PyObject* given, std::span<double> seconds) {
-  const Program& program = tape.program.value();
+  const Program& program = *tape.program;
   const Tensors inputs = ReadInputs(call, tape, given);
   const std::span<Tensor> results = call.arena().New<Tensor>(tape.results.size());
   for (size_t i = 0; i < results.size(); ++i) {
@@ -117,7 +117,7 @@ PyObject* CallReplay(Call& call, Arguments args) {
 // (tape, inputs). Returns (op, kernel, shape, seconds) for each step.
 PyObject* CallProfile(Call& call, Arguments args) {
   Tape& tape = py::cast<Tape&>(args[0]);
-  const Program& program = tape.program.value();
+  const Program& program = *tape.program;
   std::vector<double> seconds(program.steps().size());
   Replay(call, tape, args[1], seconds);
   py::list steps;

@@ -1,6 +1,8 @@
 // Stand-ins, and the parts of a Call that record.
 #include "bindings/stand_in.h"
 
+#include <cstring>
+
 #include "bindings/function.h"
 #include "ops/copy.h"
 #include "runtime/device_kernels.h"
@@ -45,6 +47,13 @@ Tensor Call::Frozen(const Tensor& x, DType dtype) {
   Call eager;
   eager.RunOn(device_, "x");
   CopyInto(eager, x, copy);
+  if (device_ == nullptr) {  // An array that is used again, unchanged, is held once.
+    const Value*& last = py::handle(tape_).cast<Tape&>().frozen_from[HostAddress(x)];
+    if (last != nullptr && last->bytes == value.bytes && last->contents != nullptr &&
+        std::memcmp(last->contents.get(), copy.buffer, value.bytes) == 0)
+      value.contents = last->contents;
+    last = &value;
+  }
   return recorded;
 }
 
@@ -73,7 +82,8 @@ void DefineStandIn(py::module_& module) {
            })
       .def("__getattr__", [](py::handle, py::handle name) { Helper("refuse_stand_in")(name); });
   type.attr("__array_ufunc__") = py::none();
-  for (const char* name : {"__array__", "__bool__", "__eq__", "__ne__", "__reduce__"}) {
+  for (const char* name :
+       {"__array__", "__bool__", "__eq__", "__ne__", "__reduce__", "__setattr__"}) {
     type.def(name, [](const py::args&, const py::kwargs&) { Helper("refuse_stand_in")(); });
   }
   type.attr("__new__") = py::staticmethod(py::cpp_function([](const py::args&, const py::kwargs&) {

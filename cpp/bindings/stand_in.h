@@ -1,7 +1,7 @@
 // What a Program's function gets in place of arrays. A Call that meets one records its launches.
 #pragma once
 
-#include <optional>
+#include <unordered_map>
 
 #include "bindings/device_array.h"
 #include "runtime/program.h"
@@ -13,10 +13,11 @@ struct Tape {
   Recording recording;
   bool is_open = true;
   py::list descrs;  // Keeps the recorded tensors' dtypes alive.
+  std::unordered_map<const void*, const Value*> frozen_from;  // By the host array's address.
   gpu::Accelerator* device = nullptr;
   std::vector<DeviceArray> inputs;  // These give only shapes and dtypes.
   std::vector<DeviceArray> results;
-  std::optional<Program> program;
+  std::unique_ptr<Program> program;
   std::vector<Program::Workspace> idle;  // The GIL guards these.
 };
 

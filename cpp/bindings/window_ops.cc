@@ -56,6 +56,7 @@ Activation ToActivation(PyObject* object) {
     if (PyUnicode_CompareWithASCIIString(object, "relu6") == 0) return Activation::kRelu6;
     if (PyUnicode_CompareWithASCIIString(object, "hard_swish") == 0) return Activation::kHardSwish;
   }
+  Require<TypeError>(AsStandIn(object) == nullptr, "activation is a stand-in");
   Fail<ValueError>("activation is ", Shown{object},
                    "; it must be None, 'relu', 'relu6' or 'hard_swish'");
 }

@@ -18,20 +18,21 @@ Program::Program(Recording& recording, gpu::Accelerator* device, Caster cast)
   recording.Simplify();
   arena_bytes_ = recording.PlanArena();
   std::unordered_set<const Value*> read;
+  PreparedByUse shared;
   for (Step& step : recording.steps) {
     for (const Tensor& x : step.inputs) {
       read.insert(&ValueOf(x));
       bytes_moved_ += std::min(x.bytes(), int64_t{1} << 32);
     }
     bytes_moved_ += std::min(step.outputs[0].bytes(), int64_t{1} << 32);
-    kernels_.push_back(Select(step));
+    kernels_.push_back(Select(step, shared));
   }
   for (Value& value : recording.values) {
     if (!read.contains(&value)) value.contents.reset();
   }
 }
 
-Program::Kernel Program::Select(Step& step) const {
+Program::Kernel Program::Select(Step& step, PreparedByUse& shared) const {
   auto* conv = std::get_if<ConvPlan>(&step.plan);
   if (conv != nullptr) conv->constant_weights = ValueOf(step.inputs[1]).kind == Value::kConstant;
   const Operands io = step.operands();
@@ -43,11 +44,16 @@ Program::Kernel Program::Select(Step& step) const {
 
   kernel.on_host = Host::Get().Select(step.plan, io.scalar());
   if (conv != nullptr && conv->constant_weights) {
-    // Each op has frozen its own copy of its constants, so no other step reads this one.
+    // Other steps that share the weights have a Value of their own, so this one can let go.
     const std::shared_ptr<void> contents = std::move(ValueOf(step.inputs[1]).contents);
     Tensor weights = step.inputs[1];
     weights.buffer = contents.get();
-    kernel.prepared = kernel.on_host->Prepare(step.plan, weights);
+    const Window& w = conv->window;
+    Prepared& prepared =
+        shared[Join(weights.buffer, weights.dtype, weights.shape, kernel.name, " ", conv->pixels(),
+                    " ", conv->groups, " ", w.columns.size, " ", w.columns.dilation)];
+    if (prepared == nullptr) prepared = kernel.on_host->Prepare(step.plan, weights);
+    kernel.prepared = prepared;
   }
   return kernel;
 }

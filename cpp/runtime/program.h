@@ -1,6 +1,7 @@
 // A recording that is ready to be replayed.
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "runtime/host.h"
@@ -39,7 +40,9 @@ class Program {
               std::span<double> seconds) const;
 
  private:
-  Kernel Select(Step& step) const;
+  // Steps that use the same weights in the same way share what is prepared from them.
+  using PreparedByUse = std::map<std::string, Prepared>;
+  Kernel Select(Step& step, PreparedByUse& shared) const;
 
   Recording& recording_;
   gpu::Accelerator* device_;

@@ -33,9 +33,14 @@ std::vector<Tensor> OwnTensors(Arena& arena, Tensors tensors) {
 class Gaps {
  public:
   int64_t Take(int64_t bytes) {
-    const auto gap =
-        std::ranges::find_if(gaps_, [&](const auto& g) { return g.second - g.first >= bytes; });
-    Require<MemoryError>(gap != gaps_.end(), "the intermediate arrays are too large");
+    constexpr int kMaxTries = 64;  // Then it takes the last, which keeps planning linear.
+    const auto fits = [&](auto gap) { return gap->second - gap->first >= bytes; };
+    const auto end = std::prev(gaps_.end());
+    auto gap = gaps_.begin();
+    for (int tries = 1; gap != end && !fits(gap); ++tries)
+      gap = tries < kMaxTries ? std::next(gap) : end;
+    Require<MemoryError>(gap != end || end->second - end->first > bytes,
+                         "the intermediate arrays are too large");
     const auto [first, last] = *gap;
     gaps_.erase(gap);
     if (first + bytes < last) gaps_[first + bytes] = last;

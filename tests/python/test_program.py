@@ -425,6 +425,23 @@ def test_intermediates_share_one_arena_and_replay_allocates_only_its_results():
     assert replay < 12
 
 
+def test_weights_that_many_steps_share_are_held_once():
+    code = """
+        import resource
+
+        def unrolled(h):
+            for _ in range(200):
+                h = ok.linear(h, weights)
+            return h
+
+        weights, h = np.eye(512, dtype="f4"), np.ones((1, 512), "f4")
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        assert (ok.Program(unrolled, h)(h) == 1).all()
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before >> 10)
+    """
+    assert int(output_of(code)) < 50
+
+
 def test_recording_and_calling_leave_reference_counts_flat():
     dtype = np.dtype("f4", metadata={"distinct": "so that its references can be counted"})
     x, constant = X.astype(dtype), X.astype(dtype)
