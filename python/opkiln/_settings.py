@@ -7,7 +7,7 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping
 
-from opkiln import _core
+from opkiln import _core, _threadpoolctl
 
 _MAX_THREADS = 1024
 _MAX_CACHE_MB = 2**40
@@ -75,3 +75,4 @@ def apply() -> None:
                 f"opkiln: OPKILN_ISA is {isa!r}; this processor runs {', '.join(supported)}"
             )
         _core.set_isa(isa.lower())
+    _threadpoolctl.announce()

@@ -21,7 +21,13 @@ def restore_thread_count():
     ok.set_num_threads(before)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def as_parameter(page):
+    code = "".join(EXAMPLE.findall(page.read_text(encoding="utf-8")))
+    needs_peers = re.search(r"\bimport (torch|jax)\b", code)
+    return pytest.param(page, id=page.name, marks=[pytest.mark.long] if needs_peers else [])
+
+
+@pytest.mark.parametrize("page", [as_parameter(page) for page in PAGES])
 def test_examples_run_and_print_what_they_say(page):
     """A page's blocks share their variables. Those with prompts are doctests."""
     text = page.read_text(encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Real PyTorch and JAX tensors as inputs, and raw_ops beside real TensorFlow.
+"""Real PyTorch and JAX tensors in and out, and raw_ops beside real TensorFlow.
 
 The frameworks are imported in fixtures: the quick suite collects this file without them.
 """
@@ -17,12 +17,18 @@ from support.dtypes import random_array
 
 pytestmark = pytest.mark.long
 
+ALIGNED_BYTES = 128 << 10
 SHARED_DTYPES = [np.dtype(d) for d in ("?", "u1", "i2", "i4", "f2", dtypes.BFLOAT16, "f4", "c8")]
 
 
 @pytest.fixture
 def torch():
     return importlib.import_module("torch")
+
+
+@pytest.fixture
+def jax():
+    return importlib.import_module("jax")
 
 
 @pytest.fixture
@@ -86,6 +92,57 @@ def test_a_torch_tensor_can_be_out(torch, rng, dtype):
 def test_a_torch_tensor_that_needs_gradients_is_refused_under_the_ops_name(torch):
     with raises_from("tile", (TypeError, ValueError), "detach"):
         ok.tile(torch.ones(3, requires_grad=True), 2)
+
+
+@pytest.mark.parametrize("dtype", SHARED_DTYPES, ids=str)
+def test_tensors_are_read_in_place(torch, jnp, rng, dtype):
+    x = random_array(rng, (6, 4), dtype)
+    tensor, array = to_torch(torch, x), jnp.asarray(x)
+
+    assert ok.reshape(tensor, -1).ctypes.data == tensor.data_ptr()
+    assert ok.reshape(array, -1).ctypes.data == array.unsafe_buffer_pointer()
+
+
+@pytest.mark.parametrize("dtype", SHARED_DTYPES, ids=str)
+@pytest.mark.parametrize("length", [3, 1 << 18])
+def test_torch_shares_any_result_and_keeps_it_alive(torch, dtype, length):
+    result = ok.fill(length, 1, dtype)
+    tensor, address = to_torch(torch, result), result.ctypes.data
+    del result
+    ok.tile(np.zeros(1, dtype), length)  # It would take the buffer if that were free.
+
+    assert tensor.data_ptr() == address
+    assert (tensor == 1).all()
+
+
+@pytest.mark.parametrize("dtype", SHARED_DTYPES, ids=str)
+def test_jax_shares_a_result_of_128_kib_and_keeps_it_alive(jax, dtype):
+    length = ALIGNED_BYTES // dtype.itemsize
+    result = ok.fill(length, 1, dtype)
+    array, address = jax.device_put(result).block_until_ready(), result.ctypes.data
+    del result
+    ok.tile(np.zeros(1, dtype), length)
+
+    assert array.unsafe_buffer_pointer() == address
+    assert (np.asarray(array) == 1).all()
+
+
+def test_jax_shares_only_what_is_aligned_to_64_bytes(jax):
+    result = ok.fill(ALIGNED_BYTES, 1, "u1")
+    for offset in (0, 16, 32, 64):
+        view = result[offset:]
+        is_shared = jax.device_put(view).unsafe_buffer_pointer() == view.ctypes.data
+        assert is_shared == (offset % 64 == 0)
+
+
+def test_a_jax_array_cannot_be_out(jnp):
+    with raises_from("relu", ValueError):
+        ok.relu(np.ones(3, "f4"), out=jnp.zeros(3))
+
+
+def test_an_op_runs_inside_jit_as_a_callback(jax, jnp):
+    relu = jax.jit(lambda x: jax.pure_callback(ok.relu, x, x))
+    assert relu(jnp.array([-1.0, 2.0])).tolist() == [0, 2]
 
 
 def check_beside_tensorflow(tf, op, **arguments):
