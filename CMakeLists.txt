@@ -19,7 +19,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 if(OPKILN_SANITIZE)
-  add_compile_options(-fsanitize=${OPKILN_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_compile_options(-fsanitize=${OPKILN_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${OPKILN_SANITIZE})
 endif()
 
@@ -60,6 +60,9 @@ foreach(target ${simd_targets})
   target_compile_definitions(simd_${target} PRIVATE
                              HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_${target})
   set_target_properties(simd_${target} PROPERTIES UNITY_BUILD ${OPKILN_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  if(OPKILN_SANITIZE MATCHES address)  # These two checks would keep every vector in memory.
+    target_compile_options(simd_${target} PRIVATE -fno-sanitize-address-use-after-scope -fno-sanitize=null)
+  endif()
   target_sources(opkiln PRIVATE $<TARGET_OBJECTS:simd_${target}>)
 endforeach()
 

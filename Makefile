@@ -25,7 +25,8 @@ export OPKILN_TEST_DEVICES := cpu$(subst $() ,,$(addprefix $(COMMA),$(DRIVERS)))
 
 CPP_FILES = $(shell find cpp tests -name '*.cc' -o -name '*.c' -o -name '*.h' -o -name '*.inc')
 
-.PHONY: demo install test test-long sanitize lint format bench peers opencl sycl clean
+.PHONY: demo install test test-long test-asan test-arm test-oldest test-newest wheels
+.PHONY: sanitize sanitize-address sanitize-thread asan-module lint format bench peers opencl sycl clean
 
 demo: install
 	$(BIN)/python examples/demo.py
@@ -38,18 +39,89 @@ test: install
 	$(BUILD)/opkiln_tests --gtest_brief=1
 	$(BIN)/python -m pytest -q
 
-test-long: install peers sanitize
+test-long: install peers sanitize test-asan test-arm test-oldest test-newest
 	HYPOTHESIS_PROFILE=long $(BIN)/python -m pytest -q -m ""
 
-sanitize: sanitize-address,undefined sanitize-thread
+sanitize: sanitize-address sanitize-thread
+
+# The builds below are for the CPU alone, whatever DEVICES says.
+CPU_ONLY := OPKILN_ICPX= OPKILN_TEST_DEVICES=cpu
+# $(call gtests,FOLDER,CMAKE_OPTIONS) builds the C++ tests without the module.
+gtests = $(BIN)/cmake -S . -B $1 -G Ninja --log-level=WARNING -DOPKILN_PYTHON=OFF -DOPKILN_TESTS=ON $2 \
+	&& $(BIN)/cmake --build $1 --target opkiln_tests
+
+ASAN := build/address-undefined
+asan-module: $(VENV)/.dev
+	$(CPU_ONLY) $(PIP) --no-build-isolation --no-deps --upgrade --target $(ASAN)/site -Cbuild-dir=$(ASAN) \
+		-Ccmake.build-type=None -Ccmake.define.CMAKE_CXX_FLAGS=-O1 -Ccmake.define.OPKILN_PYTHON=ON \
+		-Ccmake.define.OPKILN_TESTS=ON -Ccmake.define.OPKILN_SANITIZE=address,undefined .
+
+sanitize-address: asan-module
+	$(BIN)/cmake --build $(ASAN) --target opkiln_tests
+	setarch -R $(ASAN)/opkiln_tests --gtest_brief=1
 
 # ThreadSanitizer cannot start with the address randomisation of newer kernels, hence setarch.
 # With it, gcc 12 crashes in its scalar replacement pass.
-sanitize-%: $(VENV)/.dev
-	$(BIN)/cmake -S . -B build/$(subst $(COMMA),-,$*) -G Ninja -DCMAKE_CXX_FLAGS='-O1 -fno-tree-sra' \
-		-DOPKILN_PYTHON=OFF -DOPKILN_TESTS=ON -DOPKILN_SANITIZE=$* --log-level=WARNING
-	$(BIN)/cmake --build build/$(subst $(COMMA),-,$*) --target opkiln_tests
-	setarch -R build/$(subst $(COMMA),-,$*)/opkiln_tests --gtest_brief=1
+sanitize-thread: $(VENV)/.dev
+	$(call gtests,build/thread,-DCMAKE_CXX_FLAGS='-O1 -fno-tree-sra' -DOPKILN_SANITIZE=thread)
+	setarch -R build/thread/opkiln_tests --gtest_brief=1
+
+BRIEF := $(CPU_ONLY) HYPOTHESIS_PROFILE=brief
+BRIEF_PYTEST := -m pytest -q --numprocesses auto --dist worksteal
+
+# Python is not built with ASan, so the runtime is preloaded, with the library whose `throw` it
+# wraps. Python frees little at exit, so leaks are left to gtest and the tests of memory.
+test-asan: asan-module
+	$(BRIEF) PYTHONPATH=$(abspath $(ASAN))/site PYTHONMALLOC=malloc \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0 \
+		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		setarch -R $(BIN)/python $(BRIEF_PYTEST) --capture=sys -m 'not long and not no_asan' $(ARGS)
+
+# qemu cannot fork a process that has threads, nor start the child of a death test.
+test-arm: $(VENV)/.dev
+	$(call apt_install,g++-aarch64-linux-gnu qemu-user)
+	$(call gtests,build/arm,-DCMAKE_CXX_FLAGS=-O1 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
+		-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64)
+	qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu build/arm/opkiln_tests --gtest_brief=1 \
+		--gtest_filter='-*Fork*:GuardedBuffer.TouchesAnInaccessiblePage'
+
+# The ends of the range that pyproject.toml claims.
+OLDEST := 3.10
+NEWEST := 3.15
+PACKAGED := $(shell find cpp python third_party -type f -not -name '*.pyc') CMakeLists.txt pyproject.toml
+
+wheels: dist/$(OLDEST) dist/$(NEWEST)
+
+build/python-$(OLDEST)/bin/python build/python-$(NEWEST)/bin/python: build/python-%/bin/python:
+	micromamba create --quiet --yes --prefix $(abspath build/python-$*) --channel conda-forge python=$* pip
+
+dist/sdist: $(PACKAGED) | $(VENV)/.dev $(VENV)/.peers
+	rm -rf $@ build/sdist && mkdir -p build/sdist
+	$(BIN)/python -m build --sdist --no-isolation --outdir $@ . >/dev/null
+	tar --touch -xf $@/*.tar.gz --strip-components=1 -C build/sdist
+
+# Each wheel is built from the sdist in isolation, as a user's pip would, and repaired. The paths
+# stay the same, so that ccache compiles the library once for all.
+dist/$(OLDEST) dist/$(NEWEST): dist/%: dist/sdist | build/python-%/bin/python
+	$(call apt_install,ccache)
+	rm -rf $@ build/wheel/raw
+	$(CPU_ONLY) CCACHE_DIR=$(abspath build/ccache) CMAKE_CXX_COMPILER_LAUNCHER=ccache \
+		build/python-$*/bin/python -m pip wheel --quiet --no-deps --wheel-dir build/wheel/raw \
+		-Cbuild-dir=$(abspath build/wheel) ./build/sdist
+	$(BIN)/auditwheel repair --wheel-dir $@ build/wheel/raw/*.whl
+
+# $(call test_wheel,PYTHON_VERSION,NUMPY) runs the suite on that Python's wheel.
+define test_wheel
+	build/python-$1/bin/python -m pip install --quiet --upgrade '$2' -r requirements-test.txt
+	build/python-$1/bin/python -m pip install --quiet --no-deps --force-reinstall dist/$1/*.whl
+	$(BRIEF) build/python-$1/bin/python $(BRIEF_PYTEST) $(ARGS)
+endef
+
+test-oldest: dist/$(OLDEST)
+	$(call test_wheel,$(OLDEST),numpy==2.0.0)
+
+test-newest: dist/$(NEWEST)
+	$(call test_wheel,$(NEWEST),numpy)
 
 lint: install $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -68,11 +140,12 @@ bench: install peers
 
 peers: $(VENV)/.peers
 
-OPENCL_PACKAGES := pocl-opencl-icd ocl-icd-libopencl1 oclgrind opencl-c-headers
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+apt_install = dpkg -s $1 >/dev/null 2>&1 || \
+	{ $(AS_ROOT) apt-get -qq update && $(AS_ROOT) apt-get -qq -y install $1; }
+
 opencl:
-	dpkg -s $(OPENCL_PACKAGES) >/dev/null 2>&1 || \
-		{ $(AS_ROOT) apt-get -qq update && $(AS_ROOT) apt-get -qq -y install $(OPENCL_PACKAGES); }
+	$(call apt_install,pocl-opencl-icd ocl-icd-libopencl1 oclgrind opencl-c-headers)
 
 sycl: $(OPKILN_ICPX) $(VENV)/.sycl
 
@@ -84,6 +157,8 @@ $(BIN)/python:
 
 $(VENV)/.dev $(VENV)/.lint $(VENV)/.sycl: $(VENV)/.%: requirements-%.txt | $(BIN)/python
 	$(PIP) -r $< && touch $@
+
+$(VENV)/.dev: requirements-test.txt
 
 $(VENV)/.peers: requirements-long.txt benchmarks/requirements.txt examples/requirements.txt | $(BIN)/python
 	$(PIP) -r $< && touch $@

@@ -27,7 +27,11 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.register_profile("long", settings.get_profile("quick"), max_examples=2000)
+settings.register_profile("brief", settings.get_profile("quick"), max_examples=20)
 settings.load_profile(devices.PROFILE)
+
+# The brief profile repeats the suite in other environments, where the best instruction set will do.
+ISAS = [_core.get_isa()] if devices.PROFILE == "brief" else _core.supported_isas()
 
 
 def pytest_configure():
@@ -46,7 +50,7 @@ def pytest_ignore_collect(collection_path):
 def _variants(device, test):
     """Return the ways to run on `device`: an instruction set, None, or "as-gpu"."""
     if device.id == "cpu":
-        return _core.supported_isas()
+        return ISAS
     as_gpu = devices.PROFILE == "long" or test.get_closest_marker("work_groups")
     return [None, "as-gpu"] if device.kind == "cpu" and as_gpu else [None]
 
@@ -92,7 +96,7 @@ def _using_isa(name):
     _core.set_isa(before)
 
 
-@pytest.fixture(params=_core.supported_isas())
+@pytest.fixture(params=ISAS)
 def isa(request):
     """Run a test of the host once on each instruction set that this machine has."""
     with _using_isa(request.param):

@@ -256,6 +256,7 @@ def test_a_size_that_overflows_is_a_value_error_on_any_device(device, call):
         call.run()
 
 
+@pytest.mark.no_asan
 def test_running_out_of_memory_is_a_memory_error_and_the_next_call_works():
     code = """
         import resource

@@ -57,6 +57,7 @@ SCRATCH_MIB = 12
         ("ones(), ones()", "ok.add_n(x, out=x[0])", 0),
     ],
 )
+@pytest.mark.no_asan
 def test_peak_memory_is_the_result_and_bounded_scratch(inputs, call, result_mib):
     code = f"""
         x = {inputs}
@@ -98,6 +99,7 @@ WITHOUT_TEMPORARIES = [
 ]
 
 
+@pytest.mark.no_asan
 def test_network_ops_need_no_temporary_of_their_inputs_size():
     code = f"""
         for inputs, call in {WITHOUT_TEMPORARIES!r}:
@@ -115,6 +117,7 @@ def test_network_ops_need_no_temporary_of_their_inputs_size():
         assert mebibytes < SCRATCH_MIB, case
 
 
+@pytest.mark.no_asan
 def test_empty_cache_returns_memory_to_the_system():
     code = """
         before = mebibytes("VmRSS")

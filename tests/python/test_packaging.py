@@ -1,10 +1,12 @@
 """The package installs outside the checkout from an sdist, a wheel and a git URL.
 
-That takes two C++ builds: pip installs an sdist by building a wheel from it, so one build serves
-for both. The git URL gives the last commit, not the working tree.
+`make wheels` builds the wheels from the sdist, as pip would to install that, and repairs them with
+auditwheel. The git URL gives the last commit, not the working tree.
 """
 
 import email
+import os
+import re
 import sys
 import tarfile
 import zipfile
@@ -17,6 +19,7 @@ from support.processes import run
 
 pytestmark = pytest.mark.long
 
+PYTHONS = re.findall(r"Python :: (3\.\d+)", (REPOSITORY / "pyproject.toml").read_text())
 BUILD_HANG_SECONDS = 1800
 SMOKE_TEST = """
 import sys
@@ -29,23 +32,25 @@ print(ok.raw_ops.AddN(inputs=[x, x])[0].tolist())
 """
 
 
-def run_outside(folder, *command):
-    return run(command, cwd=folder, env={"PYTHONPATH": ""}, timeout=BUILD_HANG_SECONDS).stdout
+def run_outside(folder, *command, **env):
+    return run(command, cwd=folder, env={"PYTHONPATH": ""} | env, timeout=BUILD_HANG_SECONDS).stdout
 
 
 @pytest.fixture(scope="module")
-def sdist(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sdist")
-    run_outside(folder, sys.executable, "-m", "build", "--sdist", "--outdir", folder, REPOSITORY)
-    (path,) = folder.glob("opkiln-*.tar.gz")
+def dist():
+    run_outside(REPOSITORY, "make", "wheels", f"VENV={os.path.relpath(sys.prefix, REPOSITORY)}")
+    return REPOSITORY / "dist"
+
+
+@pytest.fixture(scope="module")
+def sdist(dist):
+    (path,) = dist.glob("sdist/opkiln-*.tar.gz")
     return path
 
 
-@pytest.fixture(scope="module")
-def wheel(sdist, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    run_outside(folder, sys.executable, "-m", "pip", "wheel", "--no-deps", sdist)
-    (path,) = folder.glob("opkiln-*.whl")
+@pytest.fixture(scope="module", params=[PYTHONS[0], PYTHONS[-1]])
+def wheel(dist, request):
+    (path,) = (dist / request.param).glob("opkiln-*.whl")
     return path
 
 
@@ -55,21 +60,32 @@ def wheel_files(wheel):
         return {name: archive.read(name) for name in archive.namelist()}
 
 
-def check_install(source, folder):
+def check_install(python, source, folder, **env):
     scripts = folder / "venv" / "bin"
-    run_outside(folder, sys.executable, "-m", "venv", "venv")
-    run_outside(folder, scripts / "python", "-m", "pip", "install", source)
+    run_outside(folder, python, "-m", "venv", "venv")
+    run_outside(folder, scripts / "python", "-m", "pip", "install", source, **env)
 
     assert run_outside(folder, scripts / "python", "-c", SMOKE_TEST).strip() == "[0.0, 2.0, 4.0]"
     assert "cpu" in run_outside(folder, scripts / "opkiln", "info")
 
 
-def test_the_wheel_built_from_the_sdist_installs_and_runs(wheel, tmp_path):
-    check_install(wheel, tmp_path)
+def test_the_repaired_wheel_installs_and_runs_in_a_clean_environment(wheel, tmp_path):
+    assert "manylinux" in wheel.name
+    check_install(REPOSITORY / f"build/python-{wheel.parent.name}/bin/python", wheel, tmp_path)
 
 
 def test_a_git_url_installs_and_runs(tmp_path):
-    check_install(f"git+{REPOSITORY.as_uri()}", tmp_path)
+    quick_build = {"SKBUILD_CMAKE_BUILD_TYPE": "None", "CXXFLAGS": "-Og", "OPKILN_ICPX": ""}
+    check_install(sys.executable, f"git+{REPOSITORY.as_uri()}", tmp_path, **quick_build)
+
+
+def test_cibuildwheel_builds_each_claimed_python_for_both_processors():
+    command = [sys.executable, "-m", "cibuildwheel", "--print-build-identifiers"]
+    assert set(run_outside(REPOSITORY, *command, "--platform", "linux").split()) == {
+        f"cp{python.replace('.', '')}-manylinux_{processor}"
+        for python in PYTHONS
+        for processor in ("x86_64", "aarch64")
+    }
 
 
 def test_the_sdist_holds_no_build_products(sdist):

@@ -395,6 +395,7 @@ def test_a_program_works_in_a_child_forked_in_the_middle_of_a_call():
     assert output_of(code) == "0" * 10
 
 
+@pytest.mark.no_asan
 def test_intermediates_share_one_arena_and_replay_allocates_only_its_results():
     code = """
         def peak_mebibytes(work):
@@ -425,6 +426,7 @@ def test_intermediates_share_one_arena_and_replay_allocates_only_its_results():
     assert replay < 12
 
 
+@pytest.mark.no_asan
 def test_weights_that_many_steps_share_are_held_once():
     code = """
         import resource
