@@ -15,6 +15,7 @@ from opkiln._array_ops import (
     tile,
     zeros_like,
 )
+from opkiln._average import RunningAverage, average
 from opkiln._control import empty_cache, explain, get_num_threads, set_num_threads
 from opkiln._convert import DeviceError
 from opkiln._core import Array
@@ -43,11 +44,13 @@ __all__ = [
     "Device",
     "DeviceError",
     "Program",
+    "RunningAverage",
     "Step",
     "add",
     "add_n",
     "add_padded",
     "asarray",
+    "average",
     "avg_pool2d",
     "clip",
     "concat",
@@ -86,7 +89,7 @@ __all__ = [
 
 def __getattr__(name: str) -> _ModuleType:
     """Import the parts that need other packages when they are first used."""
-    if name == "onnx":
+    if name in ("dask", "onnx"):
         return _importlib.import_module(f"opkiln.{name}")
     raise AttributeError(f"module 'opkiln' has no attribute {name!r}")
 
