@@ -22,6 +22,10 @@ int ReadInt(PyObject* object, Name name, int64_t& value) {
   return overflow;
 }
 
+void RequireAtMost(int64_t count, int64_t limit, Name name) {
+  Require<ValueError>(count <= limit, name, " has ", count, " items; the limit is ", limit);
+}
+
 }  // namespace
 
 int64_t ToInt(PyObject* object, Name name, Beyond beyond) {
@@ -55,6 +59,13 @@ bool IsSingle(PyObject* object) {
   return true;
 }
 
+void RequireFewItems(PyObject* object, Name name) {
+  if (PySequence_Check(object) == 0) return;
+  const int64_t count = PySequence_Size(object);
+  if (count < 0) PyErr_Clear();  // A tensor of rank 0 refuses.
+  RequireAtMost(count, kMaxItems, name);
+}
+
 std::span<PyObject*> ToItems(Call& call, PyObject* sequence, Name name, const char* what,
                              int64_t limit) {
   const bool builtin = PyList_CheckExact(sequence) || PyTuple_CheckExact(sequence);
@@ -64,7 +75,7 @@ std::span<PyObject*> ToItems(Call& call, PyObject* sequence, Name name, const ch
                   !PyBytes_Check(sequence) && !IsSingle(sequence)),
       name, " is ", Shown{sequence}, "; it must be a sequence of ", what);
   const int64_t count = builtin ? Py_SIZE(sequence) : static_cast<int64_t>(py::len(sequence));
-  Require<ValueError>(count <= limit, name, " has ", count, " items; the limit is ", limit);
+  RequireAtMost(count, limit, name);
 
   const std::span<PyObject*> items = call.arena().New<PyObject*>(count);
   call.Keep(items);

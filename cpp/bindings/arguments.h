@@ -21,6 +21,9 @@ bool ToFlag(PyObject* object, Name name);
 // Whether the object is one value, as opposed to a sequence or an array of them.
 bool IsSingle(PyObject* object);
 
+// Refuses a sequence of more than kMaxItems, before NumPy is asked to convert it.
+void RequireFewItems(PyObject* object, Name name);
+
 // A snapshot of a sequence's items, which the call keeps alive. `what` says what they should be.
 std::span<PyObject*> ToItems(Call& call, PyObject* sequence, Name name, const char* what,
                              int64_t limit = kMaxItems);

@@ -194,6 +194,7 @@ PyObject* CallTile(Call& call, Arguments args) {
 }
 
 Weights ToWeights(Call& call, PyObject* object) {
+  RequireFewItems(object, "weights");
   if (PyList_CheckExact(object) || PyTuple_CheckExact(object)) {
     const std::span items(PySequence_Fast_ITEMS(object), Py_SIZE(object));
     if (std::ranges::all_of(items, [](PyObject* item) { return PyFloat_CheckExact(item); })) {

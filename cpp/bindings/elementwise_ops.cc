@@ -92,6 +92,7 @@ std::span<const double> ToSlopes(Call& call, PyObject* object) {
     slope[0] = PyFloat_AS_DOUBLE(object);
     return slope;
   }
+  RequireFewItems(object, "alpha");
   const py::object array = ToNumPy(object, "alpha");
   const Tensor given = call.ViewOf(AsArray(array), "alpha");
   RequireReal(call.Native(given.dtype), "alpha");
@@ -135,6 +136,7 @@ PyObject* CallClip(Call& call, Arguments args) {
 
 double ToReal(Call& call, PyObject* object, const char* name) {
   if (PyFloat_CheckExact(object)) return PyFloat_AS_DOUBLE(object);
+  RequireFewItems(object, name);
   const py::object array = ToNumPy(object, name);
   const Tensor given = call.ViewOf(AsArray(array), name);
   RequireReal(call.Native(given.dtype), name);

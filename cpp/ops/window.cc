@@ -7,6 +7,8 @@ namespace {
 
 // Leaves room for the sums and differences of positions that the kernels take.
 constexpr int64_t kMaxCells = int64_t{1} << 60;
+// Windows that can miss the input are checked one by one, before anything is allocated.
+constexpr int64_t kMaxCheckedWindows = int64_t{1} << 24;
 constexpr const char* kAxisNames[] = {"height", "width"};
 
 Dims AsDims(const Pair& pair) { return {pair.data(), 2}; }
@@ -90,7 +92,11 @@ void RequireInputInEachWindow(const Window& window) {
     if (axis.dilation <= axis.input) continue;
     // The input can fall between two taps. Only `input` phases of the window hit it, so one more
     // window than that shows either a miss or the whole cycle.
-    for (int64_t o = 1; o < std::min(axis.output, axis.input + 1); ++o) require(o);
+    const int64_t checked = std::min(axis.output - 1, axis.input);
+    Require<ValueError>(checked <= kMaxCheckedWindows, "a ", kAxisNames[i], " of ", axis.input,
+                        " with dilation ", axis.dilation, " is too large: where the dilation ",
+                        "exceeds it, the limit is ", kMaxCheckedWindows);
+    for (int64_t o = 1; o <= checked; ++o) require(o);
   }
 }
 
