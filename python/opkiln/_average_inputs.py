@@ -7,6 +7,7 @@ import itertools
 import math
 import numbers
 import reprlib
+import sys
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Set, Sized
 from typing import Any, NamedTuple
@@ -55,11 +56,32 @@ def iterate(op: str, name: str, values: Any) -> Iterator[Any]:
     return iterator
 
 
+class _TorchExport:
+    """A PyTorch tensor's memory, without the Python checks of its own `__dlpack__`.
+
+    Those take 3 us (AMD EPYC), and 32 ResNet-18 state dicts hold 3904 tensors.
+    `Tensor.numpy` is as quick, but leaves the tensor unable to grow.
+    """
+
+    def __init__(self, tensor: Any) -> None:
+        self._tensor = tensor
+
+    def __dlpack__(self, max_version: object = None) -> object:
+        return sys.modules["torch"].to_dlpack(self._tensor)
+
+
+def _is_plain_torch_tensor(x: Any) -> bool:
+    is_tensor = type(x) is getattr(sys.modules.get("torch"), "Tensor", None)
+    return is_tensor and x.is_cpu and not x.is_neg() and not x.is_conj()
+
+
 def read_array(op: str, name: str, x: Any) -> Any:
     """`x` as a plain NumPy array or an Array, without a copy where it has memory."""
     if isinstance(x, _core.Array):
         return x
-    if getattr(x, "requires_grad", False) is True:
+    if _is_plain_torch_tensor(x):
+        x = _TorchExport(x)
+    elif getattr(x, "requires_grad", False) is True:
         x = x.detach()
     try:
         return np.asarray(_core.as_array(x, name))

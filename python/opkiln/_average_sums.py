@@ -99,8 +99,8 @@ class _IntegerSum:
     def mean(self, total: Any, dtype: np.dtype[Any]) -> HostArray:
         wide = self.values.dtype.type
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        mean = np.rint(self.values / wide(total) + self.base.ravel()).clip(wide(low), wide(high))
-        return mean.reshape(self.base.shape).astype(dtype)
+        mean: HostArray = np.rint(self.values / wide(total) + self.base.ravel())
+        return mean.clip(wide(low), wide(high)).reshape(self.base.shape).astype(dtype)
 
 
 def _empty_sum(x: Any, dtype: np.dtype[Any]) -> _FloatSum | _IntegerSum:

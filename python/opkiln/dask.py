@@ -172,12 +172,11 @@ def average(items: Iterable[Any], *, weights: Iterable[SupportsFloat] | None = N
     """
     sources = list(iterate(_AVERAGE, "items", items))
     values = read_weights(_AVERAGE, weights, len(sources))
-    tree = partial(
-        _tree,
-        leaf=lambda run: partial(_sum_items, run.start, values[run]),
-        combine=_merge_sums,
-        finish=_mean,
-    )
+
+    def leaf(run: slice) -> _Task:
+        return partial(_sum_items, run.start, values[run])
+
+    tree = partial(_tree, leaf=leaf, combine=_merge_sums, finish=_mean)
     if any(isinstance(source, Delayed) for source in sources):
         return tree(sources, call=lambda task, *inputs: delayed(task)(*inputs))
 

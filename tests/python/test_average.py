@@ -376,6 +376,16 @@ def test_pytorch_state_dicts_and_parameters(mean_of, dtype):
 
 
 @pytest.mark.long
+def test_pytorch_tensors_that_memory_does_not_describe_are_refused():
+    torch = importlib.import_module("torch")
+    z = torch.ones(2, dtype=torch.complex64)
+    assert_result(ok.average([torch.ones(2, requires_grad=True) * 2]), np.full(2, 2, "f4"))
+    for x in (z.conj(), z.conj().imag, z.to_sparse(), z.to("meta"), z.real.to_mkldnn()):
+        with raises_from("average", TypeError, "items[0]['w']"):
+            ok.average([{"w": x}])
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("framework", ["numpy", "pt"])
 def test_open_safetensors_files(mean_of, tmp_path, framework):
     safetensors = pytest.importorskip("safetensors")
