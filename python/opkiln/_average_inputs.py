@@ -15,9 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opkiln import _core
-from opkiln._convert import describe, renamed
+from opkiln._convert import MAX_ITEMS, describe, renamed
 
-_MAX_COUNT = 1 << 24
 _SHOWN_KEYS = 3
 _INEXACT = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128")
 
@@ -46,13 +45,13 @@ def iterate(op: str, name: str, values: Any) -> Iterator[Any]:
     except TypeError:
         raise TypeError(f"{op}: {name} is {describe(values)}; it must be iterable") from None
     try:
-        too_many = isinstance(values, Sized) and len(values) > _MAX_COUNT
+        too_many = isinstance(values, Sized) and len(values) > MAX_ITEMS
     except OverflowError:
         too_many = True
-    except TypeError:  # A wrapper, such as a progress bar, around something without a length.
+    except (TypeError, ValueError):  # A wrapper, such as a progress bar, may have no length.
         too_many = False
     if too_many:
-        raise ValueError(f"{op}: {name} has more than {_MAX_COUNT} items")
+        raise ValueError(f"{op}: {name} has more than {MAX_ITEMS} items")
     return iterator
 
 

@@ -76,6 +76,8 @@ class _IntegerSum:
         return _IntegerSum(self.base.copy(), self.values.copy())
 
     def _differences(self, arrays: list[Any]) -> HostArray:
+        if self.base.ndim > 1:  # At the highest rank, they cannot be stacked as they are.
+            arrays = [x.reshape(-1) for x in arrays]
         rows = np.array(arrays, self.values.dtype).reshape(len(arrays), self.base.size)
         rows -= self.base.ravel()
         return rows

@@ -14,6 +14,8 @@ import numpy as np
 from numpy.exceptions import AxisError
 from numpy.typing import NDArray
 
+MAX_ITEMS = 1 << 24  # The compiled module's limit on a list argument.
+
 _DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _DLPACK_BYTES = {
     6: "bool",
@@ -55,7 +57,11 @@ def describe(value: object) -> str:
         return f"an integer of {value.bit_length()} bits"
     if type(value).__module__ == "opkiln" and hasattr(value, "device"):
         return f"an array on {value.device}"
-    return f"{reprlib.repr(value)} ({type(value).__name__})"
+    try:
+        shown = reprlib.repr(value)
+    except ValueError:  # It holds an integer that Python will not print.
+        shown = "a value too long to show"
+    return f"{shown} ({type(value).__name__})"
 
 
 def prefixed(prefix: str, error: BaseException) -> BaseException:
@@ -75,7 +81,7 @@ def renamed(op: str, error: BaseException, arguments: Mapping[str, str] = {}) ->
     `arguments` maps that function's names for its arguments to those of `op`.
     """
     inner, _, message = str(error).partition(": ")
-    if message and (inner == "asarray" or hasattr(sys.modules["opkiln._core"], inner)):
+    if message and (inner in ("asarray", "Program") or hasattr(sys.modules["opkiln._core"], inner)):
         for old, new in arguments.items():
             message = re.sub(rf"(?<!has )\b{old}(?=\[| is | has | have | of shape )", new, message)
         error = type(error)(message)
@@ -99,7 +105,10 @@ def extended_dtype(name: Any) -> np.dtype[Any]:
             raise TypeError(
                 f"{name} needs the ml_dtypes package; install opkiln's bfloat16 extra"
             ) from None
-    dtype: np.dtype[Any] = np.dtype(name)
+    try:
+        dtype: np.dtype[Any] = np.dtype(name)
+    except (SyntaxError, RecursionError):
+        raise TypeError(f"{describe(name)} is not a dtype") from None
     return dtype
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from opkiln import _core
 from opkiln._average_inputs import iterate, read_array, read_item, read_weights, require_alike
 from opkiln._average_sums import Sums, rounded, sum_dtype
-from opkiln._convert import renamed
+from opkiln._convert import prefixed, renamed
 from opkiln._typing import ArrayLike, HostArray
 
 try:
@@ -109,7 +109,11 @@ def _lazy(op: str, name: str, x: Any) -> Any:
     if isinstance(x, Delayed):
         raise TypeError(f"{op}: {name} is delayed; give it a shape with dask.array.from_delayed")
     if not isinstance(x, da.Array):
-        return da.from_array(read_array(op, name, x), chunks=-1)
+        array = read_array(op, name, x)
+        try:
+            return da.from_array(array, chunks=-1)  # It copies the array.
+        except MemoryError as error:
+            raise prefixed(f"{op}: {name}", error) from None
     if any(map(math.isnan, x.shape)):
         raise ValueError(f"{op}: {name} has shape {x.shape}; call its compute_chunk_sizes()")
     read_array(op, name, x._meta)  # Refuses masked, sparse and GPU blocks.
@@ -154,7 +158,10 @@ def _lazy_item(name: str, source: Any) -> tuple[dict[Any, Any], Any]:
     """An item's Dask arrays by key, and an item like it that holds no memory."""
     if not isinstance(source, Mapping):
         x = _lazy(_AVERAGE, name, source)
-        return {None: x}, np.broadcast_to(np.empty((), x.dtype), x.shape)
+        try:
+            return {None: x}, np.broadcast_to(np.empty((), x.dtype), x.shape)
+        except ValueError as error:  # Its size overflows.
+            raise prefixed(f"{_AVERAGE}: {name}", error) from None
     arrays = {key: _lazy(_AVERAGE, f"{name}[{key!r}]", x) for key, x in source.items()}
     return arrays, {key: _lazy_item(name, x)[1] for key, x in arrays.items()}
 

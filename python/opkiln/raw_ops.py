@@ -59,6 +59,9 @@ def _raw_op(op: Callable[_P, _R]) -> Callable[_P, _R]:
 def _same_dtype(values: Sequence[ArrayLike], name: str, least: int) -> list[HostArray]:
     if not isinstance(values, list | tuple):
         raise TypeError(f"{name} is {_convert.describe(values)}; it must be a list of arrays")
+    if len(values) > _convert.MAX_ITEMS:
+        raise ValueError(f"{name} has {len(values)} items; the limit is {_convert.MAX_ITEMS}")
+    values = tuple(values)  # Another thread may change a list.
     if len(values) < least:
         raise ValueError(f"{name} has {len(values)} arrays; it needs at least {least}")
     arrays = [

@@ -12,7 +12,7 @@ import numpy as np
 
 import opkiln as ok
 from opkiln import _core, _devices
-from opkiln._convert import describe, prefixed
+from opkiln._convert import describe, prefixed, renamed
 from opkiln._typing import ArrayLike, HostArray, Result
 from opkiln.onnx._graph import Graph, TensorInfo
 from opkiln.onnx._prepare import prepare
@@ -105,9 +105,9 @@ class Model:
     def _results(self, inputs: Sequence[ArrayLike]) -> tuple[HostArray, ...]:
         try:
             program, arguments = self._bind(inputs)
+            results = program(*arguments)
         except Exception as error:
-            raise prefixed("model", error) from None
-        results = program(*arguments)
+            raise renamed("model", error) from None
         return tuple(results if self._device == "cpu" else map(ok.to_numpy, results))
 
     def __call__(self, *inputs: ArrayLike) -> Any:
@@ -130,9 +130,9 @@ class Model:
         """Run the model, and return its steps with their kernels and times. See `Program`."""
         try:
             program, arguments = self._bind(inputs)
+            return program.profile(*arguments)
         except Exception as error:
-            raise prefixed("profile", error) from None
-        return program.profile(*arguments)
+            raise renamed("profile", error) from None
 
 
 def load(

@@ -31,8 +31,8 @@ class _Prepared(base.BackendRep):  # type: ignore[misc]
         return self._outputs(*results) if isinstance(results, tuple) else self._outputs(results)
 
 
-def _device_id(device: str | ok.Device) -> str:
-    return "cpu" if device in ("CPU", "CPU:0") else str(device)
+def _device_id(device: str | ok.Device) -> str | ok.Device:
+    return "cpu" if isinstance(device, str) and device in ("CPU", "CPU:0") else device
 
 
 def prepare(model: Any, device: str | ok.Device = "CPU", **options: Any) -> _Prepared:
@@ -49,6 +49,6 @@ def supports_device(device: str | ok.Device) -> bool:
     """Return whether this machine has `device`."""
     try:
         _devices.resolve(_device_id(device))
-    except (ValueError, ok.DeviceError):
+    except (TypeError, ValueError, ok.DeviceError):
         return False
     return True
