@@ -1,0 +1,178 @@
+"""Valid calls of every public callable, and wrong values to put in them, all as source text.
+
+Text makes each failure its own reproduction. `a(*shape)` is an array in the dtype and layout of the
+case; `support.fuzzing` defines it and the other names.
+"""
+
+import importlib.util
+import inspect
+
+import opkiln as ok
+
+_IMAGE = "a(1, 5, 7, 4)"
+_POOL = "dilation=1, ceil_mode=False"
+_CONV = "stride=(1, 1), padding=((1, 1), (1, 1)), dilation=1, activation='relu'"
+_PAIR = "[a(2, 3), a(2, 3)]"
+_STATES = "[{'w': a(2, 3), 'b': a(3)}, {'w': a(2, 3), 'b': a(3)}]"
+_JOINS = [f"{_PAIR}, 1, out=a(2, 6)", f"{_PAIR}, axis=None, dtype='f8'"]
+_FILLS = ["(2, 3), a(3), None, device='cpu', out=a(2, 3)", "(2, 3), 1.5, 'f4'"]
+
+# The arguments of one or more valid calls, by the expression that gives the callable.
+CALLS = {
+    "ok.concat": _JOINS,
+    "ok.concatenate": _JOINS[:1],
+    "ok.stack": [f"{_PAIR}, 1, out=a(2, 2, 3)", f"{_PAIR}, dtype='f8'"],
+    "ok.concat_offset": ["[(2, 3), (2, 5)], 1"],
+    "ok.split": ["a(2, 6), 3, 1", "a(6, 2), [1, 4]"],
+    "ok.constant": ["a(2, 3), 'f4', device='cpu'", "[[1, 2], [3, 4]]"],
+    "ok.fill": _FILLS,
+    "ok.full": _FILLS[1:],
+    "ok.zeros_like": ["a(2, 3), 'f4', device='cpu'"],
+    "ok.tile": ["a(2, 3), (2, 2), out=a(4, 6)", "a(2, 3), (2, 2)"],
+    "ok.add_n": [f"{_PAIR}, weights=[0.5, 2.0], out=a(2, 3)", "a(2, 3)"],
+    "ok.reshape": ["a(2, 6), (3, -1)"],
+    "ok.transpose": ["a(2, 3, 4), (2, 0, 1), out=a(4, 2, 3)", "a(2, 3)"],
+    "ok.pad": [
+        "a(2, 3), 1, 'constant', constant_values=1, out=a(4, 5)",
+        "a(2, 3), ((1, 0), (2, 1)), constant_values=(1, 2)",
+    ],
+    "ok.add": ["a(2, 3), a(3), a(2, 3)", "a(2, 1), a(3)"],
+    "ok.multiply": ["a(2, 3), 2, a(2, 3)", "a(2, 1), a(3)"],
+    "ok.add_padded": ["[a(2, 3), a(2, 1)], 4, out=a(2, 4)", "[a(2, 3), a(2, 1)], 4"],
+    "ok.relu": ["a(2, 3), alpha=0.5, clip=6, out=a(2, 3)", "a(2, 2), alpha=[0.5, 2]"],
+    "ok.clip": ["a(2, 3), 0, 6, a(2, 3)", "a(2, 3), a(3), a(2, 1)"],
+    "ok.sigmoid": ["a(2, 3), out=a(2, 3)", "a(2, 3)"],
+    "ok.hard_swish": ["a(2, 3), out=a(2, 3)", "a(2, 3)"],
+    "ok.hard_sigmoid": ["a(2, 3), 0.2, 0.5, out=a(2, 3)", "a(2, 3)"],
+    "ok.softmax": ["a(2, 3), -1, out=a(2, 3)", "a(2, 3), 0"],
+    "ok.max_pool2d": [
+        f"{_IMAGE}, 2, 2, 'valid', {_POOL}, return_indices=True, out=a(1, 2, 3, 4)",
+        f"{_IMAGE}, (3, 3), (2, 1), 'same', dilation=(1, 1)",
+    ],
+    "ok.avg_pool2d": [
+        f"{_IMAGE}, 2, 2, 'valid', {_POOL}, count_include_pad=True, out=a(1, 2, 3, 4)",
+        f"{_IMAGE}, (3, 3), (2, 1), (1, 1), ceil_mode=True",
+    ],
+    "ok.depthwise_conv2d": [
+        f"{_IMAGE}, a(3, 3, 4), a(4), {_CONV}, out={_IMAGE}",
+        f"{_IMAGE}, a(2, 3, 4, 2), stride=2, padding='same', dilation=2",
+    ],
+    "ok.conv2d": [
+        f"{_IMAGE}, a(3, 3, 2, 4), a(4), {_CONV}, groups=2, out={_IMAGE}",
+        f"{_IMAGE}, a(3, 3, 4, 5), stride=1, padding='same', dilation=1",
+        f"{_IMAGE}, a(1, 1, 4, 5), stride=2, padding=1",
+    ],
+    "ok.linear": ["a(2, 3), a(3, 4), a(4), activation='relu', out=a(2, 4)", "a(2, 3), a(3, 4)"],
+    "ok.raw_ops.Concat": [f"0, {_PAIR}"],
+    "ok.raw_ops.ConcatV2": ["[a(2, 2), [[1, 2]]], 0"],
+    "ok.raw_ops.ConcatOffset": ["1, [(2, 3), (2, 5)]"],
+    "ok.raw_ops.Const": ["[1, 2], 'f4'"],
+    "ok.raw_ops.Fill": ["[2, 3], 1.5"],
+    "ok.raw_ops.ZerosLike": ["a(2, 3)"],
+    "ok.raw_ops.AddN": [_PAIR],
+    "ok.raw_ops.Tile": ["a(2, 3), [2, 2]"],
+    "ok.asarray": ["a(2, 3), 'f8', device='cpu'", "[1, 2], 'i1'"],
+    "ok.to_numpy": ["a(2, 3)"],
+    "ok.synchronize": ["'cpu'"],
+    "ok.set_num_threads": ["2"],
+    "ok.explain": ["ok.tile, a(2, 3), (2, 2), out=a(4, 6)"],
+    "ok.Program": ["ok.add, a(2, 3), a(3)", "returning((a(3), a(2))), a(2)"],
+    "program.__call__": ["a(2, 3), a(3)"],
+    "program.profile": ["a(2, 3), a(3)"],
+    "ok.average": [f"{_PAIR}, weights=[1, 3]", _STATES],
+    "mean.add": ["{'w': a(2, 3), 'b': a(3)}, 2.0"],
+    "mean.merge": ["mean_of({'w': a(2, 3), 'b': a(3)})"],
+    "ok.onnx.load": ["MODEL, device='cpu'"],
+    "model.__call__": ["a(2, 3), a(3)"],
+    "model.run": ["{'x': a(2, 3), 'b': a(3)}"],
+    "model.profile": ["a(2, 3), a(3)"],
+    "ok.onnx.backend.prepare": ["MODEL, 'CPU'"],
+    "ok.onnx.backend.run_model": ["MODEL, [a(2, 3), a(3)], 'CPU'"],
+    "ok.onnx.backend.supports_device": ["'CPU'"],
+    "ok.dask.add_n": ["[lazy(2, 3), lazy(2, 3)], weights=[1, 3]"],
+    "ok.dask.average": ["[lazy(2, 3), lazy(2, 3)], weights=[1, 3]"],
+}
+
+# The names that may start a message, where they are not just the callable's own.
+BLAMED = {
+    "ok.concatenate": ["concat"],
+    "ok.full": ["fill"],
+    "ok.explain": ["explain", "tile"],
+    "ok.Program": ["Program", "add"],
+    "program.__call__": ["Program"],
+    "program.profile": ["Program"],
+    "mean.add": ["RunningAverage.add"],
+    "mean.merge": ["RunningAverage.merge"],
+    "model.__call__": ["model"],
+    "model.run": ["model"],
+    "ok.onnx.backend.prepare": ["load"],
+    "ok.onnx.backend.run_model": ["load", "model"],
+    "ok.dask.add_n": ["add_n", "dask.add_n"],
+    "ok.dask.average": ["average", "dask.average"],
+}
+
+# Records and the results of calls, which take no argument that could be wrong.
+PLAIN_TYPES = {"ok.Array", "ok.Device", "ok.DeviceError", "ok.Step", "ok.onnx.TensorInfo"}
+
+# A size is either small, or so large that no array of it fits under the cap on memory.
+SIZES = ["0", "1", "2", "3", "9", "65", "2**31", "2**32 + 1", "2**40", "2**59"]
+INTEGERS = [
+    *SIZES,
+    *["-1", "-2", "-65", "2**31 - 1", "-2**31", "2**60", "2**62", "2**63 - 1", "-2**63", "2**63"],
+    *["2**64", "-2**64", "10**5000", "np.uint64(2**64 - 1)", "np.int8(-128)", "np.array(2)"],
+]
+# Each has billions of items and takes no memory.
+VAST = [
+    *["vast(2**40)", "vast(2, 2**40)", "vast(2**40, 3)", "vast(2**61, dtype='i1')"],
+    *["vast(2**40, dtype='i8')", "vast(1, 2**20, 2**20, 4)", "np.empty((2**60, 0), 'f4')"],
+    *["np.empty((0, 2**60), 'f4')", "Tensor(vast(2**40))", "range(2**40)", "range(2**70)"],
+]
+OTHERS = [
+    *["None", "True", "...", "object()", "1.5", "-0.0", "1e308", "np.nan", "-np.inf", "1j"],
+    *["''", "'x'", "'same'", r"'a\0b'", r"'\ud800'", "b'x'", "bytearray(2)", "memoryview(b'ab')"],
+    *["Fraction(1, 3)", "Decimal(2)", "slice(1)", "np.True_", "np.datetime64(1, 's')"],
+    *["[]", "()", "[[]]", "{}", "{1, 2}", "{0: 1}", "iter([1, 2])", "[None]", "[[1], [1, 2]]"],
+    *["[1] * 64", "[1] * 65", "[2] * 64", "[2**32, 2**32]", "[10**5000]", "['a', 1]", "(1, 2, 3)"],
+    *["nested(64)", "nested(5000)", "holding_itself()"],
+    *["np.zeros((), 'f4')", "np.zeros(0)", "np.ones((1,) * 64, 'f4')", "np.array([1, 2])"],
+    *["np.ones((2, 3), bool)", "np.ones((2, 3), 'c8')", "np.ones((2, 3), 'g')"],
+    *["np.ones((2, 3), 'O')", "np.ones((2, 3), 'U2')", "np.zeros((2, 3), 'V0')"],
+    *["np.full((2, 3), b'\\xff')", "np.ones((2, 3), 'M8[s]')", "np.ones((2, 3), 'i1,f4')"],
+    *["np.array(['a'], 'T')", "np.ma.ones((2, 3), 'f4')", "np.matrix([[1, 2, 3], [4, 5, 6]])"],
+    *["np.full((2, 3), np.nan)", "vast(2, 3)", "CudaTensor(vast(2))", "stale_stand_in()"],
+    *["'O'", "'U'", "'S'", "'V'", "'M8'", "'>f2'", "'(2,3)f4'", "'f4,,'", "'V2147483647'"],
+    *["'bfloat16'", "'float8_x'", "np.dtype([])", "np.dtypes.StringDType()", "'cpu:1'"],
+    *["Claiming(5, [1])", "Claiming(1, [1, 2, 3])", "Claiming(-1, [])", "Claiming(2**62, [])"],
+    *["having(__index__='1')", "having(__array__=1)", "having(__dlpack__=1)"],
+    *["having(__dlpack__=None, __dlpack_device__=(1, 0))", "Failing()"],
+]
+WRONG = [*INTEGERS, *VAST, *OTHERS]
+
+
+def _methods(name, cls):
+    members = inspect.getmembers(cls, inspect.isfunction)
+    return {f"{name}.{n}": f for n, f in members if n == "__call__" or not n.startswith("_")}
+
+
+def is_installed(name):
+    """Whether the optional package that the callable `name` needs is here."""
+    needs = "dask" if "dask" in name else "onnx" if "onnx" in name or "model." in name else "numpy"
+    return importlib.util.find_spec(needs) is not None
+
+
+def public_callables():
+    """Return every public function, class and method by the name that it has in `CALLS`."""
+    found = _methods("program", ok.Program) | _methods("mean", ok.RunningAverage)
+    modules = [ok]
+    for name in filter(is_installed, ["opkiln.onnx", "opkiln.dask"]):
+        modules.append(importlib.import_module(name))
+    if is_installed("onnx"):
+        found |= _methods("model", ok.onnx._model.Model)
+    for module in modules:
+        for name in module.__all__:
+            value = getattr(module, name)
+            if inspect.ismodule(value):
+                modules.append(value)
+            elif callable(value):
+                found[f"{module.__name__.replace('opkiln', 'ok')}.{name}"] = value
+    return {name: value for name, value in found.items() if name not in PLAIN_TYPES}
