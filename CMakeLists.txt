@@ -76,6 +76,9 @@ if(OPKILN_PYTHON)
   target_compile_definitions(_core PRIVATE OPKILN_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
   # One translation unit parses pybind11 once, and lets a small call inline from end to end.
   set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  if(OPKILN_SANITIZE MATCHES undefined)  # Catching a thread's forced unwind binds a null reference.
+    target_compile_options(_core PRIVATE -fno-sanitize=null)
+  endif()
   install(TARGETS _core DESTINATION opkiln)
   if(OPKILN_ICPX)
     include(cpp/backends/sycl/plugin.cmake)

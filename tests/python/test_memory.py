@@ -190,6 +190,7 @@ class TestRepeatedCalls:
 
         assert workout.reference_counts() == before
 
+    @pytest.mark.no_asan
     def test_leave_no_objects_behind(self, layout):
         workout = Workout(layout)
         rounds = 200
