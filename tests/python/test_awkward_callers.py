@@ -90,7 +90,9 @@ def test_raw_ops_do_not_convert_arrays_inside_a_list():
 
 
 SMALL_STACK = """
-threading.stack_size(32768)
+import os, sys
+least = 32768 if sys.version_info < (3, 14) else 65536  # Python refuses much less.
+threading.stack_size(max(least, os.sysconf("SC_THREAD_STACK_MIN")))
 x = np.ones((1, 40, 40, 3), "f2")
 def work():
     ok.add_n([x] * 9), ok.add_padded([x, x[..., :1]]), ok.add(x, x[0, 0, 0])

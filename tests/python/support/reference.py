@@ -167,7 +167,7 @@ def _activated(total, error, activation, accumulator, dtype):
     # An infinite term leaves nothing to round, even where the activation makes the sum finite.
     error = np.nan_to_num(error, posinf=0)
     if activation != "hard_swish":
-        low, high = {None: (None, None), "relu": (0, None), "relu6": (0, 6)}[activation]
+        low, high = {None: (-np.inf, None), "relu": (0, None), "relu6": (0, 6)}[activation]
         return Estimate(np.asarray(np.clip(total, low, high)), error, dtype)
     exact, info = np.maximum(total, -3) * np.clip((total + 3) / 6, 0, 1), np.finfo(accumulator)
     # The slope is at most 1.5, and the formula has four roundings of its own.
