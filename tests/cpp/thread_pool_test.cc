@@ -66,6 +66,44 @@ TEST(ThreadPool, RunsEveryBlockOnce) {
   }
 }
 
+TEST(ThreadPool, AWorkerGivesWayToACallerThatRunsAlone) {
+  ThreadPool pool;
+  ASSERT_TRUE(Gathers(pool, 2));
+  const auto run = [&](int64_t blocks, const BlockBody& body) {
+    pool.Run(
+        {.run = [](const void* closure,
+                   int64_t block) noexcept { (*static_cast<const BlockBody*>(closure))(block); },
+         .closure = &body,
+         .block_count = blocks,
+         .threads = 2,
+         .limit = 2});
+  };
+  const auto await = [](const std::atomic<bool>& flag) {
+    while (!flag) std::this_thread::yield();
+  };
+  std::atomic<bool> first_started = false;
+  std::atomic<bool> second_started = false;
+  std::atomic<bool> first_ended = false;
+  std::thread second([&] {
+    await(first_started);
+    run(1, [&](int64_t) {
+      second_started = true;
+      await(first_ended);
+    });
+  });
+  const std::thread::id caller = std::this_thread::get_id();
+  std::atomic<int> by_worker = 0;
+  run(50, [&](int64_t) {
+    first_started = true;
+    await(second_started);
+    if (std::this_thread::get_id() != caller) ++by_worker;
+    std::this_thread::sleep_for(100us);
+  });
+  first_ended = true;
+  second.join();
+  EXPECT_LE(by_worker, 1);  // The one that it had begun.
+}
+
 TEST(ThreadPool, WaitsForASlowWorker) {
   ThreadPool pool;
   ASSERT_TRUE(Gathers(pool, 2));

@@ -36,7 +36,7 @@ bool CpuDevice::TryThreads(int64_t count, int64_t grain, double cycles,
       cycles / static_cast<double>(threads) / kMinCyclesPerBlock, 1.0, kMaxBlocksPerThread));
   const int64_t blocks = std::min(threads * per_thread, grains);
   const Ranges ranges{run, body, count, grain, grains / blocks, grains % blocks};
-  return ThreadPool::Shared().TryRun({
+  ThreadPool::Shared().Run({
       .run =
           [](const void* closure, int64_t block) noexcept {
             const Ranges& r = *static_cast<const Ranges*>(closure);
@@ -45,7 +45,9 @@ bool CpuDevice::TryThreads(int64_t count, int64_t grain, double cycles,
       .closure = &ranges,
       .block_count = blocks,
       .threads = static_cast<int>(threads),
+      .limit = threads_,
   });
+  return true;
 }
 
 }  // namespace opkiln

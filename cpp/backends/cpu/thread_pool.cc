@@ -55,7 +55,7 @@ ThreadPool::~ThreadPool() {
 bool ThreadPool::TryRun(const Job& job) {
   if (busy_.exchange(true, std::memory_order_acquire)) return false;
   if (thread_count_ < job.threads) StartThreads(job.threads);
-  const int threads = std::min(job.threads, thread_count_);
+  const int threads = std::min({job.threads, thread_count_, Allowed(job)});
   if (threads < 2) {
     busy_.store(false, std::memory_order_release);
     return false;
@@ -84,6 +84,13 @@ bool ThreadPool::TryRun(const Job& job) {
   }
   busy_.store(false, std::memory_order_release);
   return true;
+}
+
+void ThreadPool::Run(const Job& job) {
+  if (TryRun(job)) return;
+  lone_callers_.fetch_add(1, std::memory_order_relaxed);
+  for (int64_t block = 0; block < job.block_count; ++block) job.run(job.closure, block);
+  lone_callers_.fetch_sub(1, std::memory_order_relaxed);
 }
 
 void ThreadPool::StartThreads(int count) {
@@ -148,6 +155,7 @@ void ThreadPool::Work(int index) {
   for (int i = 0; i < job.threads; ++i) {
     Thread& owner = *threads_[(index + i) % job.threads];
     while (owner.next_block.load(std::memory_order_relaxed) < owner.end_block) {
+      if (index > 0 && index >= Allowed(job)) return;
       const int64_t block = owner.next_block.fetch_add(1, std::memory_order_relaxed);
       if (block < owner.end_block) job.run(job.closure, block);
     }

@@ -22,7 +22,8 @@ class ThreadPool {
     void (*run)(const void* closure, int64_t block) noexcept;
     const void* closure;
     int64_t block_count;
-    int threads;  // Including the caller.
+    int threads;              // Including the caller.
+    int limit = kMaxThreads;  // On those and the callers that the pool has turned away, together.
   };
 
   ThreadPool() = default;
@@ -35,6 +36,9 @@ class ThreadPool {
 
   // Returns false, having run nothing, if the pool is busy with another caller's job.
   bool TryRun(const Job& job);
+  // Runs it on the caller alone if the pool is busy. A worker then gives way, so that callers from
+  // another library's threads do not oversubscribe the cores.
+  void Run(const Job& job);
 
  private:
   static constexpr size_t kCacheLine = 64;
@@ -53,6 +57,9 @@ class ThreadPool {
   void WorkerMain(Thread& self, int index);
   bool TryJoin(int index, uint64_t& last_job);
   void Work(int index);
+  int Allowed(const Job& job) const {
+    return job.limit - lone_callers_.load(std::memory_order_relaxed);
+  }
   static void Wake(Thread& thread);
 
   // Bits 0-15: workers inside the job. 16-31: the threads it wants; zero once it is closed.
@@ -61,6 +68,7 @@ class ThreadPool {
   Job job_{};
   std::atomic<bool> stopping_{false};
 
+  alignas(kCacheLine) std::atomic<int> lone_callers_{0};
   alignas(kCacheLine) std::atomic<bool> busy_{false};
   int thread_count_ = 0;
   alignas(kCacheLine) std::unique_ptr<Thread> threads_[kMaxThreads];
