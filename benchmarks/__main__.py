@@ -1,15 +1,16 @@
 """The command line: `python -m benchmarks`, from the repository's root."""
 
 import argparse
+import contextlib
 import json
 import re
 import sys
 from pathlib import Path
 
 import benchmarks
-from benchmarks import device_report, report, runner
+from benchmarks import chart, device_report, report, runner
 from benchmarks.contenders import CONTENDERS, PEERS
-from benchmarks.sets import SETS, devices
+from benchmarks.sets import ALL, SETS, devices
 from benchmarks.timing import Table
 from benchmarks.workload import Workload
 
@@ -28,8 +29,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--only", default="", metavar="PATTERN", help="regex on workload names")
     add(
         "--contenders",
-        help=f"default: {','.join(PEERS)},opkiln, or those that can use the --device; "
-        "with opkiln, ops that its installed version lacks are skipped",
+        help=f"default: {','.join(PEERS)},limit,opkiln; for the sweep, numpy,torch,opkiln; "
+        "or those that can use the --device",
     )
     add("--json", type=Path, help="write {workload: {contender: result}} here")
     add(
@@ -38,6 +39,8 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="FILE.json",
         help="for tuning: time only opkiln, and take the other times from an earlier --json",
     )
+    add("--chart", type=Path, metavar="FILE.svg", help="draw the first set's families here")
+    add("--busy", action="store_true", help="keep another process spinning on one of the cores")
     add("--seconds", type=float, default=0.12, help="timing per case and round")
     add("--rounds", type=int, default=1, help="multiplies the number of turns")
     add(
@@ -48,21 +51,14 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def opkiln_has(op: str) -> bool:
-    # Imported here, so that the peers can be timed where opkiln is not installed.
-    from benchmarks.contenders.opkiln import find_function
-
-    return find_function(op) is not None
-
-
-def select(sets: Sets, set_name: str, pattern: str, contenders: list[str]) -> Sets:
+def select(sets: Sets, set_name: str, pattern: str) -> Sets:
     """The workloads to run, by set."""
     if set_name not in sets and (set_name != "all" or sets is not SETS):
         raise ValueError(f"--set {set_name} does not suit this mode; choose from {list(sets)}")
     selection: Sets = {}
-    for name in sets if set_name == "all" else [set_name]:
+    for name in ALL if set_name == "all" else [set_name]:
         for w in sets[name]:
-            if re.search(pattern, w.name) and ("opkiln" not in contenders or opkiln_has(w.op)):
+            if re.search(pattern, w.name):
                 selection.setdefault(name, []).append(w)
     return selection
 
@@ -97,7 +93,8 @@ def measure(
     earlier: Table = json.loads(args.peers_from.read_text()) if args.peers_from else {}
     workloads = [w for members in selection.values() for w in members]
     timed = ["opkiln"] if args.peers_from else contenders
-    table = runner.run(timed, workloads, args.seconds, args.rounds, device)
+    with runner.busy_core() if args.busy else contextlib.nullcontext():
+        table = runner.run(timed, workloads, args.seconds, args.rounds, device)
     add_earlier_peers(table, earlier)
     if args.json:
         args.json.write_text(json.dumps(table, indent=1))
@@ -105,8 +102,9 @@ def measure(
 
 
 def run_on_host(args: argparse.Namespace) -> bool:
-    contenders = choose_contenders(args.contenders, [*PEERS, "opkiln"], list(CONTENDERS))
-    selection = select(SETS, args.set or "core", args.only, contenders)
+    others = ["numpy", "torch"] if args.set == "sweep" else [*PEERS, "limit"]
+    contenders = choose_contenders(args.contenders, [*others, "opkiln"], list(CONTENDERS))
+    selection = select(SETS, args.set or "core", args.only)
     table = measure(args, selection, contenders)
     goals_met = "opkiln" in contenders
     for name, members in selection.items():
@@ -115,6 +113,8 @@ def run_on_host(args: argparse.Namespace) -> bool:
         if "opkiln" in contenders:
             print()
             goals_met &= report.print_summary(members, table)
+    if args.chart:
+        chart.draw(next(iter(selection.values())), table, args.chart)
     return goals_met
 
 
@@ -126,7 +126,7 @@ def run_on_device(args: argparse.Namespace) -> bool:
     able = contenders_on(device)
     contenders = choose_contenders(args.contenders, able, able)
     name = args.set or ("gpu" if is_gpu else "device")
-    selection = select(devices.SETS, name, args.only, contenders)
+    selection = select(devices.SETS, name, args.only)
     table = measure(args, selection, contenders, device.id)
     print(f"\n{name} workloads on {device.id}: {device.name} ({device.kind})")
     device_report.print_times(selection[name], contenders, table)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from benchmarks.contenders import numpy as numpy_contender
@@ -9,6 +10,7 @@ from benchmarks.workload import SPATIAL, Array, Arrays, Workload
 
 # Loose enough for a peer that rounds after every step. Integers must be exact.
 TOLERANCES = {"float64": 1e-12, "float32": 1e-4, "float16": 1e-2, "bfloat16": 2e-2}
+TOLERANCES["complex64"] = TOLERANCES["float32"]
 # PyTorch and ONNX Runtime sum a softmax row in float32, and miss by over 1e-4 at a million terms.
 ERROR_PER_TERM = 1e-9
 
@@ -19,8 +21,8 @@ def as_arrays(result: Any) -> Arrays:
 
 def reference(w: Workload, xs: Arrays) -> Arrays:
     """NumPy's result, computed in float64 where rounding matters."""
-    if w.op in (*SPATIAL, "linear", "softmax", "add_n"):
-        xs = [x.astype(np.float64) for x in xs]
+    if w.op in (*SPATIAL, "linear", "softmax", "add_n") and w.dtype in TOLERANCES:
+        xs = [x.astype(np.result_type(x, np.float64)) for x in xs]
     return as_arrays(next(numpy_contender.cases(w, xs)).run())
 
 
@@ -31,7 +33,7 @@ def allowed_error(w: Workload, want: Array) -> Array | float:
     if w.dtype == "float32":
         tolerance = max(tolerance, ERROR_PER_TERM * want.shape[w.axis])
     # Each probability must be right, though a peer may flush a subnormal one to zero.
-    return np.maximum(tolerance * want, float(np.finfo(w.dtype).smallest_normal))
+    return np.maximum(tolerance * want, float(ml_dtypes.finfo(w.dtype).smallest_normal))
 
 
 def check(w: Workload, result: Any, expected: Arrays) -> None:

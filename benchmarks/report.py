@@ -20,6 +20,22 @@ def ratio(row: Row, peers: Sequence[str] = PEERS) -> float | None:
     return min(peer_times) / row["opkiln"]["us"]
 
 
+def share_of_limit(row: Row) -> float | None:
+    """The hardware's time over opkiln's, if both exist."""
+    return ratio(row, ["limit"])
+
+
+def leads_by_family(
+    workloads: list[Workload], table: Table
+) -> dict[goals.Family, dict[str, float]]:
+    families: dict[goals.Family, dict[str, float]] = {}
+    for w in workloads:
+        if (lead := ratio(table[w.name])) is not None:
+            for family in w.families:
+                families.setdefault(family, {})[w.name] = lead
+    return families
+
+
 def is_below_floor(name: str, lead: float) -> bool:
     return lead < goals.FLOOR and name not in goals.FLOOR_EXEMPT
 
@@ -35,6 +51,8 @@ def format_verdict(w: Workload, row: Row) -> str:
     if lead is None:
         return ""
     verdict = f"{lead:7.2f}x"
+    if (share := share_of_limit(row)) is not None:
+        verdict += f"{share:6.0%} of {row['limit']['variant']}"
     if is_below_floor(w.name, lead):
         verdict += f"  BELOW {goals.FLOOR}x"
     if w.family is goals.TINY and row["opkiln"]["us"] >= goals.TINY_CALL_LIMIT_US:
@@ -44,21 +62,22 @@ def format_verdict(w: Workload, row: Row) -> str:
 
 def print_times(workloads: list[Workload], contenders: list[str], table: Table) -> None:
     header = "".join(f"{contender} ".rjust(CELL_WIDTH) for contender in contenders)
-    print(f"{'microseconds':{NAME_WIDTH}}{header}{'   ratio' if 'opkiln' in contenders else ''}")
+    width = max(len(w.name) for w in workloads)
+    print(f"{'microseconds':{width}}{header}{'   ratio' if 'opkiln' in contenders else ''}")
     for w in workloads:
         row = table[w.name]
         cells = "".join(format_time(row.get(contender, {})) for contender in contenders)
-        print(f"{w.name:{NAME_WIDTH}}{cells}{format_verdict(w, row)}")
+        print(f"{w.name:{width}}{cells}{format_verdict(w, row)}")
     print("* other processes were using the CPU: do not trust")
 
 
-def print_family(family: goals.Family, leads: dict[str, float]) -> None:
+def print_family(family: goals.Family, leads: dict[str, float], table: Table) -> None:
     goal = "floor" if family.goal is None else f"{family.goal:.2f}x"
+    line = f"{family.name:{NAME_WIDTH}}{geometric_mean(leads.values()):6.2f}x  goal {goal:>6}"
+    if shares := [share for name in leads if (share := share_of_limit(table[name]))]:
+        line += f"{geometric_mean(shares):6.0%} of the limit"
     worst = min(leads, key=leads.__getitem__)
-    mean = geometric_mean(leads.values())
-    print(
-        f"{family.name:{NAME_WIDTH}}{mean:6.2f}x  goal {goal:>6}  worst {leads[worst]:.2f}x {worst}"
-    )
+    print(f"{line}  worst {leads[worst]:.2f}x {worst}")
 
 
 def print_summary(workloads: list[Workload], table: Table) -> bool:
@@ -67,7 +86,6 @@ def print_summary(workloads: list[Workload], table: Table) -> bool:
     The limit on tiny calls is a time, which depends on the machine, so it does not count here.
     """
     leads: dict[str, float] = {}
-    by_family: dict[goals.Family, dict[str, float]] = {}
     short = []
     for w in workloads:
         lead = ratio(table[w.name])
@@ -75,12 +93,10 @@ def print_summary(workloads: list[Workload], table: Table) -> bool:
             short.append(f"{w.name} (no ratio)")
             continue
         leads[w.name] = lead
-        for family in w.families:
-            by_family.setdefault(family, {})[w.name] = lead
         if is_below_floor(w.name, lead):
             short.append(f"{w.name} {lead:.2f}/{goals.FLOOR}")
-    for family, members in by_family.items():
-        print_family(family, members)
+    for family, members in leads_by_family(workloads, table).items():
+        print_family(family, members, table)
         mean = geometric_mean(members.values())
         if family.goal is not None and mean < family.goal:
             short.append(f"{family.name} {mean:.2f}/{family.goal}")

@@ -7,9 +7,11 @@ changes, so that the ratio of two medians holds even where neither time does.
 import contextlib
 import os
 import pickle
+import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
@@ -52,7 +54,9 @@ def prepare(workers: list[Worker], job: Path, row: Row) -> list[Entrant]:
         for worker in batch:
             try:
                 for index, (variant, is_copy) in enumerate(worker.receive()):
-                    column = worker.contender + ("_copy" if is_copy else "")
+                    column = worker.contender + (
+                        "_copy" if is_copy and worker.contender != "limit" else ""
+                    )
                     entrants.append(Entrant(worker, index, variant, column))
             except WorkerError as error:
                 row[worker.contender] = {"error": str(error)}
@@ -100,6 +104,16 @@ def compete(
 def confine_to_cores(count: int) -> None:
     """This process and its workers. JAX sizes its pool from this."""
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:count])
+
+
+@contextlib.contextmanager
+def busy_core() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as spinner:
+        try:
+            os.sched_setaffinity(spinner.pid, [min(os.sched_getaffinity(0))])
+            yield
+        finally:
+            spinner.kill()
 
 
 def run(

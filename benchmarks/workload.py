@@ -38,6 +38,7 @@ class Workload:
     arg: Any = None
     stride: int = 1
     pad: str = "VALID"
+    sliced: str = ""  # Inputs but weights are views: "cropped" or "stepped" along the last axis.
 
     @property
     def families(self) -> tuple[goals.Family, ...]:
@@ -77,6 +78,22 @@ class Workload:
         """What any kernel must read and write."""
         read = 0 if self.op in ("fill", "zeros_like") else sum(map(prod, self.shapes))
         return (read + self.output_size) * np.dtype(self.dtype).itemsize
+
+    @property
+    def multiply_adds(self) -> int:
+        return self.output_size * prod(self.shapes[1][:-1]) if self.op in WEIGHTED else 0
+
+    def laid_out(self, xs: Arrays) -> Arrays:
+        """Copies of the inputs, in memory from NumPy's allocator, as a user's would be."""
+        copies = [x.copy() for x in xs]
+        for i, x in enumerate(xs[: 1 if self.op in WEIGHTED else None] if self.sliced else []):
+            *outer, length = x.shape
+            if self.sliced == "cropped":
+                copies[i] = np.zeros((*outer, length + 3), x.dtype)[..., 1:-2]
+            else:
+                copies[i] = np.zeros((*outer, 2 * length), x.dtype)[..., ::2]
+            copies[i][...] = x
+        return copies
 
     def inputs(self) -> Arrays:
         rng = np.random.default_rng(0)

@@ -5,6 +5,7 @@ and nothing for a workload that it cannot do. To add one, write it and list it i
 """
 
 import importlib
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,7 @@ from typing import Any
 
 from benchmarks.workload import Arrays, Workload
 
-THREADS = 2
+THREADS = int(os.environ.get("BENCHMARK_THREADS", "2"))
 
 # Name: (module, generator). A module is imported on demand, so a process holds only one library.
 CONTENDERS = {
@@ -23,6 +24,7 @@ CONTENDERS = {
     "jax": ("jax", "cases"),
     "ort": ("ort", "cases"),
     "litert": ("litert", "cases"),
+    "limit": ("limit", "cases"),
     "ort_packed": ("ort", "packed_cases"),
     "litert_packed": ("litert", "packed_cases"),
     "litert_kernel": ("litert", "kernel_cases"),
@@ -41,6 +43,7 @@ class Case:
     export: Callable[[Any], Any] = lambda y: y  # Untimed: its result in the workload's layout.
     variant: str = ""
     is_copy: bool = False  # Not the workload, but a plain copy that moves as many bytes.
+    repeats: int = 1  # How many times one run does the work.
 
 
 Contender = Callable[[Workload, Arrays], Iterator[Case]]

@@ -49,7 +49,10 @@ def cases(w: Workload, xs: Arrays) -> Iterator[Case]:
         "reshape": partial(x.reshape, w.arg),
         "transpose": lambda: np.ascontiguousarray(x.transpose(w.arg)),
     }
-    yield Case(ops[w.op])
+    yield Case(
+        ops[w.op],
+        lambda y: np.asarray(y, w.dtype) if w.dtype == "bfloat16" and w.op != "split" else y,
+    )
     if w.op == "stack" and w.axis == 0:
         yield Case(partial(np.array, xs), variant="array")
     if w.op == "conv" and w.window == 1:

@@ -1,6 +1,6 @@
 """opkiln."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -20,15 +20,8 @@ FUNCTION_NAMES = {
 }
 
 
-def find_function(op: str) -> Callable[..., Any] | None:
-    """The function for `op`, if the installed version has one."""
-    return getattr(ok, FUNCTION_NAMES.get(op, op), None)
-
-
 def cases(w: Workload, xs: list[Any], **place: Any) -> Iterator[Case]:
-    fn = find_function(w.op)
-    if fn is None:
-        return
+    fn = getattr(ok, FUNCTION_NAMES.get(w.op, w.op))
     ok.set_num_threads(THREADS)
     x, k = xs[0], xs[-1]
     pool = partial(fn, x, w.arg, w.stride, w.pad)

@@ -16,18 +16,22 @@ from benchmarks.workload import CONVS, LEAKY_SLOPE, SPATIAL, Array, Arrays, Work
 
 def to_tensor(x: Array, **place: Any) -> Any:
     if x.dtype == ml_dtypes.bfloat16:  # PyTorch does not know NumPy's bfloat16.
-        return torch.tensor(x.view(np.int16), **place).view(torch.bfloat16)
-    return torch.tensor(x, **place)
+        return to_tensor(x.view(np.int16), **place).view(torch.bfloat16)
+    return torch.tensor(x, **place) if x.flags.c_contiguous else torch.from_numpy(x)
 
 
 def from_bfloat16(y: Any) -> Any:
+    if isinstance(y, list):
+        return list(map(from_bfloat16, y))
     return y.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
 
 
 def spatial_cases(w: Workload, xs: Arrays, **place: Any) -> Iterator[Case]:
     nhwc = to_tensor(xs[0], **place)
+    as_numpy = from_bfloat16 if w.dtype == "bfloat16" else np.asarray
     for layout in (torch.channels_last, torch.contiguous_format):
-        x = nhwc.permute(0, 3, 1, 2).contiguous(memory_format=layout)
+        x = nhwc.permute(0, 3, 1, 2)
+        x = x if w.sliced else x.contiguous(memory_format=layout)
         if w.op in CONVS:
             k = to_tensor(to_oihw(w, xs[1]), **place).contiguous(memory_format=layout)
             groups = x.shape[1] // k.shape[1]
@@ -35,9 +39,9 @@ def spatial_cases(w: Workload, xs: Arrays, **place: Any) -> Iterator[Case]:
         else:
             pool = functional.max_pool2d if w.op == "max_pool" else functional.avg_pool2d
             run = partial(pool, x, w.window, w.stride, w.pads[0], ceil_mode=w.pad == "SAME")
-        yield Case(run, from_nchw, str(layout))
+        yield Case(run, lambda y: from_nchw(as_numpy(y)), str(layout))
     if w.op == "avg_pool" and w.window == nhwc.shape[1]:
-        yield Case(partial(nhwc.mean, (1, 2), True), variant="mean")
+        yield Case(partial(nhwc.mean, (1, 2), True), as_numpy, "mean")
 
 
 def cases(w: Workload, xs: Arrays, **place: Any) -> Iterator[Case]:
@@ -66,9 +70,10 @@ def cases(w: Workload, xs: Arrays, **place: Any) -> Iterator[Case]:
         "reshape": partial(x.reshape, w.arg),
         "transpose": lambda: x.permute(w.arg).contiguous(),
     }
-    yield Case(ops[w.op], from_bfloat16) if w.dtype == "bfloat16" else Case(ops[w.op])
+    export = from_bfloat16 if w.dtype == "bfloat16" else lambda y: y
+    yield Case(ops[w.op], export)
     if w.op == "linear":
-        yield Case(partial(functional.linear, x, ts[1].T.contiguous()), variant="transposed")
+        yield Case(partial(functional.linear, x, ts[1].T.contiguous()), export, "transposed")
 
 
 def device_cases(device: str, w: Workload, xs: Arrays) -> Iterator[Case]:

@@ -42,6 +42,12 @@ class KernelTable {
     (AddOne<Functor<Device, Ts>>(name, TypesServedBy<Ts>()), ...);
   }
 
+  // The same from plain functions, for a candidate whose code does not depend on the type.
+  template <auto kRun, auto kCheck = nullptr, typename... Ts>
+  void Add(const char* name, Types<Ts...>) {
+    AddOne<FromFunctions<kRun, kCheck>>(name, (TypesServedBy<Ts>() | ...));
+  }
+
   // The first candidate to accept, or null. Each refusal goes to refused(candidate, reason).
   template <typename Refused>
   const Candidate* Select(const Device& device, const Plan& plan, ScalarType scalar,
@@ -67,6 +73,24 @@ class KernelTable {
   void Prefer(std::string name) { preferred_ = std::move(name); }
 
  private:
+  template <typename P>
+  static P PlanOf(void (*run)(const Device&, const P&, const Operands&));
+
+  template <auto kRun, auto kCheck>
+  struct FromFunctions {
+    using Plan = decltype(PlanOf(kRun));
+    static Refusal Check(const Device& device, const Plan& plan) {
+      if constexpr (std::is_null_pointer_v<decltype(kCheck)>) {
+        return kAccept;
+      } else {
+        return kCheck(device, plan);
+      }
+    }
+    void operator()(const Device& device, const Plan& plan, const Operands& io) const {
+      kRun(device, plan, io);
+    }
+  };
+
   template <typename Functor>
   void AddOne(const char* name, TypeSet types) {
     using P = typename Functor::Plan;

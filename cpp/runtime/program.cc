@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <unordered_set>
+#include <utility>
 
 #include "core/memory.h"
 #include "runtime/device_kernels.h"

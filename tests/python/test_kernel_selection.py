@@ -120,7 +120,7 @@ def depthwise(weights_shape, **options):
         ("pool.global", Call("max_pool2d", ones(2, 23, 29, 3), (23, 29))),
         ("pool.sliding", Call("avg_pool2d", ones(2, 7, 7, 35), 2)),
         ("pool.sliding", Call("max_pool2d", ones(2, 7, 7, 3), 3, 2, "same")),
-        ("pool.indices", Call("max_pool2d", ones(2, 7, 7, 35), 2, return_indices=True)),
+        ("pool.sliding", Call("max_pool2d", ones(2, 7, 7, 35), 2, return_indices=True)),
         *[
             (f"depthwise.{size}x{size}{suffix}", depthwise((size, size, channels), stride=stride))
             for size in (3, 5, 7)

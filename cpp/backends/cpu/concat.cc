@@ -276,36 +276,23 @@ void SplitBlocks(const CpuDevice& device, const SplitPlan& plan, const Operands&
   });
 }
 
-template <typename P, bool kPlanes>
-struct ByBlocks {
-  template <typename Device, typename T>
-  struct Functor {
-    using Plan = P;
-    static Refusal Check(const Device& device, const Plan& plan) {
-      const bool shuffle_lasts = std::is_same_v<P, ConcatPlan> && device.move().vector_bytes == 64;
-      return kPlanes ? CheckPlanes(plan, shuffle_lasts ? 7 : 5) : kAccept;
-    }
-    void operator()(const Device& device, const Plan& plan, const Operands& io) const {
-      if constexpr (std::is_same_v<P, ConcatPlan>) {
-        ConcatBlocks<kPlanes>(device, plan, io);
-      } else {
-        SplitBlocks<kPlanes>(device, plan, io);
-      }
-    }
-  };
-};
+Refusal CheckConcatPlanes(const CpuDevice& device, const ConcatPlan& plan) {
+  return CheckPlanes(plan, device.move().vector_bytes == 64 ? 7 : 5);
+}
+
+Refusal CheckSplitPlanes(const CpuDevice&, const SplitPlan& plan) { return CheckPlanes(plan, 5); }
 
 }  // namespace
 
 void RegisterConcatAndSplit(CpuTable& table) {
   table.Add<ConcatSpansFunctor>("spans", kAnyType);
-  table.Add<ByBlocks<ConcatPlan, true>::Functor>("planes", kAnyType);
+  table.Add<ConcatBlocks<true>, CheckConcatPlanes>("planes", kAnyType);
   table.Add<ConcatShuffleFunctor>("shuffle", kAnyType);
-  table.Add<ByBlocks<ConcatPlan, false>::Functor>("rows", kAnyType);
+  table.Add<ConcatBlocks<false>>("rows", kAnyType);
   table.Add<SplitSpansFunctor>("spans", kAnyType);
-  table.Add<ByBlocks<SplitPlan, true>::Functor>("planes", kAnyType);
+  table.Add<SplitBlocks<true>, CheckSplitPlanes>("planes", kAnyType);
   table.Add<SplitShuffleFunctor>("shuffle", kAnyType);
-  table.Add<ByBlocks<SplitPlan, false>::Functor>("rows", kAnyType);
+  table.Add<SplitBlocks<false>>("rows", kAnyType);
 }
 
 }  // namespace opkiln::cpu

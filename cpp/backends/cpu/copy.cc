@@ -125,9 +125,9 @@ struct CopyTransposeFunctor {
   }
 };
 
-void CopyBy(Copier::Method method, const CpuDevice& device, const CopyPlan& plan,
-            const Operands& io) {
-  const Copier copy(method, device, plan);
+template <Copier::Method kMethod>
+void CopyBy(const CpuDevice& device, const CopyPlan& plan, const Operands& io) {
+  const Copier copy(kMethod, device, plan);
   const std::byte* src = Data(io.inputs[0]);
   std::byte* dst = Data(io.outputs[0]);
   const bool stream = device.ShouldStream(TotalBytes(plan)) && FirstDenseLoop(plan) == 0;
@@ -140,31 +140,22 @@ void CopyBy(Copier::Method method, const CpuDevice& device, const CopyPlan& plan
 }
 
 template <Copier::Method kMethod>
-struct By {
-  template <typename Device, typename T>
-  struct Functor {
-    using Plan = CopyPlan;
-    static Refusal Check(const Device& device, const Plan& plan) {
-      return Copier::Check(kMethod, device, plan);
-    }
-    void operator()(const Device& device, const Plan& plan, const Operands& io) const {
-      CopyBy(kMethod, device, plan, io);
-    }
-  };
-};
+Refusal CheckCopyBy(const CpuDevice& device, const CopyPlan& plan) {
+  return Copier::Check(kMethod, device, plan);
+}
 
 }  // namespace
 
 void RegisterCopy(CpuTable& table) {
   using enum Copier::Method;
   table.Add<CopyReplicateFunctor>("replicate", kAnyType);
-  table.Add<By<kBytes>::Functor>("bytes", kAnyType);
+  table.Add<CopyBy<kBytes>, CheckCopyBy<kBytes>>("bytes", kAnyType);
   table.Add<CopyPlanesFunctor>("planes", kAnyType);
   table.Add<CopyTransposeFunctor>("transpose", kAnyType);
-  table.Add<By<kShuffle>::Functor>("shuffle", kAnyType);
-  table.Add<By<kRepeat>::Functor>("repeat", kAnyType);
-  table.Add<By<kRows>::Functor>("rows", kAnyType);
-  table.Add<By<kTable>::Functor>("table", kAnyType);
+  table.Add<CopyBy<kShuffle>, CheckCopyBy<kShuffle>>("shuffle", kAnyType);
+  table.Add<CopyBy<kRepeat>, CheckCopyBy<kRepeat>>("repeat", kAnyType);
+  table.Add<CopyBy<kRows>, CheckCopyBy<kRows>>("rows", kAnyType);
+  table.Add<CopyBy<kTable>, CheckCopyBy<kTable>>("table", kAnyType);
 }
 
 }  // namespace opkiln::cpu

@@ -41,19 +41,12 @@ void PoolSliding(const CpuDevice& device, const PoolPlan& plan, const Operands& 
              [&](const PixelRun& row) { ForEachUniformRun(window, interior, row, pool); });
 }
 
-template <bool kIndices>
-struct BySliding {
-  template <typename Device, typename T>
-  struct Functor {
-    using Plan = PoolPlan;
-    static Refusal Check(const Device&, const Plan& plan) {
-      if ((plan.kind == PoolKind::kMaxAndIndices) == kIndices) return kAccept;
-      return kIndices ? "no indices are wanted" : "indices are wanted";
-    }
-    void operator()(const Device& device, const Plan& plan, const Operands& io) const {
-      PoolSliding<T>(device, plan, io);
-    }
-  };
+template <typename Device, typename T>
+struct PoolFunctor {
+  using Plan = PoolPlan;
+  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
+    PoolSliding<T>(device, plan, io);
+  }
 };
 
 // Dense [count, pixels, channels].
@@ -214,8 +207,7 @@ struct PoolGlobalFunctor {
 
 void RegisterPool(CpuTable& table) {
   table.Add<PoolGlobalFunctor>("global", kIntegerTypes + kFloatTypes);
-  table.Add<BySliding<false>::Functor>("sliding", kIntegerTypes + kFloatTypes);
-  table.Add<BySliding<true>::Functor>("indices", kIntegerTypes + kFloatTypes);
+  table.Add<PoolFunctor>("sliding", kIntegerTypes + kFloatTypes);
 }
 
 }  // namespace opkiln::cpu

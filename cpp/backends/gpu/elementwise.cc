@@ -216,13 +216,13 @@ void RunChannels(const GpuDevice& device, const UnaryPlan& plan, const Operands&
 
 void RegisterElementwise(GpuTable& table) {
   constexpr auto kReals = kIntegerTypes + kFloatTypes;
-  table.Add<Candidate<AddNPlan, RunSum, CheckSum>::Functor>("lanes", kReals);
-  table.Add<Candidate<AddNPlan, RunPaddedSum, CheckPaddedSum>::Functor>("padded", kReals);
-  table.Add<Candidate<BinaryPlan, RunFlat, CheckFlat>::Functor>("flat", kReals);
-  table.Add<Candidate<BinaryPlan, RunNarrow, CheckNarrow>::Functor>("narrow", kReals);
-  table.Add<Candidate<BinaryPlan, RunBroadcast, CheckBroadcast>::Functor>("broadcast", kReals);
-  table.Add<Candidate<UnaryPlan, RunUniform, CheckUniform>::Functor>("uniform", kReals);
-  table.Add<Candidate<UnaryPlan, RunChannels, CheckChannels>::Functor>("channels", kFloatTypes);
+  table.Add<RunSum, CheckSum>("lanes", kReals);
+  table.Add<RunPaddedSum, CheckPaddedSum>("padded", kReals);
+  table.Add<RunFlat, CheckFlat>("flat", kReals);
+  table.Add<RunNarrow, CheckNarrow>("narrow", kReals);
+  table.Add<RunBroadcast, CheckBroadcast>("broadcast", kReals);
+  table.Add<RunUniform, CheckUniform>("uniform", kReals);
+  table.Add<RunChannels, CheckChannels>("channels", kFloatTypes);
 }
 
 }  // namespace opkiln::gpu

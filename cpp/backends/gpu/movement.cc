@@ -243,14 +243,14 @@ void RunSplit(const GpuDevice& device, const SplitPlan& plan, const Operands& io
 }  // namespace
 
 void RegisterMovement(GpuTable& table) {
-  table.Add<Candidate<FillPlan, RunSplat, CheckSplat>::Functor>("splat", kAnyType);
-  table.Add<Candidate<FillPlan, RunFillByCopy>::Functor>("replicate", kAnyType);
-  table.Add<Candidate<CopyPlan, RunTranspose, CheckTranspose>::Functor>("transpose", kAnyType);
-  table.Add<Candidate<CopyPlan, RunCopy>::Functor>("words", kAnyType);
-  table.Add<Candidate<ConcatPlan, RunPieceByPiece, CheckLargePieces>::Functor>("copies", kAnyType);
-  table.Add<Candidate<ConcatPlan, RunConcat, CheckConcat>::Functor>("words", kAnyType);
-  table.Add<Candidate<SplitPlan, RunPieceByPiece, CheckLargePieces>::Functor>("copies", kAnyType);
-  table.Add<Candidate<SplitPlan, RunSplit>::Functor>("words", kAnyType);
+  table.Add<RunSplat, CheckSplat>("splat", kAnyType);
+  table.Add<RunFillByCopy>("replicate", kAnyType);
+  table.Add<RunTranspose, CheckTranspose>("transpose", kAnyType);
+  table.Add<RunCopy>("words", kAnyType);
+  table.Add<RunPieceByPiece<ConcatPlan>, CheckLargePieces<ConcatPlan>>("copies", kAnyType);
+  table.Add<RunConcat, CheckConcat>("words", kAnyType);
+  table.Add<RunPieceByPiece<SplitPlan>, CheckLargePieces<SplitPlan>>("copies", kAnyType);
+  table.Add<RunSplit>("words", kAnyType);
 }
 
 }  // namespace opkiln::gpu

@@ -68,10 +68,10 @@ void RunLongRows(const GpuDevice& device, const SoftmaxPlan& plan, const Operand
 }  // namespace
 
 void RegisterSoftmax(GpuTable& table) {
-  table.Add<Candidate<SoftmaxPlan, RunItems, CheckItemRows>::Functor>("short", kFloatTypes);
-  table.Add<Candidate<SoftmaxPlan, RunHugeRows, CheckHugeRows>::Functor>("huge", kFloatTypes);
-  table.Add<Candidate<SoftmaxPlan, RunLongRows, CheckLongRows>::Functor>("long", kFloatTypes);
-  table.Add<Candidate<SoftmaxPlan, RunItems>::Functor>("strided", kFloatTypes);
+  table.Add<RunItems, CheckItemRows>("short", kFloatTypes);
+  table.Add<RunHugeRows, CheckHugeRows>("huge", kFloatTypes);
+  table.Add<RunLongRows, CheckLongRows>("long", kFloatTypes);
+  table.Add<RunItems>("strided", kFloatTypes);
 }
 
 }  // namespace opkiln::gpu

@@ -202,16 +202,14 @@ void RunConv(const GpuDevice& device, const ConvPlan& plan, const Operands& io) 
 
 void RegisterWindows(GpuTable& table) {
   constexpr auto kReals = kIntegerTypes + kFloatTypes;
-  table.Add<Candidate<PoolPlan, RunGlobalPool, CheckGlobalPool>::Functor>("global", kReals);
-  table.Add<Candidate<PoolPlan, RunSlidingPool, CheckSlidingPool>::Functor>("sliding", kReals);
-  table.Add<Candidate<PoolPlan, RunPoolIndices, CheckPoolIndices>::Functor>("indices", kReals);
-  table.Add<Candidate<DepthwisePlan, RunDepthwiseTiles, CheckDepthwiseTiles<1>>::Functor>(
-      "3x3", kFloatTypes);
-  table.Add<Candidate<DepthwisePlan, RunDepthwiseTiles, CheckDepthwiseTiles<2>>::Functor>(
-      "3x3s2", kFloatTypes);
-  table.Add<Candidate<DepthwisePlan, RunDepthwise>::Functor>("general", kFloatTypes);
-  table.Add<Candidate<ConvPlan, RunConvTiles, CheckConvTiles>::Functor>("tiles", kFloatTypes);
-  table.Add<Candidate<ConvPlan, RunConv>::Functor>("direct", kFloatTypes);
+  table.Add<RunGlobalPool, CheckGlobalPool>("global", kReals);
+  table.Add<RunSlidingPool, CheckSlidingPool>("sliding", kReals);
+  table.Add<RunPoolIndices, CheckPoolIndices>("indices", kReals);
+  table.Add<RunDepthwiseTiles, CheckDepthwiseTiles<1>>("3x3", kFloatTypes);
+  table.Add<RunDepthwiseTiles, CheckDepthwiseTiles<2>>("3x3s2", kFloatTypes);
+  table.Add<RunDepthwise>("general", kFloatTypes);
+  table.Add<RunConvTiles, CheckConvTiles>("tiles", kFloatTypes);
+  table.Add<RunConv>("direct", kFloatTypes);
 }
 
 }  // namespace opkiln::gpu
