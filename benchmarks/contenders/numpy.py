@@ -55,7 +55,7 @@ def cases(w: Workload, xs: Arrays) -> Iterator[Case]:
     )
     if w.op == "stack" and w.axis == 0:
         yield Case(partial(np.array, xs), variant="array")
-    if w.op == "conv" and w.window == 1:
+    if w.op == "conv" and w.window == w.stride == 1:
         yield Case(
             lambda: (x.reshape(-1, k.shape[2]) @ k[0, 0]).reshape(*x.shape[:3], -1),
             variant="matmul",

@@ -62,7 +62,7 @@ def draw_operands(rng: random.Random, op: str) -> tuple[list[Shape], dict[str, A
         case "split":
             return [(few_rows[0], channels * count)], {"axis": 1, "arg": count}
         case "fill":
-            return [x], {"arg": 3}
+            return [x], {"arg": 3.0}
         case "tile":
             return [few_rows], {"arg": (rng.randint(1, 3), count)}
         case "transpose":

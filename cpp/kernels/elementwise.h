@@ -5,6 +5,7 @@
 
 #include "core/fold.h"
 #include "core/scalar.h"
+#include "kernels/movement.h"
 
 namespace opkiln {
 
@@ -34,7 +35,7 @@ enum class UnaryOp : uint8_t {
 };
 inline constexpr int kUnaryOpCount = 6;
 
-// Maps a dense input to a dense output, which may be the same memory. NaN stays NaN.
+// Maps an input to a dense output, which may be the same memory. NaN stays NaN.
 struct UnaryPlan {
   static constexpr const char* kName = "unary";
   UnaryOp op;
@@ -43,6 +44,8 @@ struct UnaryPlan {
   Scalar high;
   std::span<const double> slopes;  // Element i takes slopes[i % slopes.size()].
   double offset = 0;
+  // For an input that is not dense, as only the host's can be: how to copy it to the output.
+  CopyPlan gather = {};
 };
 
 // What a convolution applies to its sums, before they are rounded. Unlike kRelu6, kClip6 keeps -0.

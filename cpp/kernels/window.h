@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "core/dims.h"
 #include "kernels/elementwise.h"
@@ -109,6 +110,9 @@ struct ConvPlan {
   bool has_bias;
   bool has_residual = false;      // Never for half types.
   bool constant_weights = false;  // The kernel's Prepare will be called.
+  // Elements between the pixels of a 1x1 window's input, if they are apart as only the host's can
+  // be.
+  std::optional<int64_t> pitch = std::nullopt;
 
   int64_t pixels() const { return window.batch * window.rows.output * window.columns.output; }
   int64_t group_channels() const { return window.channels / groups; }

@@ -25,9 +25,11 @@ bool IsPointwise(const WindowAxis& axis) {
   return axis.size == 1 && axis.stride == 1 && axis.before == 0 && axis.input == axis.output;
 }
 
-void LaunchDense(Context& ctx, const Plan& plan, Tensors operands, const Tensor& out) {
+// The operands from `first` on are made dense.
+void LaunchDense(Context& ctx, const Plan& plan, Tensors operands, const Tensor& out,
+                 size_t first = 0) {
   const std::span<Tensor> dense = ctx.arena().Copy(operands);
-  for (Tensor& operand : dense) operand = Dense(ctx, operand, out.dtype);
+  for (Tensor& operand : dense.subspan(first)) operand = Dense(ctx, operand, out.dtype);
   ctx.Launch(plan, dense, One(out));
 }
 
@@ -35,6 +37,7 @@ void ConvInto(Context& ctx, Tensors operands, Window window, int64_t groups, Act
               const Tensor& out) {
   const int64_t filters = out.shape.back();
   const std::span<Tensor> inputs = ctx.arena().Copy(operands);
+  std::optional<int64_t> pitch;
   if (operands[0].size() == 0) {  // Every sum is zero, which one channel of zeros gives too.
     window = RowOfPixels(out.size() / filters, 1);
     groups = 1;
@@ -45,9 +48,15 @@ void ConvInto(Context& ctx, Tensors operands, Window window, int64_t groups, Act
     }
   } else if (IsPointwise(window.rows) && IsPointwise(window.columns)) {
     window = RowOfPixels(out.size() / filters, window.channels);
+    const Tensor& x = operands[0];
+    if (x.dtype == out.dtype && IsAligned(x) && !IsDense(x)) {  // A slice can be read in place.
+      const std::optional<int64_t> stride = RowStride(x, x.rank() - 1);
+      if (stride && *stride % x.dtype.bytes == 0) pitch = *stride / x.dtype.bytes;
+    }
   }
-  LaunchDense(ctx, ConvPlan{ForKernels(window), groups, filters, activation, operands.size() > 2},
-              inputs, out);
+  ConvPlan plan{ForKernels(window), groups, filters, activation, operands.size() > 2};
+  plan.pitch = pitch;
+  LaunchDense(ctx, plan, inputs, out, pitch ? 1 : 0);
 }
 
 }  // namespace

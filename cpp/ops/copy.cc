@@ -2,12 +2,9 @@
 
 namespace opkiln {
 
-void CopyInto(Context& ctx, const Tensor& src, const Tensor& dst) {
-  if (dst.bytes() == 0) return;
-  if (src.dtype != dst.dtype) return ctx.Launch(CastPlan{}, One(src), One(dst));
-
+CopyPlan PlanCopy(Arena& arena, const Tensor& src, const Tensor& dst) {
   CopyPlan plan{.run_bytes = dst.dtype.bytes,
-                .loops = Fold(ctx.arena(), dst.shape, src.strides, dst.strides)};
+                .loops = Fold(arena, dst.shape, src.strides, dst.strides)};
   if (!plan.loops.empty()) {
     const Loop& inner = plan.loops.back();
     if (inner.stride[kSrc] == plan.run_bytes && inner.stride[kDst] == plan.run_bytes) {
@@ -15,7 +12,13 @@ void CopyInto(Context& ctx, const Tensor& src, const Tensor& dst) {
       plan.loops = plan.loops.first(plan.loops.size() - 1);
     }
   }
-  ctx.Launch(plan, One(src), One(dst));
+  return plan;
+}
+
+void CopyInto(Context& ctx, const Tensor& src, const Tensor& dst) {
+  if (dst.bytes() == 0) return;
+  if (src.dtype != dst.dtype) return ctx.Launch(CastPlan{}, One(src), One(dst));
+  ctx.Launch(PlanCopy(ctx.arena(), src, dst), One(src), One(dst));
 }
 
 Tensor Dense(Context& ctx, const Tensor& x, DType dtype) {

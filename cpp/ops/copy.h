@@ -5,6 +5,9 @@
 
 namespace opkiln {
 
+// For tensors of one shape and dtype, which are not empty.
+CopyPlan PlanCopy(Arena& arena, const Tensor& src, const Tensor& dst);
+
 // dst[...] = src, for one shape and any strides. Converts if the dtypes differ.
 void CopyInto(Context& ctx, const Tensor& src, const Tensor& dst);
 

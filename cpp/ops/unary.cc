@@ -17,6 +17,15 @@ Tensor Unary(Context& ctx, const Tensor& x, UnaryPlan plan, DType dtype) {
   const Tensor out = ctx.Output(dtype, x.shape, InPlace::kSafe);
   if (out.size() == 0) return out;
   const std::span<const double> slopes = plan.slopes;
+  if (x.dtype == dtype && !IsDense(x) && slopes.size() <= 1) {
+    // A transposed input is quicker to copy by tiles first.
+    if (const CopyPlan gather = PlanCopy(ctx.arena(), x, out); !IsTransposition(gather)) {
+      plan.count = out.size();
+      plan.gather = gather;
+      ctx.Launch(plan, One(x), One(out));
+      return out;
+    }
+  }
   ForEachBlock(
       ctx, One(x), out, [&](const Tensor& input) { return IsReady(input, dtype); },
       [&](Tensors in, const Tensor& block) {

@@ -13,7 +13,7 @@ void OwnLists(Arena& arena, Plan& plan) {
         if constexpr (std::is_same_v<P, FillPlan>) own(p.item);
         if constexpr (std::is_same_v<P, CopyPlan> || std::is_same_v<P, BinaryPlan>) own(p.loops);
         if constexpr (std::is_base_of_v<JoinedRows, P>) own(p.pieces);
-        if constexpr (std::is_same_v<P, UnaryPlan>) own(p.slopes);
+        if constexpr (std::is_same_v<P, UnaryPlan>) own(p.slopes, p.gather.loops);
         if constexpr (std::is_same_v<P, AddNPlan>)
           own(p.row_strides, p.row_lengths, p.weights, p.imaginary_weights);
       },

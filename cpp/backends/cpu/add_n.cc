@@ -44,6 +44,10 @@ void Sum(const CpuDevice& device, const AddNPlan& plan, int64_t length, const Op
   const int64_t total = plan.row_count * length;
   const bool stream = device.ShouldStream(total * int64_t{sizeof(T)});
 
+  // From memory, passes of four are up to 10% faster, and software prefetches 20% slower (Zen 4).
+  const bool from_memory = device.ShouldStream(total * static_cast<int64_t>(inputs * sizeof(T)));
+  const size_t per_pass = inputs > Pass::kMaxInputs && from_memory ? 4 : Pass::kMaxInputs;
+
   const Cost cost{.bytes = static_cast<int64_t>((inputs + 1) * sizeof(Accumulator<T>)),
                   .grain = kLineGrain};
   device.ParallelFor(total, cost, [&](int64_t first, int64_t last) {
@@ -51,7 +55,6 @@ void Sum(const CpuDevice& device, const AddNPlan& plan, int64_t length, const Op
     Pass pass;
     pass.weighted = !plan.weights.empty();
     pass.stream = stream;
-    pass.prefetch = device.ShouldStream(total * static_cast<int64_t>(inputs * sizeof(T)));
     ForEachStretch(plan, length, first, last, [&](int64_t row, int64_t start, int64_t count) {
       const int64_t block = inputs > Pass::kMaxInputs ? kBlock : count;
       for (const int64_t end = start + count; start < end; start += block) {
@@ -63,7 +66,7 @@ void Sum(const CpuDevice& device, const AddNPlan& plan, int64_t length, const Op
                 pass.weights[slot] = static_cast<Accumulator<T>>(plan.weights[input]);
               return InputRow<T>(plan, io, input, row) + start;
             },
-            [&] { device.simd<T>().add_n(pass, std::min(block, end - start)); });
+            [&] { device.simd<T>().add_n(pass, std::min(block, end - start)); }, per_pass);
       }
     });
     if (stream) device.move().fence();

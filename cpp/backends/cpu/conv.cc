@@ -128,7 +128,7 @@ class Convolution {
 
  private:
   bool IsStreamed(const Operands& io) const {
-    return io.prepared == nullptr && plan_.pixels() <= kStreamedPixels;
+    return io.prepared == nullptr && plan_.pixels() <= kStreamedPixels && strips_.count() > 1;
   }
 
   int64_t WeightsOffset(int64_t group, const Slab& slab, Range strip) const {
@@ -241,6 +241,7 @@ class Convolution {
     const WindowAxis rows = plan_.window.rows;
     const WindowAxis columns = plan_.window.columns;
     const int64_t channels = plan_.window.channels;
+    const int64_t pitch = plan_.pitch.value_or(channels);
     const int64_t taps = slabs_.segment_taps();
     const T* src = images + group * plan_.group_channels();
     Real* gathered = scratch.gathered;
@@ -260,12 +261,12 @@ class Convolution {
         if (row < 0 || row >= rows.input) {
           std::fill_n(to, count, kZeros);
         } else {
-          const T* line = src + (image * rows.input + row) * columns.input * channels + slab.start;
+          const T* line = src + (image * rows.input + row) * columns.input * pitch + slab.start;
           int64_t column = columns.Start(x) + across;
           for (int64_t i = 0; i < count; ++i, column += columns.stride) {
             if constexpr (!kIsHalf<T>) {
               if (column >= 0 && column + taps <= columns.input) [[likely]] {
-                to[i] = line + column * channels;
+                to[i] = line + column * pitch;
                 continue;
               }
             }
@@ -279,7 +280,7 @@ class Convolution {
             const Range inside{element(-column), element(columns.input - column)};
             if (inside.size() < slab.length) std::fill_n(gathered, slab.length, Real{0});
             if (inside.size() > 0)
-              simd_.conv.widen(line + (column * channels + inside.first), inside.size(),
+              simd_.conv.widen(line + (column * pitch + inside.first), inside.size(),
                                gathered + inside.first);
             to[i] = gathered;
             gathered += slab.length;

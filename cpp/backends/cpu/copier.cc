@@ -87,6 +87,9 @@ Refusal Copier::Check(Method method, const CpuDevice& device, const CopyPlan& pl
     case Method::kShuffle: {
       if (!device.move().CanShuffle()) return "the instruction set cannot permute bytes";
       if (plan.run_bytes > kMaxShuffledRunBytes) return "the runs fill vectors by themselves";
+      if (IsEveryOther(inner.stride[kSrc], inner.stride[kDst], plan.run_bytes) &&
+          inner.size * plan.run_bytes > Shuffle::kMaxRowBytes)
+        return "it takes every other item of long rows";
       const std::optional<size_t> line = FindShuffleLine(plan);
       if (!line) return "no long axis has narrow rows";
       return Shuffle::Repays(device, uses * IterationCount(plan.loops)) ? kAccept

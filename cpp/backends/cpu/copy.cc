@@ -80,8 +80,10 @@ struct CopyTransposeFunctor {
     if (plan.run_bytes >= 64) return "the runs fill cache lines by themselves";
     const int64_t rows = plan.loops.back().size;
     if (rows * plan.loops[columns].size < 64) return "the matrices are small";
+    const bool few =
+        IterationCount(plan.loops) < 32768 && !device.eager();  // A shuffle's tables would not pay.
     const bool narrow =
-        rows * plan.run_bytes < 32 || plan.loops[columns].size * plan.run_bytes < 16;
+        rows * plan.run_bytes < (few ? 16 : 32) || plan.loops[columns].size * plan.run_bytes < 16;
     return narrow && Copier::Check(Copier::Method::kShuffle, device, plan) == kAccept
                ? "a side is narrower than a vector"
                : kAccept;

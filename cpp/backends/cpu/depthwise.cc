@@ -76,7 +76,61 @@ struct DepthwiseFunctor {
   }
 };
 
-// Pixels that the tiles cannot take go to the general kernel.
+// For the pixels that a faster kernel cannot take.
+template <typename T>
+void ConvolveAnyRun(const RowKernels<T>& simd, const Window& window, const Filter<T>& filter,
+                    const Operands& io, const PixelRun& row) {
+  if (row.x.size() == 0) return;
+  ForEachUniformRun(window, window.columns.Interior(), row, [&](const PixelRun& run) {
+    simd.depthwise.patch(run.PatchOf(window, Data<T>(io.inputs[0])), FromFirstTap(filter, run),
+                         Data<T>(io.outputs[0]) + run.FirstOutputPixel(window) * window.channels);
+  });
+}
+
+// Any window, with the borders taken as the rest is.
+template <typename Device, typename T>
+struct DepthwiseRowsFunctor {
+  using Plan = DepthwisePlan;
+  static constexpr int64_t kPixels = DepthwiseKernels<T>::kMinRowPixels;
+
+  static Refusal Check(const Device& device, const Plan& plan) {
+    const WindowAxis& columns = plan.window.columns;
+    if (plan.multiplier != 1) return "there is a channel multiplier";
+    if (plan.window.channels < device.template simd<T>().depthwise.min_channels)
+      return "there are few channels";
+    if (columns.output < kPixels) return "the image is narrow";
+    return std::max({columns.before, columns.after, columns.extent()}) <= 2 * columns.input
+               ? kAccept
+               : "most taps are padding";
+  }
+
+  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
+    const Window& window = plan.window;
+    const WindowAxis& columns = window.columns;
+    const RowKernels<T>& simd = device.template simd<T>();
+    const Filter<T> filter = FilterOf<T>(plan, io);
+    const T* src = Data<T>(io.inputs[0]);
+    ForEachRun(device, window, CeilDiv(window.channels, simd.lanes), [&](const PixelRun& row) {
+      if (row.x.size() < kPixels || row.row_taps.size() == 0)
+        return ConvolveAnyRun(simd, window, filter, io, row);
+      const int64_t y = window.rows.Start(row.y) + row.row_taps.first * window.rows.dilation;
+      const Patch<T> patch{
+          .src = src + (row.image * window.rows.input + y) * columns.input * window.channels,
+          .rows = row.row_taps.size(),
+          .columns = columns.size,
+          .row_step = PixelRun::Steps(window).row_step * window.channels,
+          .column_step = 0,
+          .pixels = row.x.size(),
+          .pixel_step = 0,
+          .length = window.channels};
+      simd.depthwise.row(
+          patch, FromFirstTap(filter, row),
+          {columns.Start(row.x.first), columns.stride, columns.dilation, columns.input},
+          Data<T>(io.outputs[0]) + row.FirstOutputPixel(window) * window.channels);
+    });
+  }
+};
+
 template <typename T>
 void DepthwiseByTiles(const CpuDevice& device, const DepthwisePlan& plan, const Operands& io) {
   const Window& window = plan.window;
@@ -84,7 +138,6 @@ void DepthwiseByTiles(const CpuDevice& device, const DepthwisePlan& plan, const 
   const RowKernels<T>& simd = device.simd<T>();
   const auto tiles = simd.depthwise.tiles[columns.size / 2 - 1][columns.stride - 1];
   const Filter<T> filter = FilterOf<T>(plan, io);
-  const Range interior = columns.Interior();
   const Range tiled = columns.Interior(columns.size / 2);
   const T* src = Data<T>(io.inputs[0]);
   const auto dst = [&](const PixelRun& run) {
@@ -92,10 +145,7 @@ void DepthwiseByTiles(const CpuDevice& device, const DepthwisePlan& plan, const 
   };
   ForEachRun(device, window, CeilDiv(window.channels, simd.lanes), [&](const PixelRun& row) {
     const auto untiled = [&](Range x) {
-      ForEachUniformRun(
-          window, interior, {row.image, row.y, x, row.row_taps, {}}, [&](const PixelRun& run) {
-            simd.depthwise.patch(run.PatchOf(window, src), FromFirstTap(filter, run), dst(run));
-          });
+      ConvolveAnyRun(simd, window, filter, io, {row.image, row.y, x, row.row_taps, {}});
     };
     PixelRun run = row;
     run.x = {std::max(row.x.first, tiled.first), std::min(row.x.last, tiled.last)};
@@ -124,8 +174,8 @@ struct ByTiles {
       if (columns.size != kWidth || columns.dilation != 1) return "the window has another width";
       if (columns.stride != kStride) return "the stride is another";
       if (plan.multiplier != 1) return "there is a channel multiplier";
-      if (plan.window.channels < device.template simd<T>().lanes)
-        return "the channels do not fill a vector";
+      if (plan.window.channels < device.template simd<T>().depthwise.min_channels)
+        return "there are few channels";
       return columns.Interior(kWidth / 2).size() >= DepthwiseKernels<T>::kMinTilePixels
                  ? kAccept
                  : "the image is narrow";
@@ -146,6 +196,7 @@ void RegisterDepthwise(CpuTable& table) {
   table.Add<ByTiles<5, 2>::Functor>("5x5s2", kFloatTypes);
   table.Add<ByTiles<7, 1>::Functor>("7x7", kFloatTypes);
   table.Add<ByTiles<7, 2>::Functor>("7x7s2", kFloatTypes);
+  table.Add<DepthwiseRowsFunctor>("rows", kFloatTypes);
   table.Add<DepthwiseFunctor>("general", kFloatTypes);
 }
 

@@ -76,8 +76,10 @@ struct SoftmaxLongFunctor {
       const int64_t batch = n >= 1024 ? 1 : 2048 / n;  // Its three steps run in L1.
       for (; first < last; first += batch) {
         T* dst = Data<T>(io.outputs[0]) + first * n;
-        device.template simd<T>().softmax.rows(Data<T>(io.inputs[0]) + first * n, dst,
-                                               ExpBuffer(dst), n, std::min(batch, last - first));
+        device.template simd<T>().softmax.rows(
+            Data<T>(io.inputs[0]) + first * n, dst,
+            batch > 1 ? ThreadScratch<Accumulator<T>>() : ExpBuffer(dst), n,
+            std::min(batch, last - first));
       }
     });
   }

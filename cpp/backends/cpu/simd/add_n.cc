@@ -14,7 +14,7 @@ HWY_INLINE void SumVectors(const SumPass<T>& pass, int64_t i, Access access) {
   Vec<T> sum[kCount];
   const auto term = [&](int input, int v) HWY_ATTR {
     const T* src = pass.src[input] + i + v * kLanes<T>;
-    if (v * kLanes<T> * sizeof(T) % kLine == 0 && pass.prefetch) PrefetchAhead(src);
+
     Vec<T> x;
     if constexpr (kPaired) {
       const auto both = hn::LoadU(di, reinterpret_cast<const int32_t*>(src - v % 2 * kLanes<T>));

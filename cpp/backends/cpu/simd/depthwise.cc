@@ -47,55 +47,84 @@ HWY_INLINE void Convolve(const Patch<T>& patch, const Filter<T>& filter, T* dst,
   });
 }
 
-// kPixels pixels at a time share the loads of their weights. There must be so many, of a vector or
-// more each.
-template <int kPixels, typename T>
-HWY_INLINE void ConvolveAcrossPixels(const Patch<T>& patch, const Filter<T>& filter, T* dst) {
-  ForEachTile(patch.pixels, kPixels, [&](int64_t pixel) HWY_ATTR {
-    ForEachTile(patch.length, kLanes<T>, [&](int64_t c) HWY_ATTR {
-      Vec<T> sum[kPixels];
-      const Vec<T> bias = LoadBias(filter, c, Whole{});
-      HWY_UNROLL(8)
-      for (int p = 0; p < kPixels; ++p) sum[p] = bias;
-      for (int64_t row = 0; row < patch.rows; ++row) {
-        const T* src = patch.src + pixel * patch.pixel_step + row * patch.row_step + c;
-        const T* weights = filter.weights + row * filter.row_step + c;
-        int64_t column = 0;
-        // Where neighbouring windows share columns, three taps share their loads.
-        for (; patch.pixel_step == patch.column_step && column + 3 <= patch.columns;
-             column += 3, src += 3 * patch.column_step) {
-          Vec<T> three[3];
+// Where masks are free, a pixel that does not fill a vector still beats the general kernel.
+constexpr bool kMasksPixels = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
+
+// Calls body(c, access) for vectors that cover a pixel. The last overlaps its neighbour.
+template <typename T, bool kNarrow, typename Body>
+HWY_INLINE void ForEachVector(int64_t channels, Body body) {
+  if constexpr (kNarrow) {
+    body(0, Partial{channels});
+  } else {
+    ForEachTile(channels, kLanes<T>, [&](int64_t c) HWY_ATTR { body(c, Whole{}); });
+  }
+}
+
+// Adjacent outputs share the loads of their weights. With kEdge, some of their taps are padding.
+template <bool kEdge, bool kNarrow, typename T>
+HWY_NOINLINE HWY_FLATTEN void ConvolvePixels(const Patch<T>& shared, const Filter<T>& filter,
+                                             const TapColumns at, T* dst) {
+  constexpr int kPixels = DepthwiseKernels<T>::kMinRowPixels;
+  const Patch<T> patch = shared;
+  const auto is_inside = [&](int64_t column) {
+    return !kEdge || static_cast<uint64_t>(column) < static_cast<uint64_t>(at.width);
+  };
+  const int64_t pixel_step = at.stride * patch.length;
+  ForEachVector<T, kNarrow>(patch.length, [&](int64_t c, auto access) HWY_ATTR {
+    Vec<T> sum[kPixels];
+    const Vec<T> bias = LoadBias(filter, c, access);
+    HWY_UNROLL(8)
+    for (int p = 0; p < kPixels; ++p) sum[p] = bias;
+    for (int64_t row = 0; row < patch.rows; ++row) {
+      const T* weights = filter.weights + row * filter.row_step + c;
+      // Where neighbouring windows share columns, several taps share their loads.
+      int64_t tap = 0;
+      const auto add = [&]<int kTaps>() HWY_ATTR {
+        Vec<T> w[kTaps];
+        HWY_UNROLL(3)
+        for (int k = 0; k < kTaps; ++k, weights += filter.column_step) w[k] = access.Load(weights);
+        int64_t column = at.start + tap * at.dilation;
+        const T* src = patch.src + (row * patch.row_step + column * patch.length + c);
+        HWY_UNROLL(10)
+        for (int i = 0; i < kPixels + kTaps - 1; ++i, column += at.stride, src += pixel_step) {
+          if (!is_inside(column)) continue;
+          const Vec<T> x = access.Load(src);
           HWY_UNROLL(3)
-          for (int k = 0; k < 3; ++k)
-            three[k] = Whole{}.Load(weights + (column + k) * filter.column_step);
-          HWY_UNROLL(10)
-          for (int i = 0; i < kPixels + 2; ++i) {
-            const Vec<T> x = Whole{}.Load(src + i * patch.column_step);
-            HWY_UNROLL(3)
-            for (int k = 0; k < 3; ++k) {
-              if (i >= k && i - k < kPixels) sum[i - k] = hn::MulAdd(x, three[k], sum[i - k]);
-            }
+          for (int k = 0; k < kTaps; ++k) {
+            if (i >= k && i - k < kPixels) sum[i - k] = hn::MulAdd(x, w[k], sum[i - k]);
           }
         }
-        for (; column < patch.columns; ++column, src += patch.column_step) {
-          const Vec<T> weight = Whole{}.Load(weights + column * filter.column_step);
-          HWY_UNROLL(8)
-          for (int p = 0; p < kPixels; ++p)
-            sum[p] = hn::MulAdd(Whole{}.Load(src + p * patch.pixel_step), weight, sum[p]);
-        }
-      }
-      Activate(filter.activation, sum);
-      HWY_UNROLL(8)
-      for (int p = 0; p < kPixels; ++p) Whole{}.Store(sum[p], dst + (pixel + p) * patch.length + c);
-    });
+        tap += kTaps;
+      };
+      while (at.stride == at.dilation && tap + 3 <= patch.columns) add.template operator()<3>();
+      while (tap < patch.columns) add.template operator()<1>();
+    }
+    Activate(filter.activation, sum);
+    HWY_UNROLL(8)
+    for (int p = 0; p < kPixels; ++p) access.Store(sum[p], dst + p * patch.length + c);
+  });
+}
+
+template <bool kNarrow, typename T>
+void ConvolveRow(const Patch<T>& patch, const Filter<T>& filter, const TapColumns& columns,
+                 T* dst) {
+  if constexpr (kMasksPixels && !kNarrow) {
+    if (patch.length < kLanes<T>) return ConvolveRow<true>(patch, filter, columns, dst);
+  }
+  constexpr int kPixels = DepthwiseKernels<T>::kMinRowPixels;
+  ForEachTile(patch.pixels, kPixels, [&](int64_t pixel) HWY_ATTR {
+    TapColumns at = columns;
+    at.start += pixel * at.stride;
+    const int64_t end = at.start + (kPixels - 1) * at.stride + (patch.columns - 1) * at.dilation;
+    const auto kernel = at.start < 0 || end >= at.width ? ConvolvePixels<true, kNarrow, T>
+                                                        : ConvolvePixels<false, kNarrow, T>;
+    kernel(patch, filter, at, dst + pixel * patch.length);
   });
 }
 
 template <typename T>
 HWY_FLATTEN void ConvolvePatch(const Patch<T>& shared, const Filter<T>& filter, T* dst) {
   const Patch<T> patch = shared;
-  if (patch.pixels >= 8 && patch.length >= kLanes<T>)
-    return ConvolveAcrossPixels<8>(patch, Filter<T>(filter), dst);
   Convolve(patch, Filter<T>(filter), dst, [&](Slot slot, auto access) HWY_ATTR {
     const T* src = patch.src + slot.pixel * patch.pixel_step + slot.element;
     return [=](int64_t tap) HWY_ATTR { return access.Load(src + tap); };
@@ -134,15 +163,14 @@ HWY_FLATTEN void ConvolveSpread(const Patch<T>& shared, const Filter<T>& filter,
 // kPixels adjacent outputs, a vector of channels at a time. Each input column is loaded once per
 // row and feeds all the windows that hold it. The columns [first, last) are in the input, and
 // `origin` is the offset of column 0.
-template <int kWidth, int kStride, int kPixels, typename T>
-HWY_NOINLINE void Tile(const Patch<T>& patch, const Filter<T>& filter, int64_t origin,
-                       int64_t first, int64_t last, T* dst) {
+template <int kWidth, int kStride, int kPixels, bool kNarrow, typename T>
+HWY_NOINLINE HWY_FLATTEN void Tile(const Patch<T>& patch, const Filter<T>& filter, int64_t origin,
+                                   int64_t first, int64_t last, T* dst) {
   constexpr int kColumns = (kPixels - 1) * kStride + kWidth;
   const int64_t channels = patch.length;
-  for (int64_t next = 0; next < channels; next += kLanes<T>) {
-    const int64_t c = HWY_MIN(next, channels - kLanes<T>);
+  ForEachVector<T, kNarrow>(channels, [&](int64_t c, auto access) HWY_ATTR {
     Vec<T> sum[kPixels];
-    const Vec<T> bias = LoadBias(filter, c, Whole{});
+    const Vec<T> bias = LoadBias(filter, c, access);
     HWY_UNROLL(16)
     for (int p = 0; p < kPixels; ++p) sum[p] = bias;
 
@@ -150,7 +178,7 @@ HWY_NOINLINE void Tile(const Patch<T>& patch, const Filter<T>& filter, int64_t o
       Vec<T> weights[kWidth];
       const T* weight = filter.weights + row * filter.row_step + c;
       HWY_UNROLL(7)
-      for (int k = 0; k < kWidth; ++k, weight += channels) weights[k] = Whole{}.Load(weight);
+      for (int k = 0; k < kWidth; ++k, weight += channels) weights[k] = access.Load(weight);
 
       const T* src = patch.src + (origin + row * patch.row_step + c);
       HWY_UNROLL(40)
@@ -159,7 +187,7 @@ HWY_NOINLINE void Tile(const Patch<T>& patch, const Filter<T>& filter, int64_t o
         asm("" : "+r"(src));
         if (column < kWidth / 2 && column < first) continue;
         if (column >= kColumns - kWidth / 2 && column >= last) continue;
-        const Vec<T> x = Whole{}.Load(src);
+        const Vec<T> x = access.Load(src);
         HWY_UNROLL(7)
         for (int k = 0; k < kWidth; ++k) {
           const int start = column - k;
@@ -172,16 +200,20 @@ HWY_NOINLINE void Tile(const Patch<T>& patch, const Filter<T>& filter, int64_t o
     Activate(filter.activation, sum);
     T* to = dst + c;
     HWY_UNROLL(16)
-    for (int p = 0; p < kPixels; ++p, to += channels) Whole{}.Store(sum[p], to);
-  }
+    for (int p = 0; p < kPixels; ++p, to += channels) access.Store(sum[p], to);
+  });
 }
 
-template <int kWidth, int kStride, typename T>
+template <int kWidth, int kStride, typename T, bool kNarrow = false>
 void Tiles(const Patch<T>& patch, const Filter<T>& filter, int64_t skipped, int64_t available,
            T* dst) {
+  if constexpr (kMasksPixels && !kNarrow) {
+    if (patch.length < kLanes<T>)
+      return Tiles<kWidth, kStride, T, true>(patch, filter, skipped, available, dst);
+  }
   // Seven divides the widths of most networks' images, and with 7 weights fits 16 registers.
   constexpr int kWide = 7;
-  constexpr int kNarrow = DepthwiseKernels<T>::kMinTilePixels;
+  constexpr int kShort = DepthwiseKernels<T>::kMinTilePixels;
   int64_t next = 0;
   const auto run = [&](auto tile, int64_t size) {
     const int64_t pixel = HWY_MIN(next, patch.pixels - size);
@@ -190,16 +222,16 @@ void Tiles(const Patch<T>& patch, const Filter<T>& filter, int64_t skipped, int6
          dst + pixel * patch.length);
     next += size;
   };
-  if constexpr (kRegisters >= 32 && kStride == 1) {  // Up to 15% faster on Zen 4.
+  if constexpr (kRegisters >= 32 && kStride == 1 && !kNarrow) {  // Up to 15% faster on Zen 4.
     while (patch.pixels - next >= int64_t{2} * kWide)
-      run(Tile<kWidth, kStride, 2 * kWide, T>, 2 * kWide);
+      run(Tile<kWidth, kStride, 2 * kWide, kNarrow, T>, 2 * kWide);
   }
   while (next < patch.pixels) {
     const int64_t left = patch.pixels - next;
-    if (patch.pixels >= kWide && left > kNarrow && left != int64_t{2} * kNarrow) {
-      run(Tile<kWidth, kStride, kWide, T>, kWide);
+    if (patch.pixels >= kWide && left > kShort && left != int64_t{2} * kShort) {
+      run(Tile<kWidth, kStride, kWide, kNarrow, T>, kWide);
     } else {
-      run(Tile<kWidth, kStride, kNarrow, T>, kNarrow);
+      run(Tile<kWidth, kStride, kShort, kNarrow, T>, kShort);
     }
   }
 }
@@ -210,6 +242,8 @@ void AddDepthwiseKernels(SimdTables& tables) {
   ForEachType(tables, kFloatTypes, []<typename T>(RowKernels<T>& kernels) {
     kernels.depthwise = {.patch = ConvolvePatch<T>,
                          .spread = ConvolveSpread<T>,
+                         .min_channels = kMasksPixels ? kLanes<T> / 4 : kLanes<T>,
+                         .row = ConvolveRow<false, T>,
                          .tiles = {{Tiles<3, 1, T>, Tiles<3, 2, T>},
                                    {Tiles<5, 1, T>, Tiles<5, 2, T>},
                                    {Tiles<7, 1, T>, Tiles<7, 2, T>}}};

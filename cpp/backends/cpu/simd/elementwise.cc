@@ -7,9 +7,9 @@ namespace opkiln::HWY_NAMESPACE {
 namespace {
 
 // Stores compute(i, access) at dst + i, for each vector of a row. Vectors start at multiples of
-// kGroup elements. With `stream`, it calls prefetch(i) once per cache line.
-template <int kGroup = 1, typename T, typename Compute, typename Prefetch>
-HWY_INLINE void Map(T* dst, int64_t n, bool stream, Compute compute, Prefetch prefetch) {
+// kGroup elements.
+template <int kGroup = 1, typename T, typename Compute>
+HWY_INLINE void Map(T* dst, int64_t n, bool stream, Compute compute) {
   constexpr int64_t kStep = kLanes<T>;
   const auto part = [&](int64_t i, int64_t count) HWY_ATTR {
     if (count > 0) Partial{count}.Store(compute(i, Partial{count}), dst + i);
@@ -21,7 +21,6 @@ HWY_INLINE void Map(T* dst, int64_t n, bool stream, Compute compute, Prefetch pr
     part(0, i);
     constexpr int64_t kPerLine = kLine / sizeof(T);
     for (; stream && i + kPerLine <= n; i += kPerLine) {
-      prefetch(i);
       for (int64_t j = i; j < i + kPerLine; j += kStep)
         Streamed{}.Store(compute(j, Whole{}), dst + j);
     }
@@ -68,21 +67,14 @@ HWY_FLATTEN void Binary(const BinaryRow& row, int64_t n) {
   auto* dst = reinterpret_cast<T*>(row.dst);
   if (row.b_is_scalar) {
     const Vec<T> scalar = kParts == 1 ? Splat(*b) : hn::OddEven(Splat(b[kParts - 1]), Splat(*b));
-    Map<kParts>(
-        dst, n * kParts, row.stream,
-        [=](int64_t i, auto access)
-            HWY_ATTR { return Apply<kOp, kParts>(access.Load(a + i), scalar); },
-        [=](int64_t i) { PrefetchAhead(a + i); });
+    Map<kParts>(dst, n * kParts, row.stream, [=](int64_t i, auto access) HWY_ATTR {
+      return Apply<kOp, kParts>(access.Load(a + i), scalar);
+    });
     return;
   }
-  Map<kParts>(
-      dst, n * kParts, row.stream,
-      [=](int64_t i, auto access)
-          HWY_ATTR { return Apply<kOp, kParts>(access.Load(a + i), access.Load(b + i)); },
-      [=](int64_t i) {
-        PrefetchAhead(a + i);
-        PrefetchAhead(b + i);
-      });
+  Map<kParts>(dst, n * kParts, row.stream, [=](int64_t i, auto access) HWY_ATTR {
+    return Apply<kOp, kParts>(access.Load(a + i), access.Load(b + i));
+  });
 }
 
 template <typename V>
@@ -97,11 +89,9 @@ HWY_FLATTEN void Unary(const UnaryRow<T>& row, int64_t n) {
   const T* src = row.src;
   const Vec<T> high = Splat(row.high.template As<T>());
   const auto map = [&](auto f) HWY_ATTR {
-    Map(
-        row.dst, n, row.stream,
-        [=](int64_t i, auto access)
-            HWY_ATTR { return AtMost(high, f(access.Load(src + i), i, access)); },
-        [=](int64_t i) { PrefetchAhead(src + i); });
+    Map(row.dst, n, row.stream, [=](int64_t i, auto access) HWY_ATTR {
+      return AtMost(high, f(access.Load(src + i), i, access));
+    });
   };
   if constexpr (kOp == UnaryOp::kRelu) {
     map([](Vec<T> x, int64_t, auto) HWY_ATTR { return Rectified(x); });

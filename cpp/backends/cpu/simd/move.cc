@@ -89,7 +89,34 @@ void Stream(const std::byte* src, std::byte* dst, int64_t bytes) {
 
 void Fence() { hwy::FlushStream(); }
 
+// Returns how many items it took: whole vectors, but never the last item, whose neighbour may be
+// outside the array.
+template <typename T>
+int64_t TakeEveryOther(const std::byte* src, std::byte* dst, int64_t count) {
+  const hn::ScalableTag<T> d;
+  constexpr int64_t kStep = kVector / sizeof(T);
+  const auto load = [&](int64_t at)
+                        HWY_ATTR { return hn::BitCast(d, hn::LoadU(kBytes, U8(src + at))); };
+  int64_t i = 0;
+  for (; i + kStep < count; i += kStep) {
+    const int64_t at = i * sizeof(T);
+    hn::StoreU(hn::BitCast(kBytes, hn::ConcatEven(d, load(2 * at + kVector), load(2 * at))), kBytes,
+               U8(dst + at));
+  }
+  return i;
+}
+
 void CopyRows(Source src, Target dst, int64_t row_bytes, int64_t rows) {
+  if (IsEveryOther(src.stride, dst.stride, row_bytes)) {
+    const auto take = row_bytes == 1   ? TakeEveryOther<uint8_t>
+                      : row_bytes == 2 ? TakeEveryOther<uint16_t>
+                      : row_bytes == 4 ? TakeEveryOther<uint32_t>
+                                       : TakeEveryOther<uint64_t>;
+    const int64_t done = take(src.data, dst.data, rows);
+    src = src.From(done);
+    dst = dst.From(done);
+    rows -= done;
+  }
   WithMover(row_bytes, [=](auto move) HWY_ATTR {
     const std::byte* from = src.data;
     std::byte* to = dst.data;

@@ -19,7 +19,6 @@ struct SumPass {
   int count;
   bool weighted;
   bool stream;
-  bool prefetch;                   // The inputs are too large for the caches.
   const Accumulator<T>* carry_in;  // May be null.
   Accumulator<T>* carry_out;       // May be null.
   T* dst;
@@ -51,7 +50,8 @@ struct UnaryRow {
 template <typename T>
 struct SoftmaxKernels {
   using Real = Accumulator<T>;
-  // Dense rows. `exps` has room for them all, and may be `dst`.
+  // Dense rows. `exps` has room for 16 of them, each in whole vectors. For one row, it may be
+  // `dst`.
   void (*rows)(const T* src, T* dst, Real* exps, int64_t length, int64_t rows);
   // `length` rows, `stride` elements apart, normalised down each of their first n columns.
   // It uses the thread's scratch.
@@ -113,13 +113,27 @@ struct Spread {
   int64_t channels;
 };
 
+// Where the taps of a patch are along their rows, when some may be padding. Tap t of pixel p reads
+// the column start + p * stride + t * dilation, if that is in [0, width).
+struct TapColumns {
+  int64_t start;
+  int64_t stride;
+  int64_t dilation;
+  int64_t width;
+};
+
 template <typename T>
 struct DepthwiseKernels {
   static constexpr int64_t kMinTilePixels = 4;
+  static constexpr int kMinRowPixels = 8;
 
   void (*patch)(const Patch<T>& patch, const Filter<T>& filter, T* dst);
   void (*spread)(const Patch<T>& patch, const Filter<T>& filter, const Spread& spread, T* dst);
-  // For 3, 5 or 7 adjacent columns, at a stride of 1 or 2, on pixels of a vector or more. Up to
+  // The other kernels take pixels of at least so many channels: a vector, or part of a masked one.
+  int64_t min_channels;
+  // For any window, and kMinRowPixels or more. The patch's `src` is column 0 of its first row.
+  void (*row)(const Patch<T>& patch, const Filter<T>& filter, const TapColumns& columns, T* dst);
+  // For 3, 5 or 7 adjacent columns, at a stride of 1 or 2. Up to
   // half a window at each end of the patch may be padding: `src` is the first column that is not,
   // and `skipped` columns precede it. `available` columns lie in the input from there on.
   using Tiles = void (*)(const Patch<T>& patch, const Filter<T>& filter, int64_t skipped,

@@ -93,16 +93,17 @@ template <typename T>
 void Rows(const T* src, T* dst, Accumulator<T>* exps, int64_t length, int64_t rows) {
   using Real = Accumulator<T>;
   constexpr int64_t kBatch = 16;
+  const int64_t pitch = RoundUp(length, kLanes<T>);
   for (int64_t first = 0; first < rows; first += kBatch) {
     const int64_t count = HWY_MIN(kBatch, rows - first);
     const auto start = [&](int64_t r) { return (first + r) * length; };
     Real values[kBatch];
     for (int64_t r = 0; r < count; ++r) values[r] = RowMax(src + start(r), length);
     for (int64_t r = 0; r < count; ++r) {
-      values[r] = 1 / static_cast<Real>(ExpAndSumAhead(src + start(r), values[r], exps + start(r),
+      values[r] = 1 / static_cast<Real>(ExpAndSumAhead(src + start(r), values[r], exps + r * pitch,
                                                        length, count * length));
     }
-    for (int64_t r = 0; r < count; ++r) Scale(exps + start(r), values[r], dst + start(r), length);
+    for (int64_t r = 0; r < count; ++r) Scale(exps + r * pitch, values[r], dst + start(r), length);
   }
 }
 

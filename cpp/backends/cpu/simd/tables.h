@@ -55,6 +55,12 @@ using ShuffleKernel = void (*)(const ShuffleSteps& program, const Source* src, c
 // For windows of 16, 32 and 64 bytes. Those that the instruction set lacks are null.
 using ShuffleKernels = std::array<ShuffleKernel, 3>;
 
+// Such rows, as of x[::2] or a complex array's real parts, `copy_rows` takes in whole vectors.
+constexpr bool IsEveryOther(int64_t src_stride, int64_t dst_stride, int64_t row_bytes) {
+  return dst_stride == row_bytes && src_stride == 2 * row_bytes && row_bytes > 0 &&
+         8 % row_bytes == 0;
+}
+
 struct RunOffsets {
   int64_t src;
   int64_t dst;

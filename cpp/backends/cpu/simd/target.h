@@ -19,9 +19,6 @@ inline constexpr int64_t kLine = 64;  // Bytes in a cache line.
 inline const uint8_t* U8(const std::byte* p) { return reinterpret_cast<const uint8_t*>(p); }
 inline uint8_t* U8(std::byte* p) { return reinterpret_cast<uint8_t*>(p); }
 
-// For a stream that comes from memory. A prefetch past the end of an array does not fault.
-inline void PrefetchAhead(const void* p) { __builtin_prefetch(static_cast<const char*>(p) + 1024); }
-
 // Each fills its part of the tables.
 void AddMoveKernels(SimdTables& tables);
 void AddShuffleKernels(SimdTables& tables);
