@@ -59,7 +59,9 @@ TEST(Depthwise, TilesWindowsOfWidth3And5And7) {
             {{2, width + 4 * stride}, {2, width}, {{1, stride}, {1, 1}, {}}},
             {{1, 8 * stride}, {1, width}, {{1, stride}, {1, 1}, {false, {1, 8}, {0, 5}}}}};
         for (const Geometry& geometry : geometries) {
-          SweepDepthwise(sweep, WholeOperands(dtype, geometry, 19, 1), geometry, Activation::kNone);
+          for (const int64_t channels : {5, 19})
+            SweepDepthwise(sweep, WholeOperands(dtype, geometry, channels, 1), geometry,
+                           Activation::kNone);
         }
       }
     }

@@ -98,6 +98,20 @@ TEST(MoveKernels, CopyRowsFollowsAnyStride) {
   });
 }
 
+TEST(MoveKernels, CopyRowsReadsNothingPastTheLastOfEveryOtherItem) {
+  ForEachIsaAndEdge([](const SimdTables& tables, Edge edge) {
+    for (const int64_t bytes : {1, 2, 4, 8}) {
+      for (const int64_t count : {1, 8, 16, 17, 64, 65, 128}) {
+        const RowSpan from{count, bytes, 2 * bytes};
+        ASSERT_TRUE(MovesRows(
+            from, {count, bytes, bytes}, edge,
+            [&](Source src, Target dst) { tables.move.copy_rows(src, dst, bytes, count); },
+            [&](int64_t row, int64_t i) { return from.Start(row) + i; }));
+      }
+    }
+  });
+}
+
 TEST(MoveKernels, CopyRunsReordersEachRow) {
   ForEachIsaAndEdge([](const SimdTables& tables, Edge edge) {
     for (const int64_t bytes : RunSizes()) {

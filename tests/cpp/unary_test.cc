@@ -101,7 +101,18 @@ TEST(Unary, GivesEachChannelItsSlope) {
       }
     }
   }
-  sweep.ExpectEveryCandidateRan();
+  sweep.ExpectEveryCandidateRan("unary.gathered");
+}
+
+TEST(Unary, GathersAnyLayout) {
+  Sweep sweep("unary");
+  for (const ScalarType scalar : {ScalarType::kInt8, ScalarType::kFloat16, ScalarType::kFloat64}) {
+    for (const Ints& shape : {Ints{700, 3}, Ints{2, 1100}}) {
+      for (const Layout layout : kLayouts)
+        SweepRelu(sweep, WholeNumbers(DTypeOf(scalar), shape, layout, 0), {0}, 6);
+    }
+  }
+  sweep.ExpectEveryCandidateRan("unary.channels");
 }
 
 TEST(Unary, KeepsNanInfinitiesAndSignedZeros) {

@@ -163,6 +163,7 @@ def varied_calls(dtype):
         for width in (3, 70):
             x = layout(make(131, width))
             calls += [Call("tile", x, 1), Call("concat", [x, x], 1), Call("split", x, [2], 1)]
+            calls += [Call("relu", x), Call("linear", x, make(width, 5))]
             if dtype in dtypes.ARITHMETIC:
                 calls.append(Call("add_n", [x, make(131, width), x]))
     if dtype in dtypes.ARITHMETIC:
