@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, SupportsFloat
 
+from opkiln import _core
 from opkiln._average_inputs import (
     is_in_memory,
     iterate,
@@ -39,6 +40,7 @@ def _streamed(items: Iterator[Any], weights: Iterator[Any] | None) -> Result:
 
 def average(
     items: Iterable[ArrayLike | Mapping[Any, ArrayLike]],
+    /,
     *,
     weights: Iterable[SupportsFloat] | None = None,
 ) -> Result:
@@ -100,7 +102,9 @@ class RunningAverage:
         value = read_weight(op, "weight", weight)
         read = read_item(op, f"items[{self._sums.count}]", item)  # Loading needs no lock.
         with self._lock:
-            self._sums.add(op, [read._replace(name=f"items[{self._sums.count}]")], [value])
+            read = read._replace(name=f"items[{self._sums.count}]")
+            # Under `explain` the weight would grow and the sums would not.
+            _core.unexplained(lambda: self._sums.add(op, [read], [value]))
 
     def merge(self, other: RunningAverage) -> None:
         """Include the items of `other`, with their weights. `other` keeps them too."""
@@ -110,7 +114,7 @@ class RunningAverage:
         # One order of locking lets two threads merge in opposite directions.
         first, second = sorted([self._lock, other._lock], key=id)
         with first, contextlib.nullcontext() if second is first else second:
-            self._sums.merge(op, other._sums, "other")
+            _core.unexplained(lambda: self._sums.merge(op, other._sums, "other"))
 
     def result(self) -> Result:
         """Return the mean so far, in new arrays. More items may follow."""

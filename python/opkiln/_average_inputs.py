@@ -85,6 +85,8 @@ def read_array(op: str, name: str, x: Any) -> Any:
     try:
         return np.asarray(_core.as_array(x, name))
     except (TypeError, ValueError, OverflowError, MemoryError) as error:
+        if hasattr(type(x), "__dask_graph__") and not hasattr(type(x), "__array__"):
+            raise TypeError(f"{op}: {name} is delayed; compute it first") from None
         raise renamed(op, error) from None
 
 
@@ -122,10 +124,11 @@ def read_weights(op: str, weights: Any, count: int) -> list[float]:
     """The weights of `count` items, which can be averaged."""
     values = [1.0] * count
     if weights is not None:
-        given = list(itertools.islice(iterate(op, "weights", weights), count + 1))
-        if len(given) != count:
-            raise miscounted(op, min(len(given), count), extra=len(given) > count)
-        values = [read_weight(op, f"weights[{i}]", weight) for i, weight in enumerate(given)]
+        # Each is read as it comes: a generator may reuse its buffer.
+        given = enumerate(itertools.islice(iterate(op, "weights", weights), count + 1))
+        values = [read_weight(op, f"weights[{i}]", weight) for i, weight in given]
+        if len(values) != count:
+            raise miscounted(op, min(len(values), count), extra=len(values) > count)
     require_weight(op, count, any(values))
     return values
 
@@ -136,17 +139,22 @@ def _native(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
     return np.dtype(dtype.type) if dtype.kind in "biu" or dtype.name in _INEXACT else None
 
 
+def named_arrays(source: Any) -> list[tuple[Any, Any]] | None:
+    """The keys and values of `source`, or None if it is a bare array."""
+    if isinstance(source, Mapping):
+        return list(source.items())
+    # An open safetensors file, which is not iterable. A delayed object has every attribute.
+    if hasattr(type(source), "get_tensor"):
+        return [(key, source.get_tensor(key)) for key in source.keys()]  # noqa: SIM118
+    return None
+
+
 def read_item(op: str, name: str, source: Any) -> Item:
     """Fetch each entry of `source`, once."""
-    item = Item(name, True, {}, {})
-    if isinstance(source, Mapping):
-        pairs = list(source.items())
-    elif hasattr(source, "get_tensor"):  # An open safetensors file, which is not iterable.
-        pairs = [(key, source.get_tensor(key)) for key in source.keys()]  # noqa: SIM118
-    else:
-        item, pairs = item._replace(is_mapping=False), [(None, source)]
+    pairs = named_arrays(source)
+    item = Item(name, pairs is not None, {}, {})
     arrays, entries = item.arrays, item.entries
-    for key, x in pairs:
+    for key, x in [(None, source)] if pairs is None else pairs:
         if type(x) is not np.ndarray:
             x = read_array(op, item.name_of(key), x)
         dtype = _native(x.dtype)

@@ -165,6 +165,7 @@ class Sums:
         self._weight = np.longdouble(0)
         self._first: Item | None = None  # Without its arrays.
         self._sums: dict[Any, _FloatSum | _IntegerSum] = {}
+        self._torn = False  # Set while the sums are written, so it stays set if that stops midway.
 
     def __sizeof__(self) -> int:
         """Dask decides by this what to spill."""
@@ -173,8 +174,16 @@ class Sums:
     def copy(self) -> Sums:
         twin = Sums()
         twin.count, twin._weight, twin._first = self.count, self._weight, self._first
+        twin._torn = self._torn
         twin._sums = {key: entry.copy() for key, entry in self._sums.items()}
         return twin
+
+    def _require_whole(self, op: str, name: str = "this average") -> None:
+        if self._torn:
+            raise ValueError(
+                f"{op}: an add or merge stopped midway and left {name} with part of an item; "
+                "start a new one"
+            )
 
     def _rescaling(self, weight: Any) -> Any:
         """The factor from the present scale to that of a total of `weight`."""
@@ -182,6 +191,7 @@ class Sums:
         return np.ldexp(np.longdouble(1), shift)
 
     def add(self, op: str, items: Sequence[Item], weights: Sequence[float]) -> None:
+        self._require_whole(op)
         first, sums = self._first or items[0]._replace(arrays={}), self._sums
         for item in items:
             require_alike(op, item, first)
@@ -194,13 +204,17 @@ class Sums:
             if self._first is None:
                 arrays = items[0].arrays
                 sums = {key: _empty_sum(arrays[key], e[1]) for key, e in first.entries.items()}
+            self._torn = sums is self._sums
             for key, entry in sums.items():
                 entry.add(keep, [item.arrays[key] for item in items], factors)
         self._first, self._sums, self._weight = first, sums, weight
         self.count += len(items)
+        self._torn = False
 
     def merge(self, op: str, other: Sums, name: str | None = None) -> None:
         """Add the items of `other`, which errors call `name`, or else by its first item."""
+        self._require_whole(op)
+        other._require_whole(op, "other")
         if other._first is None:
             return
         weight = self._weight + other._weight
@@ -211,13 +225,16 @@ class Sums:
             require_alike(op, other._first._replace(name=name or other._first.name), self._first)
             keep, factor = self._rescaling(weight), other._rescaling(weight)
             total = np.frexp(other._weight)[0]
+            self._torn = True
             with _failing_as(op):
                 for key, entry in self._sums.items():
                     entry.merge(keep, other._sums[key], factor, total)
         self._weight = weight
         self.count += other.count
+        self._torn = False
 
     def mean(self, op: str) -> Any:
+        self._require_whole(op)
         require_weight(op, self.count, bool(self._weight))
         assert self._first is not None
         total, entries = np.frexp(self._weight)[0], self._first.entries

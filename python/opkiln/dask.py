@@ -10,7 +10,14 @@ from typing import Any, SupportsFloat
 import numpy as np
 
 from opkiln import _core
-from opkiln._average_inputs import iterate, read_array, read_item, read_weights, require_alike
+from opkiln._average_inputs import (
+    iterate,
+    named_arrays,
+    read_array,
+    read_item,
+    read_weights,
+    require_alike,
+)
 from opkiln._average_sums import Sums, rounded, sum_dtype
 from opkiln._convert import prefixed, renamed
 from opkiln._typing import ArrayLike, HostArray
@@ -86,6 +93,8 @@ def _reduce_blocks(
     which needs that block of every input at once.
     """
     axes = tuple(range(arrays[0].ndim))
+    if axes and not any(arrays[0].shape):  # Dask does not rechunk these.
+        arrays = [da.empty(x.shape, dtype=x.dtype, chunks=-1) for x in arrays]
     if any(x.chunks != arrays[0].chunks for x in arrays):
         _, arrays = da.unify_chunks(*(part for x in arrays for part in (x, axes)), warn=False)
     graph: dict[Any, Any] = {}
@@ -120,7 +129,7 @@ def _lazy(op: str, name: str, x: Any) -> Any:
     return x
 
 
-def add_n(arrays: Iterable[Any], *, weights: ArrayLike | None = None) -> Any:
+def add_n(arrays: Iterable[Any], /, *, weights: ArrayLike | None = None) -> Any:
     """Return a Dask array that is the sum of `arrays`, which have one shape and any chunks.
 
     Dtypes and `weights` are those of `opkiln.add_n`, and half types are still rounded once. Terms
@@ -154,6 +163,18 @@ def add_n(arrays: Iterable[Any], *, weights: ArrayLike | None = None) -> Any:
     return _reduce_blocks(f"add_n-{tokenize(terms, factors)}", terms, dtype, tree)
 
 
+def _held(name: str, source: Any) -> Any:
+    """An item of Dask's objects, which later writes to the memory of `source` do not reach."""
+
+    def hold(name: str, x: Any) -> Any:
+        return x if isinstance(x, Delayed) else _lazy(_AVERAGE, name, x)
+
+    pairs = named_arrays(source)
+    if pairs is None:
+        return hold(name, source)
+    return {key: hold(f"{name}[{key!r}]", x) for key, x in pairs}
+
+
 def _lazy_item(name: str, source: Any) -> tuple[dict[Any, Any], Any]:
     """An item's Dask arrays by key, and an item like it that holds no memory."""
     if not isinstance(source, Mapping):
@@ -166,7 +187,7 @@ def _lazy_item(name: str, source: Any) -> tuple[dict[Any, Any], Any]:
     return arrays, {key: _lazy_item(name, x)[1] for key, x in arrays.items()}
 
 
-def average(items: Iterable[Any], *, weights: Iterable[SupportsFloat] | None = None) -> Any:
+def average(items: Iterable[Any], /, *, weights: Iterable[SupportsFloat] | None = None) -> Any:
     """Return the lazy weighted mean of `items`, by the rules of `opkiln.average`.
 
     Dask arrays, of any chunks, give a Dask array, and mappings of them give a dict of Dask arrays.
@@ -177,7 +198,7 @@ def average(items: Iterable[Any], *, weights: Iterable[SupportsFloat] | None = N
     >>> average([delayed(dict)(w=[x, 2 * x]) for x in (1.0, 5.0)], weights=[3, 1]).compute()
     {'w': array([2., 4.])}
     """
-    sources = list(iterate(_AVERAGE, "items", items))
+    sources = [_held(f"items[{i}]", x) for i, x in enumerate(iterate(_AVERAGE, "items", items))]
     values = read_weights(_AVERAGE, weights, len(sources))
 
     def leaf(run: slice) -> _Task:

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -137,6 +138,16 @@ def test_weights_are_any_real_numbers(mean_of):
     assert mean_of([8.0, 0.0, 16.0, 0.0, 0.0], weights) == 2
 
 
+def test_generators_may_reuse_one_buffer():
+    def refilled(*values):
+        buffer = np.zeros(())
+        for buffer[...] in values:
+            yield buffer
+
+    for items in ([0.0, 4.0], refilled(0, 4)):
+        assert ok.average(items, weights=refilled(1, 3)) == 3
+
+
 def test_keys_follow_the_first_item(mean_of):
     assert_same_state(mean_of([state(2), dict(reversed(state(4).items()))]), state(3))
     assert mean_of([{}, {}]) == {}
@@ -235,6 +246,28 @@ def test_items_must_be_an_iterable_of_a_sane_length():
             ok.average(items)
     with raises_from("average", ValueError, 2**24):
         ok.average(range(10**30))
+
+
+@pytest.mark.parametrize("method", ["add", "merge"])
+def test_an_average_that_holds_part_of_an_item_says_so(method):
+    mean, argument = running([state()]), state() if method == "add" else running([state()])
+    interrupt = mock.patch.object(ok._core, "add_n", side_effect=[None, KeyboardInterrupt])
+    with interrupt, pytest.raises(KeyboardInterrupt):
+        getattr(mean, method)(argument)
+    for name, call in [
+        ("result", pickle.loads(pickle.dumps(mean)).result),
+        ("add", lambda: mean.add(state())),
+        ("merge", lambda: ok.RunningAverage().merge(mean)),
+    ]:
+        with raises_from(f"RunningAverage.{name}", ValueError, "midway"):
+            call()
+
+
+def test_explain_keeps_sums_and_weights_in_step():
+    mean = running([state(1)])
+    ok.explain(mean.add, state(2))
+    ok.explain(mean.merge, running([state(6)]))
+    assert_same_state(mean.result(), state(3))
 
 
 def test_there_is_no_result_until_there_is_weight():

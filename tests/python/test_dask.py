@@ -95,6 +95,31 @@ def test_state_dicts_may_be_delayed_or_hold_dask_arrays():
             assert_identical(np.asarray(result[key]), x)
 
 
+def test_empty_arrays_may_differ_in_their_chunks():
+    items = [da.ones(0, chunks=((0, 0),)), np.ones(0)]
+    assert_computes(ok.dask.add_n(items), np.ones(0))
+    assert_computes(ok.dask.average(items), np.ones(0))
+
+
+@pytest.mark.parametrize("last", [checkpoint, dask.delayed(checkpoint)], ids=["plain", "delayed"])
+def test_a_generator_may_reuse_one_buffer(last):
+    def states():
+        state = checkpoint(0)
+        for state["w"][...] in (1, 2):
+            yield state
+        yield last(6)
+
+    (mean,) = dask.compute(ok.dask.average(states()))
+    assert_identical(mean["w"], np.full(3, 3, "f2"))
+
+
+def test_what_must_not_be_delayed_is_named():
+    with raises_from("average", TypeError, "items[0] is delayed"):
+        ok.average([dask.delayed(never)()])
+    with raises_from("dask.average", TypeError, "weights[0] is delayed"):
+        ok.dask.average([1.0], weights=[dask.delayed(never)()])
+
+
 @pytest.mark.parametrize("index", [6, 8])
 def test_a_delayed_misfit_is_named_when_it_is_computed(index):
     items = [dask.delayed(checkpoint)(1, 3 + (i == index)) for i in range(9)]

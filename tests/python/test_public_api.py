@@ -24,7 +24,7 @@ MODULES = {
         "add_n(arrays, /, *, weights=None, out=None)",
         "add_padded(arrays, /, channels=None, *, out=None)",
         "asarray(x, /, dtype=None, *, device=None)",
-        "average(items, *, weights=None)",
+        "average(items, /, *, weights=None)",
         "avg_pool2d(x, /, window, stride=None, padding='valid', *, dilation=1, "
         "ceil_mode=False, count_include_pad=False, out=None)",
         "clip(x, /, min=None, max=None, out=None)",
@@ -84,8 +84,8 @@ MODULES = {
         "supports_device(device)",
     ],
     "opkiln.dask": [
-        "add_n(arrays, *, weights=None)",
-        "average(items, *, weights=None)",
+        "add_n(arrays, /, *, weights=None)",
+        "average(items, /, *, weights=None)",
     ],
 }
 
