@@ -13,7 +13,7 @@ PARITY, PER_DOUBLING = 260, 110  # In pixels.
 
 
 def place(lead: float) -> float:
-    return round(PARITY + PER_DOUBLING * math.log2(lead), 1)
+    return round(PARITY + PER_DOUBLING * math.log2(min(max(lead, 0.8), 17)), 1)
 
 
 def draw(workloads: list[Workload], table: Table, path: Path) -> None:

@@ -26,7 +26,8 @@ class Workload:
 
     Padding follows TensorFlow. `arg` is the number of parts for a split (whose pieces must be
     contiguous), the value for a fill, the multiples for a tile, the window for a pool, the shape
-    for a reshape and the axes for a transpose (whose result must be contiguous).
+    for a reshape, the width for a pad and the axes for a transpose (whose result must be
+    contiguous).
     """
 
     name: str
@@ -69,7 +70,7 @@ class Workload:
             return batch * side**2 * self.shapes[-1][-1]
         if self.op == "linear":
             return self.shapes[0][0] * self.shapes[1][1]
-        if self.op in ("add", "add_n"):
+        if self.op in ("add", "multiply", "add_n"):
             return prod(np.broadcast_shapes(*self.shapes))
         return sum(map(prod, self.shapes)) * (prod(self.arg) if self.op == "tile" else 1)
 
@@ -98,6 +99,8 @@ class Workload:
     def inputs(self) -> Arrays:
         rng = np.random.default_rng(0)
         dtype = np.dtype(self.dtype)
+        if self.dtype == "bool":
+            return [rng.random(s) < 0.5 for s in self.shapes]
         if np.issubdtype(dtype, np.integer):
             limits = np.iinfo(dtype)
             return [rng.integers(limits.min, limits.max + 1, s, dtype) for s in self.shapes]

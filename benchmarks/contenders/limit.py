@@ -38,6 +38,8 @@ def seconds_of(case: Case) -> float:
 
 
 def cases(w: Workload, xs: Arrays) -> Iterator[Case]:
+    if w.op == "reshape":  # It moves nothing.
+        return
     size = w.moved_bytes // 2
     pitch = (size // 64 + THREADS) * 64 + 2048  # Not in the same cache sets.
     memory = np.ones(2 * pitch + 64, np.uint8)

@@ -10,13 +10,18 @@ from benchmarks.workload import SPATIAL, WEIGHTED, Shape, Workload
 
 DRAWS_PER_OP = 16
 FLOATS = ["float16", "bfloat16", "float32", "float32", "float64"]
-REALS = [*FLOATS, "int8", "uint8", "int16", "int32", "int64"]
-NUMBERS = [*REALS, "complex64"]
+REALS = [*FLOATS, "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
+NUMBERS = [*REALS, "complex64", "complex128"]
+MOVED = [*NUMBERS, "bool"]
 DTYPES = {
-    **dict.fromkeys(["concat", "stack", "split", "fill", "tile", "transpose"], NUMBERS),
-    **dict.fromkeys(["add", "add_n"], NUMBERS),
+    **dict.fromkeys(["concat", "stack", "split", "fill", "tile", "transpose"], MOVED),
+    **dict.fromkeys(["zeros_like", "pad"], MOVED),
+    **dict.fromkeys(["add", "multiply", "add_n"], NUMBERS),
     **dict.fromkeys(["relu", "relu6", "max_pool"], REALS),
-    **dict.fromkeys(["leaky_relu", "softmax", "avg_pool", *WEIGHTED], FLOATS),
+    **dict.fromkeys(
+        ["leaky_relu", "sigmoid", "hard_sigmoid", "hard_swish", "softmax", "avg_pool", *WEIGHTED],
+        FLOATS,
+    ),
 }
 
 
@@ -70,7 +75,9 @@ def draw_operands(rng: random.Random, op: str) -> tuple[list[Shape], dict[str, A
             return [rng.choice([(side, side + 1, channels), (channels, side, side + 1)])], {
                 "arg": rng.choice([(2, 0, 1), (1, 2, 0), (2, 1, 0)])
             }
-        case "add":
+        case "pad":
+            return [x], {"arg": rng.randint(1, 4)}
+        case "add" | "multiply":
             return [x, rng.choice([x, (channels,), (rows, 1)])], {}
         case "add_n":
             return [few_rows] * count, {}

@@ -46,7 +46,7 @@ bool ToFlag(PyObject* object, Name name) {
 
 int64_t ToAxis(PyObject* object, Name name) {
   int64_t axis = 0;
-  if (ReadInt(object, name, axis) != 0) Helper("refuse_axis")(py::handle(object));
+  if (ReadInt(object, name, axis) != 0) ErrorHelper("refuse_axis")(py::handle(object));
   return axis;
 }
 

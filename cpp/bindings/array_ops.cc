@@ -159,8 +159,13 @@ PyObject* CallFill(Call& call, Arguments args) {
   const bool cast_in_place =
       IsNumber(given) && IsNumber(result) && PyArray_SIZE(AsArray(array)) > kMaxConvertedFillItems;
   if (given != result && !cast_in_place) {
-    array =
-        Blaming("fill_value", [&] { return Helper("assigned")(array, AsHandle(DescrOf(result))); });
+    array = Blaming("fill_value", [&] {
+      PyArrayObject* given_array = AsArray(array);
+      py::object converted = Steal(PyArray_Empty(
+          PyArray_NDIM(given_array), PyArray_DIMS(given_array), NewReference(DescrOf(result)), 0));
+      if (PyArray_CopyInto(AsArray(converted), given_array) < 0) throw py::error_already_set();
+      return converted;
+    });
   }
   const Tensor x = call.device() == nullptr ? ToTensor(call, array.ptr(), "fill_value")
                                             : call.ViewOf(AsArray(array), "fill_value");

@@ -20,8 +20,7 @@ py::tuple DescribeDevice(const gpu::Accelerator& device) {
   }
   const py::object name =
       Steal(PyUnicode_DecodeUTF8(facts.name, std::ssize(std::string_view(facts.name)), "replace"));
-  return py::make_tuple(device.id(), name, kKinds[static_cast<int>(facts.kind)], dtypes,
-                        facts.has_subnormals);
+  return py::make_tuple(device.id(), name, kKinds[static_cast<int>(facts.kind)], dtypes);
 }
 
 // The driver's devices, and why it has none.

@@ -73,7 +73,8 @@ extern "C" [[gnu::visibility("default")]] const char* opkiln_version() { return 
 PYBIND11_MODULE(_core, module) {
   if (PyArray_ImportNumPyAPI() < 0) throw pybind11::error_already_set();
   module.attr("version") = OPKILN_VERSION;
-  opkiln::Helper("describe");  // Loads them all.
+  opkiln::Helper("pad_values");  // These load their modules.
+  opkiln::ErrorHelper("describe");
   opkiln::InitDTypes();
   opkiln::DefineControl(module);
   opkiln::DefineTestHooks(module);

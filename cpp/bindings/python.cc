@@ -17,12 +17,19 @@ std::ostream& operator<<(std::ostream& out, Name name) {
 }
 
 std::ostream& operator<<(std::ostream& out, Shown shown) {
-  return out << Helper("describe")(shown.object).cast<std::string>();
+  return out << ErrorHelper("describe")(shown.object).cast<std::string>();
 }
 
+// The modules are held for good: nothing can be imported while Python exits.
 py::object Helper(const char* name) {
-  static py::handle helpers;  // Held for good: nothing can be imported while Python exits.
+  static py::handle helpers;
   if (!helpers) helpers = py::module_::import("opkiln._convert").release();
+  return helpers.attr(name);
+}
+
+py::object ErrorHelper(const char* name) {
+  static py::handle helpers;
+  if (!helpers) helpers = py::module_::import("opkiln._errors").release();
   return helpers.attr(name);
 }
 
@@ -32,17 +39,17 @@ void SetPythonError(const std::string& prefix) try {
   try {
     throw;
   } catch (const py::error_already_set& error) {
-    const py::object renamed = Helper("prefixed")(prefix, error.value());
+    const py::object renamed = ErrorHelper("prefixed")(prefix, error.value());
     PyErr_SetObject(reinterpret_cast<PyObject*>(Py_TYPE(renamed.ptr())), renamed.ptr());
   } catch (const AxisError& error) {
-    const py::object raised = Helper("axis_error")(error.axis, error.rank, prefix);
+    const py::object raised = ErrorHelper("axis_error")(error.axis, error.rank, prefix);
     PyErr_SetObject(reinterpret_cast<PyObject*>(Py_TYPE(raised.ptr())), raised.ptr());
   } catch (const TypeError& error) {
     Raise(PyExc_TypeError, prefix, error.what());
   } catch (const ValueError& error) {
     Raise(PyExc_ValueError, prefix, error.what());
   } catch (const DeviceError& error) {
-    Raise(Helper("DeviceError").ptr(), prefix, error.what());
+    Raise(ErrorHelper("DeviceError").ptr(), prefix, error.what());
   } catch (const std::bad_alloc&) {
     Raise(PyExc_MemoryError, prefix, "out of memory");
   } catch (const MemoryError& error) {

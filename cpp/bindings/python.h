@@ -116,6 +116,7 @@ auto Blaming(Name name, Convert convert) {
 
 // A function of opkiln._convert, which holds the conversions too rare to be worth C++.
 py::object Helper(const char* name);
-py::object DeviceHelper(const char* name);  // Likewise, of opkiln._devices.
+py::object ErrorHelper(const char* name);   // Likewise, of opkiln._errors.
+py::object DeviceHelper(const char* name);  // And of opkiln._devices.
 
 }  // namespace opkiln

@@ -80,11 +80,12 @@ void DefineStandIn(py::module_& module) {
              return Join("StandIn(shape=", x.dims(),
                          ", dtype=", py::str(x.descr).cast<std::string>(), ")");
            })
-      .def("__getattr__", [](py::handle, py::handle name) { Helper("refuse_stand_in")(name); });
+      .def("__getattr__",
+           [](py::handle, py::handle name) { ErrorHelper("refuse_stand_in")(name); });
   type.attr("__array_ufunc__") = py::none();
   for (const char* name :
        {"__array__", "__bool__", "__eq__", "__ne__", "__reduce__", "__setattr__"}) {
-    type.def(name, [](const py::args&, const py::kwargs&) { Helper("refuse_stand_in")(); });
+    type.def(name, [](const py::args&, const py::kwargs&) { ErrorHelper("refuse_stand_in")(); });
   }
   type.attr("__new__") = py::staticmethod(py::cpp_function([](const py::args&, const py::kwargs&) {
     throw py::type_error("only a Program makes stand-ins");

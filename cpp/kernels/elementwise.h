@@ -44,7 +44,7 @@ struct UnaryPlan {
   Scalar high;
   std::span<const double> slopes;  // Element i takes slopes[i % slopes.size()].
   double offset = 0;
-  // For an input that is not dense, as only the host's can be: how to copy it to the output.
+  // Only on the host, for an input that is not dense: how to copy it to the output.
   CopyPlan gather = {};
 };
 

@@ -110,8 +110,7 @@ struct ConvPlan {
   bool has_bias;
   bool has_residual = false;      // Never for half types.
   bool constant_weights = false;  // The kernel's Prepare will be called.
-  // Elements between the pixels of a 1x1 window's input, if they are apart as only the host's can
-  // be.
+  // Only on the host, for a 1x1 window: the elements between the pixels of a sliced input.
   std::optional<int64_t> pitch = std::nullopt;
 
   int64_t pixels() const { return window.batch * window.rows.output * window.columns.output; }

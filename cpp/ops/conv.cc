@@ -25,11 +25,9 @@ bool IsPointwise(const WindowAxis& axis) {
   return axis.size == 1 && axis.stride == 1 && axis.before == 0 && axis.input == axis.output;
 }
 
-// The operands from `first` on are made dense.
-void LaunchDense(Context& ctx, const Plan& plan, Tensors operands, const Tensor& out,
-                 size_t first = 0) {
+void LaunchDense(Context& ctx, const Plan& plan, Tensors operands, const Tensor& out) {
   const std::span<Tensor> dense = ctx.arena().Copy(operands);
-  for (Tensor& operand : dense.subspan(first)) operand = Dense(ctx, operand, out.dtype);
+  for (Tensor& operand : dense) operand = Dense(ctx, operand, out.dtype);
   ctx.Launch(plan, dense, One(out));
 }
 
@@ -56,7 +54,9 @@ void ConvInto(Context& ctx, Tensors operands, Window window, int64_t groups, Act
   }
   ConvPlan plan{ForKernels(window), groups, filters, activation, operands.size() > 2};
   plan.pitch = pitch;
-  LaunchDense(ctx, plan, inputs, out, pitch ? 1 : 0);
+  if (!pitch) inputs[0] = Dense(ctx, inputs[0], out.dtype);
+  for (Tensor& input : inputs.subspan(1)) input = Dense(ctx, input, out.dtype);
+  ctx.Launch(plan, inputs, One(out));
 }
 
 }  // namespace

@@ -17,7 +17,6 @@ from opkiln._array_ops import (
 )
 from opkiln._average import RunningAverage, average
 from opkiln._control import empty_cache, explain, get_num_threads, set_num_threads
-from opkiln._convert import DeviceError
 from opkiln._core import Array
 from opkiln._devices import Device, asarray, devices, synchronize, to_numpy
 from opkiln._elementwise_ops import (
@@ -31,6 +30,7 @@ from opkiln._elementwise_ops import (
     sigmoid,
     softmax,
 )
+from opkiln._errors import DeviceError
 from opkiln._layout_ops import pad, reshape, transpose
 from opkiln._program import Program, Step
 from opkiln._window_ops import avg_pool2d, conv2d, depthwise_conv2d, linear, max_pool2d

@@ -17,7 +17,7 @@ from opkiln._average_inputs import (
     read_weights,
 )
 from opkiln._average_sums import Sums, mean_in_one_pass
-from opkiln._convert import describe
+from opkiln._errors import describe
 from opkiln._typing import ArrayLike, Result
 
 _END: Any = object()

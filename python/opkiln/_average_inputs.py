@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opkiln import _core
-from opkiln._convert import MAX_ITEMS, describe, renamed
+from opkiln._convert import MAX_ITEMS
+from opkiln._errors import describe, renamed
 
 _SHOWN_KEYS = 3
 _INEXACT = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128")

@@ -13,7 +13,7 @@ import numpy as np
 
 from opkiln import _core
 from opkiln._average_inputs import Item, require_alike, require_weight
-from opkiln._convert import DeviceError, renamed
+from opkiln._errors import DeviceError, renamed
 from opkiln._typing import HostArray
 
 # Small integer entries, such as counters, are stacked up to this many values and summed together.

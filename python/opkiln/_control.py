@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import SupportsIndex
 
 from opkiln import _core
-from opkiln._convert import describe
+from opkiln._errors import describe
 
 
 def set_num_threads(n: SupportsIndex) -> None:

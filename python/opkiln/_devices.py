@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from opkiln import _core, _drivers
-from opkiln._convert import DeviceError, describe, extended_dtype, renamed
+from opkiln._convert import extended_dtype
 from opkiln._core import Array
 from opkiln._drivers import Device
+from opkiln._errors import DeviceError, describe, renamed
 from opkiln._typing import ArrayLike, DeviceLike, DTypeLike, HostArray, Result
 
 __all__ = ["Device", "asarray", "devices", "synchronize", "to_numpy"]

@@ -24,16 +24,13 @@ class Device:
     """Somewhere that ops can run. `devices` lists them."""
 
     __module__ = "opkiln"
-    __slots__ = ("_dtype_names", "_has_subnormals", "_id", "_kind", "_name")
+    __slots__ = ("_dtype_names", "_id", "_kind", "_name")
 
-    def __init__(
-        self, id: str, name: str, kind: str, dtype_names: Sequence[str], has_subnormals: bool
-    ) -> None:
+    def __init__(self, id: str, name: str, kind: str, dtype_names: Sequence[str]) -> None:
         self._id = id
         self._name = name
         self._kind = kind
         self._dtype_names = dtype_names
-        self._has_subnormals = has_subnormals
 
     @property
     def id(self) -> str:
@@ -84,7 +81,7 @@ def host() -> Device:
     with open("/proc/cpuinfo", errors="replace") as info:
         names = (line.partition(":")[2].strip() for line in info if line.startswith("model name"))
         name = next(names, os.uname().machine)
-    return Device("cpu", name, "cpu", integers + floats, True)
+    return Device("cpu", name, "cpu", integers + floats)
 
 
 def _program_cache() -> str:

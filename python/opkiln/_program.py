@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from opkiln import _core
-from opkiln._convert import describe
+from opkiln._errors import describe
 from opkiln._typing import ArrayLike, Result
 
 _PROFILED_RUNS = 3

@@ -19,7 +19,7 @@ from opkiln._average_inputs import (
     require_alike,
 )
 from opkiln._average_sums import Sums, rounded, sum_dtype
-from opkiln._convert import prefixed, renamed
+from opkiln._errors import prefixed, renamed
 from opkiln._typing import ArrayLike, HostArray
 
 try:

@@ -11,7 +11,7 @@ import typing as _t
 
 import numpy as _np
 
-from opkiln import _convert, _core
+from opkiln import _convert, _core, _errors
 
 if _t.TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -51,14 +51,14 @@ def _raw_op(op: Callable[_P, _R]) -> Callable[_P, _R]:
         try:
             return op(*args, **kwargs)
         except Exception as error:
-            raise _convert.renamed(op.__name__, error, renames) from None
+            raise _errors.renamed(op.__name__, error, renames) from None
 
     return call
 
 
 def _same_dtype(values: Sequence[ArrayLike], name: str, least: int) -> list[HostArray]:
     if not isinstance(values, list | tuple):
-        raise TypeError(f"{name} is {_convert.describe(values)}; it must be a list of arrays")
+        raise TypeError(f"{name} is {_errors.describe(values)}; it must be a list of arrays")
     if len(values) > _convert.MAX_ITEMS:
         raise ValueError(f"{name} has {len(values)} items; the limit is {_convert.MAX_ITEMS}")
     values = tuple(values)  # Another thread may change a list.
@@ -89,7 +89,7 @@ def _takes(dtype: _np.dtype[_t.Any], plain: HostArray) -> bool:
 
 def _vector(values: Ints, name: str) -> Ints:
     if not isinstance(values, list | tuple) and _core.as_array(values, name).ndim != 1:
-        raise ValueError(f"{name} is {_convert.describe(values)}; it must be a vector")
+        raise ValueError(f"{name} is {_errors.describe(values)}; it must be a vector")
     return values
 
 

@@ -74,7 +74,13 @@ TEST(ParallelFor, DividesOnlyWorkThatPaysForThreads) {
 TEST(ParallelFor, RunsANestedLoopInline) {
   const CpuDevice device = DeviceWith(3, /*eager=*/true);
   device.ParallelFor(6, {}, [&](int64_t, int64_t) {
-    EXPECT_EQ(RangesOf(device, 100, {}), (RangeList{{0, 100}}));
+    const std::thread::id outer = std::this_thread::get_id();
+    int64_t covered = 0;
+    device.ParallelFor(100, {}, [&](int64_t first, int64_t last) {
+      EXPECT_EQ(std::this_thread::get_id(), outer);
+      covered += last - first;
+    });
+    EXPECT_EQ(covered, 100);
   });
 }
 

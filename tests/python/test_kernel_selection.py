@@ -128,7 +128,7 @@ def depthwise(weights_shape, **options):
             for channels in (32, 35)
         ],
         ("depthwise.3x3", Call("conv2d", ones(1, 15, 17, 32), ones(3, 3, 1, 32), groups=32)),
-        ("depthwise.general", depthwise((2, 4, 32))),
+        ("depthwise.rows", depthwise((2, 4, 32))),
         ("depthwise.general", depthwise((3, 3, 32), stride=3)),
     ],
     ids=lambda value: getattr(value, "op", value),

@@ -44,9 +44,11 @@ void Sum(const CpuDevice& device, const AddNPlan& plan, int64_t length, const Op
   const int64_t total = plan.row_count * length;
   const bool stream = device.ShouldStream(total * int64_t{sizeof(T)});
 
-  // From memory, passes of four are up to 10% faster, and software prefetches 20% slower (Zen 4).
+  // From memory, shorter passes are up to 10% faster, and software prefetches 20% slower (Zen 4).
+  constexpr size_t kInputsFromMemory = 4;
   const bool from_memory = device.ShouldStream(total * static_cast<int64_t>(inputs * sizeof(T)));
-  const size_t per_pass = inputs > Pass::kMaxInputs && from_memory ? 4 : Pass::kMaxInputs;
+  const size_t per_pass =
+      inputs > Pass::kMaxInputs && from_memory ? kInputsFromMemory : Pass::kMaxInputs;
 
   const Cost cost{.bytes = static_cast<int64_t>((inputs + 1) * sizeof(Accumulator<T>)),
                   .grain = kLineGrain};

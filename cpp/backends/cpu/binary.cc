@@ -3,7 +3,6 @@
 #include "backends/cpu/copier.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/scratch.h"
-#include "backends/cpu/streaming.h"
 
 namespace opkiln::cpu {
 namespace {

@@ -69,101 +69,92 @@ int64_t BlockRows(const JoinedRows& plan) {
 }
 
 // Long pieces, or few rows. Threads divide the output by bytes, wherever the pieces end.
-template <typename Device, typename T>
-struct ConcatSpansFunctor {
-  using Plan = ConcatPlan;
-  static Refusal Check(const Device&, const Plan& plan) { return CheckSpans(plan); }
+Refusal CheckConcatSpans(const CpuDevice&, const ConcatPlan& plan) { return CheckSpans(plan); }
 
-  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
-    const MoveKernels& kernels = device.move();
-    const int64_t total = plan.row_count * plan.row_stride;
-    const bool stream = device.ShouldStream(total);
-    const auto copy = stream ? kernels.stream : kernels.copy;
-    std::byte* dst = Data(io.outputs[0]);
+void ConcatSpans(const CpuDevice& device, const ConcatPlan& plan, const Operands& io) {
+  const MoveKernels& kernels = device.move();
+  const int64_t total = plan.row_count * plan.row_stride;
+  const bool stream = device.ShouldStream(total);
+  const auto copy = stream ? kernels.stream : kernels.copy;
+  std::byte* dst = Data(io.outputs[0]);
 
-    const auto copy_span = [&](const Odometer& at, int64_t begin, int64_t bytes) {
-      const int64_t row = at.index(0);
-      const int64_t end = begin + bytes;
-      std::byte* joined = dst + row * plan.row_stride;
-      const auto index_at = [&](int64_t offset) {
-        return std::ranges::upper_bound(plan.pieces, offset, {}, &Piece::offset) -
-               plan.pieces.begin() - 1;
-      };
-      const auto copy_clipped = [&](int64_t i) {
-        const Piece& piece = plan.pieces[i];
-        const int64_t from = std::max(begin, piece.offset);
-        const int64_t to = std::min(end, piece.offset + piece.bytes);
-        if (from >= to) return;
-        copy(Data(io.inputs[i]) + row * piece.row_stride + (from - piece.offset), joined + from,
-             to - from);
-      };
-      int64_t first = 0;
-      int64_t last = std::ssize(plan.pieces);
-      if (begin > 0) {
-        first = index_at(begin) + 1;
-        copy_clipped(first - 1);
-      }
-      if (end < plan.row_stride) {
-        last = index_at(end);
-        if (last >= first) copy_clipped(last);
-      }
-      if (stream) {
-        for (int64_t i = first; i < last; ++i) copy_clipped(i);
-      } else if (first < last) {
-        kernels.join_row(io.inputs.subspan(first, last - first), &plan.pieces[first], row, joined);
-      }
+  const auto copy_span = [&](const Odometer& at, int64_t begin, int64_t bytes) {
+    const int64_t row = at.index(0);
+    const int64_t end = begin + bytes;
+    std::byte* joined = dst + row * plan.row_stride;
+    const auto index_at = [&](int64_t offset) {
+      return std::ranges::upper_bound(plan.pieces, offset, {}, &Piece::offset) -
+             plan.pieces.begin() - 1;
     };
-    const Loop rows{plan.row_count, {0, 0}};
-    const bool alone = total < kMinSharedBytesOfShortPieces && plan.pieces.size() > 64 &&
-                       AveragePieceBytes(plan) < kMinLongPieceBytes;
-    const Cost cost{.bytes = alone ? 0 : 2, .grain = kLineGrain};
-    device.ParallelFor(total, cost, [&](int64_t first, int64_t last) {
-      ForEachLine({&rows, 1}, plan.row_stride, first, last, copy_span);
-      if (stream) kernels.fence();
-    });
-  }
-};
-
-template <typename Device, typename T>
-struct ConcatShuffleFunctor {
-  using Plan = ConcatPlan;
-
-  static Refusal Check(const Device& device, const Plan& plan) {
-    if (const Refusal refusal = CheckShuffle(device, plan)) return refusal;
-    return CoversRows(plan) ? kAccept : "some inputs are copied apart";
-  }
-
-  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
-    Shuffle::Run runs[Shuffle::kMaxStreams];
-    const std::byte* starts[Shuffle::kMaxStreams];
-    int64_t strides[Shuffle::kMaxStreams];
-    std::byte padded[Shuffle::kMaxStreams][kMaxShuffleWindow] = {};
-    size_t count = 0;
-    for (size_t i = 0; i < plan.pieces.size(); ++i) {
+    const auto copy_clipped = [&](int64_t i) {
       const Piece& piece = plan.pieces[i];
-      if (piece.bytes == 0) continue;
-      runs[count] = {static_cast<int>(count), 0, 0, piece.offset, piece.bytes};
-      strides[count] = piece.row_stride;
-      starts[count] = Data(io.inputs[i]);
-      if (piece.row_stride == 0 && piece.bytes < kMaxShuffleWindow) {
-        std::memcpy(padded[count], starts[count], piece.bytes);
-        starts[count] = padded[count];
-      }
-      ++count;
+      const int64_t from = std::max(begin, piece.offset);
+      const int64_t to = std::min(end, piece.offset + piece.bytes);
+      if (from >= to) return;
+      copy(Data(io.inputs[i]) + row * piece.row_stride + (from - piece.offset), joined + from,
+           to - from);
+    };
+    int64_t first = 0;
+    int64_t last = std::ssize(plan.pieces);
+    if (begin > 0) {
+      first = index_at(begin) + 1;
+      copy_clipped(first - 1);
     }
-    const Shuffle shuffle(device.move(), {runs, count}, {strides, count}, {&plan.row_stride, 1});
+    if (end < plan.row_stride) {
+      last = index_at(end);
+      if (last >= first) copy_clipped(last);
+    }
+    if (stream) {
+      for (int64_t i = first; i < last; ++i) copy_clipped(i);
+    } else if (first < last) {
+      kernels.join_row(io.inputs.subspan(first, last - first), &plan.pieces[first], row, joined);
+    }
+  };
+  const Loop rows{plan.row_count, {0, 0}};
+  const bool alone = total < kMinSharedBytesOfShortPieces && plan.pieces.size() > 64 &&
+                     AveragePieceBytes(plan) < kMinLongPieceBytes;
+  const Cost cost{.bytes = alone ? 0 : 2, .grain = kLineGrain};
+  device.ParallelFor(total, cost, [&](int64_t first, int64_t last) {
+    ForEachLine({&rows, 1}, plan.row_stride, first, last, copy_span);
+    if (stream) kernels.fence();
+  });
+}
 
-    const bool stream = device.ShouldStream(plan.row_count * plan.row_bytes);
-    device.ParallelFor(plan.row_count, RowCost(plan), [&](int64_t first, int64_t last) {
-      WriteRows(device.move(), stream, Data(io.outputs[0]), plan.row_bytes, first, last,
-                [&](std::byte* to, int64_t begin, int64_t end) {
-                  const std::byte* sources[Shuffle::kMaxStreams];
-                  for (size_t i = 0; i < count; ++i) sources[i] = starts[i] + begin * strides[i];
-                  shuffle(sources, &to, end - begin);
-                });
-    });
+Refusal CheckConcatShuffled(const CpuDevice& device, const ConcatPlan& plan) {
+  if (const Refusal refusal = CheckShuffle(device, plan)) return refusal;
+  return CoversRows(plan) ? kAccept : "some inputs are copied apart";
+}
+
+void ConcatShuffled(const CpuDevice& device, const ConcatPlan& plan, const Operands& io) {
+  Shuffle::Run runs[Shuffle::kMaxStreams];
+  const std::byte* starts[Shuffle::kMaxStreams];
+  int64_t strides[Shuffle::kMaxStreams];
+  std::byte padded[Shuffle::kMaxStreams][kMaxShuffleWindow] = {};
+  size_t count = 0;
+  for (size_t i = 0; i < plan.pieces.size(); ++i) {
+    const Piece& piece = plan.pieces[i];
+    if (piece.bytes == 0) continue;
+    runs[count] = {static_cast<int>(count), 0, 0, piece.offset, piece.bytes};
+    strides[count] = piece.row_stride;
+    starts[count] = Data(io.inputs[i]);
+    if (piece.row_stride == 0 && piece.bytes < kMaxShuffleWindow) {
+      std::memcpy(padded[count], starts[count], piece.bytes);
+      starts[count] = padded[count];
+    }
+    ++count;
   }
-};
+  const Shuffle shuffle(device.move(), {runs, count}, {strides, count}, {&plan.row_stride, 1});
+
+  const bool stream = device.ShouldStream(plan.row_count * plan.row_bytes);
+  device.ParallelFor(plan.row_count, RowCost(plan), [&](int64_t first, int64_t last) {
+    WriteRows(device.move(), stream, Data(io.outputs[0]), plan.row_bytes, first, last,
+              [&](std::byte* to, int64_t begin, int64_t end) {
+                const std::byte* sources[Shuffle::kMaxStreams];
+                for (size_t i = 0; i < count; ++i) sources[i] = starts[i] + begin * strides[i];
+                shuffle(sources, &to, end - begin);
+              });
+  });
+}
 
 // Piece by piece, within blocks of rows that stay in cache. With kPlanes, by transposition.
 template <bool kPlanes>
@@ -190,72 +181,63 @@ void ConcatBlocks(const CpuDevice& device, const ConcatPlan& plan, const Operand
 }
 
 // Long pieces, or few rows. Threads divide the outputs, taken row by row, by bytes.
-template <typename Device, typename T>
-struct SplitSpansFunctor {
-  using Plan = SplitPlan;
-  static Refusal Check(const Device&, const Plan& plan) { return CheckSpans(plan); }
+Refusal CheckSplitSpans(const CpuDevice&, const SplitPlan& plan) { return CheckSpans(plan); }
 
-  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
-    const MoveKernels& kernels = device.move();
-    const int64_t total = plan.row_count * plan.row_bytes;
-    const bool stream = device.ShouldStream(total);
-    const auto copy = stream ? kernels.stream : kernels.copy;
+void SplitSpans(const CpuDevice& device, const SplitPlan& plan, const Operands& io) {
+  const MoveKernels& kernels = device.move();
+  const int64_t total = plan.row_count * plan.row_bytes;
+  const bool stream = device.ShouldStream(total);
+  const auto copy = stream ? kernels.stream : kernels.copy;
 
-    const auto copy_span = [&](const Odometer& at, int64_t begin, int64_t bytes) {
-      const std::byte* joined = Data(io.inputs[0]) + at.offset(0);
-      for (size_t i = 0; bytes > 0; ++i) {
-        const Piece& piece = plan.pieces[i];
-        const int64_t count = std::min(piece.bytes - begin, bytes);
-        if (count > 0) {
-          copy(joined + piece.offset + begin,
-               Data(io.outputs[i]) + at.index(0) * piece.bytes + begin, count);
-          bytes -= count;
-        }
-        begin = std::max<int64_t>(begin - piece.bytes, 0);
-      }
-    };
-    const Loop rows{plan.row_count, {plan.row_stride, 0}};
-    device.ParallelFor(total, {.bytes = 2, .grain = kLineGrain}, [&](int64_t first, int64_t last) {
-      ForEachLine({&rows, 1}, plan.row_bytes, first, last, copy_span);
-      if (stream) kernels.fence();
-    });
-  }
-};
-
-template <typename Device, typename T>
-struct SplitShuffleFunctor {
-  using Plan = SplitPlan;
-
-  static Refusal Check(const Device& device, const Plan& plan) {
-    if (const Refusal refusal = CheckShuffle(device, plan)) return refusal;
-    // With a window for every run, a shuffle is no better than moving the runs one by one.
-    const int64_t stride = std::abs(plan.row_stride);
-    return stride > 0 && stride <= int64_t{2} * kShuffleWindow ? kAccept
-                                                               : "the input's rows are far apart";
-  }
-
-  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
-    Shuffle::Run runs[Shuffle::kMaxStreams];
-    std::byte* starts[Shuffle::kMaxStreams];
-    int64_t strides[Shuffle::kMaxStreams];
-    size_t count = 0;
-    for (size_t i = 0; i < plan.pieces.size(); ++i) {
+  const auto copy_span = [&](const Odometer& at, int64_t begin, int64_t bytes) {
+    const std::byte* joined = Data(io.inputs[0]) + at.offset(0);
+    for (size_t i = 0; bytes > 0; ++i) {
       const Piece& piece = plan.pieces[i];
-      if (piece.bytes == 0) continue;
-      runs[count] = {0, piece.offset, static_cast<int>(count), 0, piece.bytes};
-      strides[count] = piece.bytes;
-      starts[count++] = Data(io.outputs[i]);
+      const int64_t count = std::min(piece.bytes - begin, bytes);
+      if (count > 0) {
+        copy(joined + piece.offset + begin, Data(io.outputs[i]) + at.index(0) * piece.bytes + begin,
+             count);
+        bytes -= count;
+      }
+      begin = std::max<int64_t>(begin - piece.bytes, 0);
     }
-    const Shuffle shuffle(device.move(), {runs, count}, {&plan.row_stride, 1}, {strides, count});
+  };
+  const Loop rows{plan.row_count, {plan.row_stride, 0}};
+  device.ParallelFor(total, {.bytes = 2, .grain = kLineGrain}, [&](int64_t first, int64_t last) {
+    ForEachLine({&rows, 1}, plan.row_bytes, first, last, copy_span);
+    if (stream) kernels.fence();
+  });
+}
 
-    device.ParallelFor(plan.row_count, RowCost(plan), [&](int64_t first, int64_t last) {
-      const std::byte* source = Data(io.inputs[0]) + first * plan.row_stride;
-      std::byte* targets[Shuffle::kMaxStreams];
-      for (size_t i = 0; i < count; ++i) targets[i] = starts[i] + first * strides[i];
-      shuffle(&source, targets, last - first);
-    });
+Refusal CheckSplitShuffled(const CpuDevice& device, const SplitPlan& plan) {
+  if (const Refusal refusal = CheckShuffle(device, plan)) return refusal;
+  // With a window for every run, a shuffle is no better than moving the runs one by one.
+  const int64_t stride = std::abs(plan.row_stride);
+  return stride > 0 && stride <= int64_t{2} * kShuffleWindow ? kAccept
+                                                             : "the input's rows are far apart";
+}
+
+void SplitShuffled(const CpuDevice& device, const SplitPlan& plan, const Operands& io) {
+  Shuffle::Run runs[Shuffle::kMaxStreams];
+  std::byte* starts[Shuffle::kMaxStreams];
+  int64_t strides[Shuffle::kMaxStreams];
+  size_t count = 0;
+  for (size_t i = 0; i < plan.pieces.size(); ++i) {
+    const Piece& piece = plan.pieces[i];
+    if (piece.bytes == 0) continue;
+    runs[count] = {0, piece.offset, static_cast<int>(count), 0, piece.bytes};
+    strides[count] = piece.bytes;
+    starts[count++] = Data(io.outputs[i]);
   }
-};
+  const Shuffle shuffle(device.move(), {runs, count}, {&plan.row_stride, 1}, {strides, count});
+
+  device.ParallelFor(plan.row_count, RowCost(plan), [&](int64_t first, int64_t last) {
+    const std::byte* source = Data(io.inputs[0]) + first * plan.row_stride;
+    std::byte* targets[Shuffle::kMaxStreams];
+    for (size_t i = 0; i < count; ++i) targets[i] = starts[i] + first * strides[i];
+    shuffle(&source, targets, last - first);
+  });
+}
 
 template <bool kPlanes>
 void SplitBlocks(const CpuDevice& device, const SplitPlan& plan, const Operands& io) {
@@ -285,13 +267,13 @@ Refusal CheckSplitPlanes(const CpuDevice&, const SplitPlan& plan) { return Check
 }  // namespace
 
 void RegisterConcatAndSplit(CpuTable& table) {
-  table.Add<ConcatSpansFunctor>("spans", kAnyType);
+  table.Add<ConcatSpans, CheckConcatSpans>("spans", kAnyType);
   table.Add<ConcatBlocks<true>, CheckConcatPlanes>("planes", kAnyType);
-  table.Add<ConcatShuffleFunctor>("shuffle", kAnyType);
+  table.Add<ConcatShuffled, CheckConcatShuffled>("shuffle", kAnyType);
   table.Add<ConcatBlocks<false>>("rows", kAnyType);
-  table.Add<SplitSpansFunctor>("spans", kAnyType);
+  table.Add<SplitSpans, CheckSplitSpans>("spans", kAnyType);
   table.Add<SplitBlocks<true>, CheckSplitPlanes>("planes", kAnyType);
-  table.Add<SplitShuffleFunctor>("shuffle", kAnyType);
+  table.Add<SplitShuffled, CheckSplitShuffled>("shuffle", kAnyType);
   table.Add<SplitBlocks<false>>("rows", kAnyType);
 }
 

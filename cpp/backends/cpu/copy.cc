@@ -8,124 +8,112 @@
 namespace opkiln::cpu {
 namespace {
 
-template <typename Device, typename T>
-struct CopyReplicateFunctor {
-  using Plan = CopyPlan;
-  static Refusal Check(const Device&, const Plan& plan) { return CheckReplicate(plan); }
-  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
-    Replicate(device, plan, Data(io.inputs[0]), Data(io.outputs[0]));
-  }
-};
+Refusal CheckCopyByReplicating(const CpuDevice&, const CopyPlan& plan) {
+  return CheckReplicate(plan);
+}
+
+void CopyByReplicating(const CpuDevice& device, const CopyPlan& plan, const Operands& io) {
+  Replicate(device, plan, Data(io.inputs[0]), Data(io.outputs[0]));
+}
 
 // Takes narrow pixels apart into planes, as from NHWC to NCHW, in one pass over the source.
-template <typename Device, typename T>
-struct CopyPlanesFunctor {
-  using Plan = CopyPlan;
-
-  static Refusal Check(const Device& device, const Plan& plan) {
-    if (!device.move().CanShuffle()) return "the instruction set cannot permute bytes";
-    if (plan.loops.size() < 2 || ContiguousSourceLoop(plan) != plan.loops.size() - 2)
-      return "it is not a transposition";
-    const Loop pixels = plan.loops.back();
-    const int64_t pixel_bytes = plan.loops[plan.loops.size() - 2].size * plan.run_bytes;
-    if (pixels.stride[kDst] != plan.run_bytes || pixels.stride[kSrc] != pixel_bytes ||
-        pixel_bytes >= 16) {
-      return "the source is not narrow pixels";
-    }
-    return pixels.size >= Shuffle::kMaxStepRows &&
-                   Shuffle::Repays(device, IterationCount(plan.loops))
-               ? kAccept
-               : "there are few pixels";
+Refusal CheckCopyPlanes(const CpuDevice& device, const CopyPlan& plan) {
+  if (!device.move().CanShuffle()) return "the instruction set cannot permute bytes";
+  if (plan.loops.size() < 2 || ContiguousSourceLoop(plan) != plan.loops.size() - 2)
+    return "it is not a transposition";
+  const Loop pixels = plan.loops.back();
+  const int64_t pixel_bytes = plan.loops[plan.loops.size() - 2].size * plan.run_bytes;
+  if (pixels.stride[kDst] != plan.run_bytes || pixels.stride[kSrc] != pixel_bytes ||
+      pixel_bytes >= 16) {
+    return "the source is not narrow pixels";
   }
+  return pixels.size >= Shuffle::kMaxStepRows && Shuffle::Repays(device, IterationCount(plan.loops))
+             ? kAccept
+             : "there are few pixels";
+}
 
-  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
-    const Loops images = plan.loops.first(plan.loops.size() - 2);
-    const Loop planes = plan.loops[images.size()];
-    const Loop pixels = plan.loops.back();
-    const auto count = static_cast<size_t>(planes.size);
-    Shuffle::Run runs[Shuffle::kMaxStreams];
-    int64_t strides[Shuffle::kMaxStreams];
+void CopyPlanes(const CpuDevice& device, const CopyPlan& plan, const Operands& io) {
+  const Loops images = plan.loops.first(plan.loops.size() - 2);
+  const Loop planes = plan.loops[images.size()];
+  const Loop pixels = plan.loops.back();
+  const auto count = static_cast<size_t>(planes.size);
+  Shuffle::Run runs[Shuffle::kMaxStreams];
+  int64_t strides[Shuffle::kMaxStreams];
+  for (int i = 0; i < planes.size; ++i) {
+    runs[i] = {0, i * plan.run_bytes, i, 0, plan.run_bytes};
+    strides[i] = plan.run_bytes;
+  }
+  const Shuffle shuffle(device.move(), {runs, count}, {&pixels.stride[kSrc], 1}, {strides, count});
+  const auto copy = [&](const Odometer& at, int64_t start, int64_t n) {
+    const std::byte* source = Data(io.inputs[0]) + at.offset(kSrc) + start * pixels.stride[kSrc];
+    std::byte* targets[Shuffle::kMaxStreams];
     for (int i = 0; i < planes.size; ++i) {
-      runs[i] = {0, i * plan.run_bytes, i, 0, plan.run_bytes};
-      strides[i] = plan.run_bytes;
+      targets[i] =
+          Data(io.outputs[0]) + at.offset(kDst) + i * planes.stride[kDst] + start * plan.run_bytes;
     }
-    const Shuffle shuffle(device.move(), {runs, count}, {&pixels.stride[kSrc], 1},
-                          {strides, count});
-    const auto copy = [&](const Odometer& at, int64_t start, int64_t n) {
-      const std::byte* source = Data(io.inputs[0]) + at.offset(kSrc) + start * pixels.stride[kSrc];
-      std::byte* targets[Shuffle::kMaxStreams];
-      for (int i = 0; i < planes.size; ++i) {
-        targets[i] = Data(io.outputs[0]) + at.offset(kDst) + i * planes.stride[kDst] +
-                     start * plan.run_bytes;
-      }
-      shuffle(&source, targets, n);
-    };
-    const Cost cost{.bytes = 2 * pixels.stride[kSrc], .cycles = 1, .grain = kLineGrain};
-    device.ParallelFor(
-        IterationCount(images) * pixels.size, cost,
-        [&](int64_t first, int64_t last) { ForEachLine(images, pixels.size, first, last, copy); });
-  }
-};
+    shuffle(&source, targets, n);
+  };
+  const Cost cost{.bytes = 2 * pixels.stride[kSrc], .cycles = 1, .grain = kLineGrain};
+  device.ParallelFor(IterationCount(images) * pixels.size, cost, [&](int64_t first, int64_t last) {
+    ForEachLine(images, pixels.size, first, last, copy);
+  });
+}
 
 // The source is contiguous along one loop and the output along another. Works in square tiles, so
 // that both sides use all of each cache line that they touch.
-template <typename Device, typename T>
-struct CopyTransposeFunctor {
-  using Plan = CopyPlan;
-  static constexpr int64_t kTileBytes = 256;  // Along each side.
+constexpr int64_t kTransposedTileBytes = 256;  // Along each side.
+// Below this, the tables of a shuffle take longer to build than half-filled tiles to run (Zen 4).
+constexpr int64_t kMinShuffledRuns = 32768;
 
-  static Refusal Check(const Device& device, const Plan& plan) {
-    const size_t columns = ContiguousSourceLoop(plan);
-    if (!IsTransposition(plan)) return "it is not a transposition";
-    if (plan.run_bytes >= 64) return "the runs fill cache lines by themselves";
-    const int64_t rows = plan.loops.back().size;
-    if (rows * plan.loops[columns].size < 64) return "the matrices are small";
-    const bool few =
-        IterationCount(plan.loops) < 32768 && !device.eager();  // A shuffle's tables would not pay.
-    const bool narrow =
-        rows * plan.run_bytes < (few ? 16 : 32) || plan.loops[columns].size * plan.run_bytes < 16;
-    return narrow && Copier::Check(Copier::Method::kShuffle, device, plan) == kAccept
-               ? "a side is narrower than a vector"
-               : kAccept;
+Refusal CheckCopyTransposed(const CpuDevice& device, const CopyPlan& plan) {
+  const size_t columns = ContiguousSourceLoop(plan);
+  if (!IsTransposition(plan)) return "it is not a transposition";
+  if (plan.run_bytes >= 64) return "the runs fill cache lines by themselves";
+  const int64_t rows = plan.loops.back().size;
+  if (rows * plan.loops[columns].size < 64) return "the matrices are small";
+  const bool few = IterationCount(plan.loops) < kMinShuffledRuns && !device.eager();
+  const bool narrow =
+      rows * plan.run_bytes < (few ? 16 : 32) || plan.loops[columns].size * plan.run_bytes < 16;
+  return narrow && Copier::Check(Copier::Method::kShuffle, device, plan) == kAccept
+             ? "a side is narrower than a vector"
+             : kAccept;
+}
+
+void CopyTransposed(const CpuDevice& device, const CopyPlan& plan, const Operands& io) {
+  const size_t column_loop = ContiguousSourceLoop(plan);
+  const Loop rows = plan.loops.back();
+  const Loop columns = plan.loops[column_loop];
+  const int64_t side = std::clamp<int64_t>(kTransposedTileBytes / plan.run_bytes, 16, 128);
+  const int64_t area = side * side;
+  // A tile of a thin matrix is as much longer as it is thinner.
+  const int64_t tile_rows = std::min(rows.size, RoundUp(area / std::min(side, columns.size), side));
+  const int64_t tile_columns =
+      std::min(columns.size, RoundUp(area / std::min(side, rows.size), side));
+
+  Loop order[kMaxRank];
+  size_t count = 0;
+  for (size_t i = 0; i + 1 < plan.loops.size(); ++i) {
+    if (i != column_loop) order[count++] = plan.loops[i];
   }
+  const auto tiles_of = [](const Loop& loop, int64_t tile) {
+    return Loop{CeilDiv(loop.size, tile), {tile * loop.stride[kSrc], tile * loop.stride[kDst]}};
+  };
+  order[count] = tiles_of(columns, tile_columns);
+  order[count + 1] = tiles_of(rows, tile_rows);
+  const Loops tiles(order, count + 2);
 
-  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
-    const size_t column_loop = ContiguousSourceLoop(plan);
-    const Loop rows = plan.loops.back();
-    const Loop columns = plan.loops[column_loop];
-    const int64_t side = std::clamp<int64_t>(kTileBytes / plan.run_bytes, 16, 128);
-    const int64_t area = side * side;
-    // A tile of a thin matrix is as much longer as it is thinner.
-    const int64_t tile_rows =
-        std::min(rows.size, RoundUp(area / std::min(side, columns.size), side));
-    const int64_t tile_columns =
-        std::min(columns.size, RoundUp(area / std::min(side, rows.size), side));
-
-    Loop order[kMaxRank];
-    size_t count = 0;
-    for (size_t i = 0; i + 1 < plan.loops.size(); ++i) {
-      if (i != column_loop) order[count++] = plan.loops[i];
+  const std::byte* src = Data(io.inputs[0]);
+  std::byte* dst = Data(io.outputs[0]);
+  const Cost cost{.bytes = 4 * tile_rows * tile_columns * plan.run_bytes};
+  device.ParallelFor(IterationCount(tiles), cost, [&](int64_t first, int64_t last) {
+    for (Odometer at(tiles, first); first < last; ++first, at.Next()) {
+      TransposeTile(device.move(), {src + at.offset(kSrc), rows.stride[kSrc]},
+                    {dst + at.offset(kDst), columns.stride[kDst]}, plan.run_bytes,
+                    std::min(tile_rows, rows.size - at.index(count + 1) * tile_rows),
+                    std::min(tile_columns, columns.size - at.index(count) * tile_columns));
     }
-    const auto tiles_of = [](const Loop& loop, int64_t tile) {
-      return Loop{CeilDiv(loop.size, tile), {tile * loop.stride[kSrc], tile * loop.stride[kDst]}};
-    };
-    order[count] = tiles_of(columns, tile_columns);
-    order[count + 1] = tiles_of(rows, tile_rows);
-    const Loops tiles(order, count + 2);
-
-    const std::byte* src = Data(io.inputs[0]);
-    std::byte* dst = Data(io.outputs[0]);
-    const Cost cost{.bytes = 4 * tile_rows * tile_columns * plan.run_bytes};
-    device.ParallelFor(IterationCount(tiles), cost, [&](int64_t first, int64_t last) {
-      for (Odometer at(tiles, first); first < last; ++first, at.Next()) {
-        TransposeTile(device.move(), {src + at.offset(kSrc), rows.stride[kSrc]},
-                      {dst + at.offset(kDst), columns.stride[kDst]}, plan.run_bytes,
-                      std::min(tile_rows, rows.size - at.index(count + 1) * tile_rows),
-                      std::min(tile_columns, columns.size - at.index(count) * tile_columns));
-      }
-    });
-  }
-};
+  });
+}
 
 template <Copier::Method kMethod>
 void CopyBy(const CpuDevice& device, const CopyPlan& plan, const Operands& io) {
@@ -150,10 +138,10 @@ Refusal CheckCopyBy(const CpuDevice& device, const CopyPlan& plan) {
 
 void RegisterCopy(CpuTable& table) {
   using enum Copier::Method;
-  table.Add<CopyReplicateFunctor>("replicate", kAnyType);
+  table.Add<CopyByReplicating, CheckCopyByReplicating>("replicate", kAnyType);
   table.Add<CopyBy<kBytes>, CheckCopyBy<kBytes>>("bytes", kAnyType);
-  table.Add<CopyPlanesFunctor>("planes", kAnyType);
-  table.Add<CopyTransposeFunctor>("transpose", kAnyType);
+  table.Add<CopyPlanes, CheckCopyPlanes>("planes", kAnyType);
+  table.Add<CopyTransposed, CheckCopyTransposed>("transpose", kAnyType);
   table.Add<CopyBy<kShuffle>, CheckCopyBy<kShuffle>>("shuffle", kAnyType);
   table.Add<CopyBy<kRepeat>, CheckCopyBy<kRepeat>>("repeat", kAnyType);
   table.Add<CopyBy<kRows>, CheckCopyBy<kRows>>("rows", kAnyType);

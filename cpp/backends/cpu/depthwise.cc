@@ -76,6 +76,12 @@ struct DepthwiseFunctor {
   }
 };
 
+template <typename T>
+Refusal CheckChannels(const RowKernels<T>& simd, const DepthwisePlan& plan) {
+  if (plan.multiplier != 1) return "there is a channel multiplier";
+  return plan.window.channels >= simd.depthwise.min_channels ? kAccept : "there are few channels";
+}
+
 // For the pixels that a faster kernel cannot take.
 template <typename T>
 void ConvolveAnyRun(const RowKernels<T>& simd, const Window& window, const Filter<T>& filter,
@@ -95,9 +101,7 @@ struct DepthwiseRowsFunctor {
 
   static Refusal Check(const Device& device, const Plan& plan) {
     const WindowAxis& columns = plan.window.columns;
-    if (plan.multiplier != 1) return "there is a channel multiplier";
-    if (plan.window.channels < device.template simd<T>().depthwise.min_channels)
-      return "there are few channels";
+    if (const Refusal refusal = CheckChannels(device.template simd<T>(), plan)) return refusal;
     if (columns.output < kPixels) return "the image is narrow";
     return std::max({columns.before, columns.after, columns.extent()}) <= 2 * columns.input
                ? kAccept
@@ -173,9 +177,7 @@ struct ByTiles {
       const WindowAxis& columns = plan.window.columns;
       if (columns.size != kWidth || columns.dilation != 1) return "the window has another width";
       if (columns.stride != kStride) return "the stride is another";
-      if (plan.multiplier != 1) return "there is a channel multiplier";
-      if (plan.window.channels < device.template simd<T>().depthwise.min_channels)
-        return "there are few channels";
+      if (const Refusal refusal = CheckChannels(device.template simd<T>(), plan)) return refusal;
       return columns.Interior(kWidth / 2).size() >= DepthwiseKernels<T>::kMinTilePixels
                  ? kAccept
                  : "the image is narrow";

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "backends/cpu/device.h"
-#include "backends/cpu/streaming.h"
+#include "backends/cpu/scratch.h"
 
 namespace opkiln::cpu {
 

@@ -1,7 +1,7 @@
 #include "backends/cpu/replicate.h"
 
 #include "backends/cpu/copier.h"
-#include "backends/cpu/streaming.h"
+#include "backends/cpu/scratch.h"
 
 namespace opkiln::cpu {
 namespace {

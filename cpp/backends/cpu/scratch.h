@@ -6,6 +6,9 @@
 
 namespace opkiln::cpu {
 
+// Small enough to stay in L1 beside the rows that it is made from.
+inline constexpr int64_t kStagingBytes = 8192;
+
 inline constexpr int64_t kScratchBytes = int64_t{64} << 10;  // What most kernels keep to.
 inline constexpr int64_t kMaxScratchBytes = int64_t{192} << 10;
 

@@ -9,7 +9,8 @@ namespace opkiln::cpu {
 namespace {
 
 constexpr int64_t kMaxShortRow = 32;
-constexpr int64_t kMaxLongRow = 16384;  // Also the length of each part of a huge row.
+constexpr int64_t kMaxLongRow = 16384;    // Also the length of each part of a huge row.
+constexpr int64_t kBatchElements = 2048;  // Of the rows whose three steps run together, in L1.
 
 template <typename T>
 Cost SoftmaxCost(int64_t elements, int64_t grain = 1) {
@@ -73,7 +74,7 @@ struct SoftmaxLongFunctor {
   void operator()(const Device& device, const Plan& plan, const Operands& io) const {
     const int64_t n = plan.length;
     device.ParallelFor(plan.outer, SoftmaxCost<T>(n), [&](int64_t first, int64_t last) {
-      const int64_t batch = n >= 1024 ? 1 : 2048 / n;  // Its three steps run in L1.
+      const int64_t batch = std::max<int64_t>(kBatchElements / n, 1);
       for (; first < last; first += batch) {
         T* dst = Data<T>(io.outputs[0]) + first * n;
         device.template simd<T>().softmax.rows(

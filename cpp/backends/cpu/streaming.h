@@ -4,11 +4,9 @@
 #include <bit>
 
 #include "backends/cpu/device.h"
+#include "backends/cpu/scratch.h"
 
 namespace opkiln::cpu {
-
-// Small enough to stay in L1 beside the rows that it is made from.
-inline constexpr int64_t kStagingBytes = 8192;
 
 // Has write(to, first, last) produce rows [first, last) of a dense output at the address `to`.
 // With `stream`, they are made in a small buffer and go from there to memory, past the caches.

@@ -34,7 +34,7 @@ class ThreadPool {
   // The process's pool. It is never destroyed, and a forked child gets a new one.
   static ThreadPool& Shared();
 
-  // Returns false, having run nothing, if the pool is busy with another caller's job.
+  // Returns false, having run nothing, if the pool is busy or has no thread to spare.
   bool TryRun(const Job& job);
   // Runs it on the caller alone if the pool is busy. A worker then gives way, so that callers from
   // another library's threads do not oversubscribe the cores.

@@ -2,7 +2,7 @@
 
 #include "backends/cpu/copier.h"
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/streaming.h"
+#include "backends/cpu/scratch.h"
 
 namespace opkiln::cpu {
 namespace {

@@ -15,7 +15,6 @@ struct DeviceFacts {
   DeviceKind kind;
   bool has_float16;
   bool has_float64;
-  bool has_subnormals;  // In float32.
   int32_t compute_units;
   int32_t max_group_size;
   int32_t dlpack_id;  // As a kDLOneAPI device. Negative if buffers are handles, not addresses.

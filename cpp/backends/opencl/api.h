@@ -58,7 +58,6 @@ inline constexpr cl_uint CL_KERNEL_WORK_GROUP_SIZE = 0x11B0;
 inline constexpr cl_ulong CL_DEVICE_TYPE_CPU = 1 << 1;
 inline constexpr cl_ulong CL_DEVICE_TYPE_GPU = 1 << 2;
 inline constexpr cl_ulong CL_DEVICE_TYPE_ALL = 0xFFFFFFFF;
-inline constexpr cl_ulong CL_FP_DENORM = 1 << 0;
 inline constexpr cl_ulong CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT = 1 << 7;
 inline constexpr cl_ulong CL_MEM_READ_WRITE = 1 << 0;
 

@@ -65,7 +65,6 @@ FoundDevice Describe(cl_platform_id platform, cl_device_id device) {
                                                  : kAccelerator,
       .has_float16 = true,
       .has_float64 = Info<cl_ulong>(device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
-      .has_subnormals = (single & CL_FP_DENORM) != 0,
       .compute_units = static_cast<int32_t>(Info<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS)),
       .max_group_size =
           static_cast<int32_t>(std::min({size(CL_DEVICE_MAX_WORK_GROUP_SIZE),

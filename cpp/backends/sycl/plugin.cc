@@ -48,7 +48,6 @@ Status Guarded(Action action) noexcept {
 
 DeviceFacts FactsOf(const sycl::device& device, int32_t position) {
   namespace info = sycl::info::device;
-  const std::vector<sycl::info::fp_config> single = device.get_info<info::single_fp_config>();
   DeviceFacts facts{
       .name = {},
       .kind = device.is_gpu()   ? DeviceKind::kGpu
@@ -56,7 +55,6 @@ DeviceFacts FactsOf(const sycl::device& device, int32_t position) {
                                 : DeviceKind::kAccelerator,
       .has_float16 = device.has(sycl::aspect::fp16),
       .has_float64 = device.has(sycl::aspect::fp64),
-      .has_subnormals = std::ranges::count(single, sycl::info::fp_config::denorm) > 0,
       .compute_units = static_cast<int32_t>(device.get_info<info::max_compute_units>()),
       .max_group_size = static_cast<int32_t>(device.get_info<info::max_work_group_size>()),
       .dlpack_id = position,

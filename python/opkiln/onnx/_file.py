@@ -11,7 +11,7 @@ import onnx
 import onnx.inliner
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
-from opkiln._convert import describe
+from opkiln._errors import describe
 from opkiln.onnx._graph import Graph, Node, TensorInfo
 from opkiln.onnx._weights import dtype_of, read_sparse_tensor, read_tensor
 

@@ -12,7 +12,7 @@ import numpy as np
 
 import opkiln as ok
 from opkiln import _core, _devices
-from opkiln._convert import describe, prefixed, renamed
+from opkiln._errors import describe, prefixed, renamed
 from opkiln._typing import ArrayLike, HostArray, Result
 from opkiln.onnx._graph import Graph, TensorInfo
 from opkiln.onnx._prepare import prepare

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import opkiln as ok
-from opkiln._convert import prefixed
+from opkiln._errors import prefixed
 from opkiln._typing import HostArray, Result
 from opkiln.onnx._fold import fold
 from opkiln.onnx._graph import Graph, Node

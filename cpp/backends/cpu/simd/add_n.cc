@@ -14,7 +14,6 @@ HWY_INLINE void SumVectors(const SumPass<T>& pass, int64_t i, Access access) {
   Vec<T> sum[kCount];
   const auto term = [&](int input, int v) HWY_ATTR {
     const T* src = pass.src[input] + i + v * kLanes<T>;
-
     Vec<T> x;
     if constexpr (kPaired) {
       const auto both = hn::LoadU(di, reinterpret_cast<const int32_t*>(src - v % 2 * kLanes<T>));

@@ -129,9 +129,7 @@ HWY_INLINE void AddRows(const Accumulator<T>* src, const T* weights, int64_t wei
       sum = hn::MulAdd(x[k], access.Load(weights + k * weight_step + i), sum);
     Whole{}.Store(sum, sums + i);
   };
-  int64_t i = 0;
-  for (; i + kLanes<T> <= n; i += kLanes<T>) add(i, Whole{});
-  if (i < n) add(i, Partial{n - i});
+  ForEachVector<T>(n, add);
 }
 
 template <typename T>
@@ -162,9 +160,7 @@ HWY_FLATTEN void StreamBlock(const ConvBlock<Accumulator<T>>& block, const T* we
       Activate(block.activation, sum);
       access.Store(sum[0], block.dst + at);
     };
-    int64_t i = 0;
-    for (; i + kLanes<T> <= n; i += kLanes<T>) finish(i, Whole{});
-    if (i < n) finish(i, Partial{n - i});
+    ForEachVector<T>(n, finish);
   }
 }
 

@@ -52,7 +52,7 @@ constexpr bool kMasksPixels = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
 
 // Calls body(c, access) for vectors that cover a pixel. The last overlaps its neighbour.
 template <typename T, bool kNarrow, typename Body>
-HWY_INLINE void ForEachVector(int64_t channels, Body body) {
+HWY_INLINE void CoverPixel(int64_t channels, Body body) {
   if constexpr (kNarrow) {
     body(0, Partial{channels});
   } else {
@@ -70,7 +70,7 @@ HWY_NOINLINE HWY_FLATTEN void ConvolvePixels(const Patch<T>& shared, const Filte
     return !kEdge || static_cast<uint64_t>(column) < static_cast<uint64_t>(at.width);
   };
   const int64_t pixel_step = at.stride * patch.length;
-  ForEachVector<T, kNarrow>(patch.length, [&](int64_t c, auto access) HWY_ATTR {
+  CoverPixel<T, kNarrow>(patch.length, [&](int64_t c, auto access) HWY_ATTR {
     Vec<T> sum[kPixels];
     const Vec<T> bias = LoadBias(filter, c, access);
     HWY_UNROLL(8)
@@ -168,7 +168,7 @@ HWY_NOINLINE HWY_FLATTEN void Tile(const Patch<T>& patch, const Filter<T>& filte
                                    int64_t first, int64_t last, T* dst) {
   constexpr int kColumns = (kPixels - 1) * kStride + kWidth;
   const int64_t channels = patch.length;
-  ForEachVector<T, kNarrow>(channels, [&](int64_t c, auto access) HWY_ATTR {
+  CoverPixel<T, kNarrow>(channels, [&](int64_t c, auto access) HWY_ATTR {
     Vec<T> sum[kPixels];
     const Vec<T> bias = LoadBias(filter, c, access);
     HWY_UNROLL(16)

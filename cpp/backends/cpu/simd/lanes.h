@@ -178,6 +178,14 @@ HWY_INLINE void ForEachTile(int64_t count, int64_t size, Body body) {
   for (int64_t start = 0; start < count; start += size) body(HWY_MIN(start, count - size));
 }
 
+// Calls body(i, access) for each vector of a row of n elements. None overlaps another.
+template <typename T, typename Body>
+HWY_INLINE void ForEachVector(int64_t n, Body body) {
+  int64_t i = 0;
+  for (; i + kLanes<T> <= n; i += kLanes<T>) body(i, Whole{});
+  if (i < n) body(i, Partial{n - i});
+}
+
 // How many elements lie before the first address in `dst` that a vector can be stored to aligned.
 template <typename T>
 HWY_INLINE int64_t LanesToBoundary(const T* dst) {

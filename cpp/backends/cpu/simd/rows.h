@@ -129,7 +129,7 @@ struct DepthwiseKernels {
 
   void (*patch)(const Patch<T>& patch, const Filter<T>& filter, T* dst);
   void (*spread)(const Patch<T>& patch, const Filter<T>& filter, const Spread& spread, T* dst);
-  // The other kernels take pixels of at least so many channels: a vector, or part of a masked one.
+  // `row` and `tiles` take pixels of at least so many channels: a vector, or part of a masked one.
   int64_t min_channels;
   // For any window, and kMinRowPixels or more. The patch's `src` is column 0 of its first row.
   void (*row)(const Patch<T>& patch, const Filter<T>& filter, const TapColumns& columns, T* dst);

@@ -159,9 +159,7 @@ HWY_FLATTEN bool TransformOutput(const WinogradTile& shared) {
           }
         });
   };
-  int64_t i = 0;
-  for (; i + kLanes<float> <= tile.filters; i += kLanes<float>) finish(i, Whole{});
-  if (i < tile.filters) finish(i, Partial{tile.filters - i});
+  ForEachVector<float>(tile.filters, finish);
   return hn::AllTrue(Tag<float>(), hn::IsFinite(total));
 }
 
