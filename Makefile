@@ -23,7 +23,7 @@ endif
 COMMA := ,
 export OPKILN_TEST_DEVICES := cpu$(subst $() ,,$(addprefix $(COMMA),$(DRIVERS)))
 
-CPP_FILES = $(shell find cpp tests -name '*.cc' -o -name '*.c' -o -name '*.h' -o -name '*.inc')
+CPP_FILES = $(shell find cpp tests benchmarks -name '*.cc' -o -name '*.c' -o -name '*.h' -o -name '*.inc')
 
 .PHONY: demo install test test-long test-asan test-arm test-oldest test-newest wheels
 .PHONY: sanitize sanitize-address sanitize-thread asan-module lint format bench peers opencl sycl clean
