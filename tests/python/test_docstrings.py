@@ -8,36 +8,7 @@ import numpy as np
 import pytest
 
 import opkiln as ok
-
-OPS = [
-    "concat",
-    "stack",
-    "concat_offset",
-    "split",
-    "constant",
-    "fill",
-    "zeros_like",
-    "tile",
-    "add_n",
-    "reshape",
-    "transpose",
-    "pad",
-    "add",
-    "multiply",
-    "add_padded",
-    "relu",
-    "clip",
-    "softmax",
-    "max_pool2d",
-    "avg_pool2d",
-    "depthwise_conv2d",
-    "conv2d",
-    "linear",
-    "sigmoid",
-    "hard_sigmoid",
-    "hard_swish",
-    "Program",
-]
+from support.calls import OPS
 
 
 def docstrings_with_examples():
@@ -63,6 +34,6 @@ def test_examples_print_what_they_say(test):
     assert outcome.failed == 0, "".join(report)
 
 
-@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("op", [*OPS, "Program"])
 def test_every_op_has_an_example(op):
     assert ">>>" in getattr(ok, op).__doc__

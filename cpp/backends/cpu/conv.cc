@@ -222,9 +222,7 @@ class Convolution {
         block.bias = scratch.bias;
       }
       kernel(block);
-      for (int64_t p = 0; is_last && p < block.pixels; ++p)
-        simd_.conv.narrow(scratch.sums + p * block.dst_step, block.filters,
-                          dst + p * plan_.filters);
+      if (is_last) simd_.conv.unpack(scratch.sums, block.pixels, block.filters, dst, plan_.filters);
     } else {
       block.dst = dst;
       block.dst_step = plan_.filters;
@@ -234,14 +232,58 @@ class Convolution {
     }
   }
 
+  int64_t pitch() const { return plan_.pitch.value_or(plan_.window.channels); }
+
+  // Copies `elements` of the `count` pixels from `column` on, with zeros beyond the line's ends.
+  void Gather(const T* line, int64_t column, int64_t count, Range elements, Real* dst) const {
+    const auto position = [&](int64_t pixel) {
+      const int64_t element = std::clamp<int64_t>(pixel, 0, count) * plan_.window.channels;
+      return std::clamp(element, elements.first, elements.last) - elements.first;
+    };
+    const Range inside{position(-column), position(plan_.window.columns.input - column)};
+    if (inside.size() < elements.size()) std::fill_n(dst, elements.size(), Real{0});
+    if (inside.size() > 0) {
+      simd_.conv.widen(line + (column * pitch() + elements.first + inside.first), inside.size(),
+                       dst + inside.first);
+    }
+  }
+
+  // Points `sources` at the segments of windows along a line, the first of them at `column`.
+  // Returns the end of what it gathered.
+  Real* FindInLine(const T* line, int64_t column, const Slab& slab, std::span<const Real*> sources,
+                   Real* gathered) const {
+    const int64_t width = plan_.window.columns.input;
+    const int64_t stride = plan_.window.columns.stride;
+    const int64_t taps = slabs_.segment_taps();
+    const int64_t step = pitch();
+    // Whole segments that touch or overlap are widened as one stretch.
+    if (kIsHalf<T> && stride <= taps && step == plan_.window.channels && slab.length == taps * step) {
+      const int64_t count = (std::ssize(sources) - 1) * stride + taps;
+      Gather(line, column, count, {0, count * step}, gathered);
+      for (int64_t i = 0; i < std::ssize(sources); ++i) sources[i] = gathered + i * stride * step;
+      return gathered + count * step;
+    }
+    for (int64_t i = 0; i < std::ssize(sources); ++i, column += stride) {
+      if constexpr (!kIsHalf<T>) {
+        if (column >= 0 && column + taps <= width) [[likely]] {
+          sources[i] = line + column * step + slab.start;
+          continue;
+        }
+      }
+      sources[i] = kZeros;
+      if (column + taps <= 0 || column >= width) continue;
+      Gather(line, column, taps, {slab.start, slab.start + slab.length}, gathered);
+      sources[i] = gathered;
+      gathered += slab.length;
+    }
+    return gathered;
+  }
+
   // Fills the table. A segment is read in place if it can be, and otherwise gathered.
   void FindSources(const T* images, Range pixels, int64_t group, const Slab& slab,
                    Scratch& scratch) const {
-    alignas(64) static constexpr Real kZeros[kSlabTerms] = {};
     const WindowAxis rows = plan_.window.rows;
     const WindowAxis columns = plan_.window.columns;
-    const int64_t channels = plan_.window.channels;
-    const int64_t pitch = plan_.pitch.value_or(channels);
     const int64_t taps = slabs_.segment_taps();
     const T* src = images + group * plan_.group_channels();
     Real* gathered = scratch.gathered;
@@ -261,30 +303,8 @@ class Convolution {
         if (row < 0 || row >= rows.input) {
           std::fill_n(to, count, kZeros);
         } else {
-          const T* line = src + (image * rows.input + row) * columns.input * pitch + slab.start;
-          int64_t column = columns.Start(x) + across;
-          for (int64_t i = 0; i < count; ++i, column += columns.stride) {
-            if constexpr (!kIsHalf<T>) {
-              if (column >= 0 && column + taps <= columns.input) [[likely]] {
-                to[i] = line + column * pitch;
-                continue;
-              }
-            }
-            to[i] = kZeros;
-            if (column + taps <= 0 || column >= columns.input) continue;
-            // The elements of the slab that lie in the input.
-            const auto element = [&](int64_t tap) {
-              return std::clamp<int64_t>(std::clamp<int64_t>(tap, 0, taps) * channels - slab.start,
-                                         0, slab.length);
-            };
-            const Range inside{element(-column), element(columns.input - column)};
-            if (inside.size() < slab.length) std::fill_n(gathered, slab.length, Real{0});
-            if (inside.size() > 0)
-              simd_.conv.widen(line + (column * pitch + inside.first), inside.size(),
-                               gathered + inside.first);
-            to[i] = gathered;
-            gathered += slab.length;
-          }
+          gathered = FindInLine(src + (image * rows.input + row) * columns.input * pitch(),
+                                columns.Start(x) + across, slab, {to, to + count}, gathered);
         }
         to += count;
         left -= count;
@@ -295,6 +315,8 @@ class Convolution {
       }
     }
   }
+
+  alignas(64) static constexpr Real kZeros[kSlabTerms] = {};
 
   const CpuDevice& device_;
   const RowKernels<T>& simd_;

@@ -1,5 +1,6 @@
 """Calls of ops as values, for tests of the rules that all ops share."""
 
+import inspect
 import itertools
 
 import numpy as np
@@ -16,7 +17,13 @@ COMPUTES_ON = {
     **dict.fromkeys(["avg_pool2d", "depthwise_conv2d", "conv2d", "linear"], dtypes.FLOATS),
 }
 ACTIVATIONS = ("sigmoid", "hard_sigmoid", "hard_swish")
-OPS_WITH_OUT = ("concat", "stack", "fill", "tile", "transpose", "pad", *COMPUTES_ON)
+# By their own names, and not their aliases.
+OPS = [
+    name
+    for name, op in inspect.getmembers(ok, inspect.isfunction)
+    if op.__module__.endswith("_ops") and op.__name__ == name
+]
+OPS_WITH_OUT = [op for op in OPS if "out" in inspect.signature(getattr(ok, op)).parameters]
 
 
 def takes(op, dtype):

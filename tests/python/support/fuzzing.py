@@ -31,7 +31,7 @@ from hypothesis import strategies as st
 import opkiln as ok
 from opkiln import _core
 from support import devices, dlpack, dtypes, layouts, odd_objects
-from support.calls import OPS_WITH_OUT
+from support.calls import OPS
 from support.memory import cap_memory
 from support.public_calls import BLAMED, CALLS, INTEGERS, SIZES, WRONG, is_installed
 
@@ -41,7 +41,7 @@ CALL_CPU_SECONDS = 10
 IS_LONG = devices.PROFILE == "long"
 EXAMPLES = 350 if IS_LONG else 25
 SWEPT_SHARE = 1 if IS_LONG else 0.2  # Of the cases that can be listed.
-RECORDABLE = {f"ok.{op}" for op in (*OPS_WITH_OUT, "split", "reshape", "zeros_like", "constant")}
+RECORDABLE = {f"ok.{op}" for op in OPS if op != "concat_offset"}
 DTYPES = ["f4", "f4", "f4", "f2", "bfloat16", "f8", "i1", "u8", "c8", "?", "S3", "m8[s]"]
 MAX_REAL_ITEMS = 1 << 20
 

@@ -175,10 +175,18 @@ void PackRows(const T* src, int64_t src_step, int64_t rows, int64_t n, Accumulat
   }
 }
 
-template <typename From, typename To>
-void ConvertRow(const From* src, int64_t n, To* dst) {
-  if (n < kLanes<To>) return Partial{n}.Store(Partial{n}.Load(src), dst);
-  ForEachTile(n, kLanes<To>,
+template <typename T>
+void UnpackRows(const Accumulator<T>* src, int64_t rows, int64_t n, T* dst, int64_t dst_step) {
+  for (; rows > 0; --rows, src += RoundUp(n, kLanes<T>), dst += dst_step) {
+    ForEachVector<T>(n, [&](int64_t i, auto access)
+                            HWY_ATTR { access.Store(Whole{}.Load(src + i), dst + i); });
+  }
+}
+
+template <typename T>
+void WidenRow(const T* src, int64_t n, Accumulator<T>* dst) {
+  if (n < kLanes<T>) return Partial{n}.Store(Partial{n}.Load(src), dst);
+  ForEachTile(n, kLanes<T>,
               [&](int64_t i) HWY_ATTR { Whole{}.Store(Whole{}.Load(src + i), dst + i); });
 }
 
@@ -191,8 +199,8 @@ void AddConvKernels(SimdTables& tables) {
                     .block = MultiplyBlock<Real>,
                     .stream = StreamBlock<T>,
                     .pack = PackRows<T>,
-                    .widen = ConvertRow<T, Real>,
-                    .narrow = ConvertRow<Real, T>};
+                    .unpack = UnpackRows<T>,
+                    .widen = WidenRow<T>};
   });
 }
 

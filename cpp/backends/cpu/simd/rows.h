@@ -175,8 +175,9 @@ struct ConvKernels {
   void (*stream)(const ConvBlock<Real>& block, const T* weights, Real* sums);
   // Makes rows of n elements dense, each padded with zeros to a whole number of vectors.
   void (*pack)(const T* src, int64_t src_step, int64_t rows, int64_t n, Real* dst);
+  // The reverse of pack.
+  void (*unpack)(const Real* src, int64_t rows, int64_t n, T* dst, int64_t dst_step);
   void (*widen)(const T* src, int64_t n, Real* dst);
-  void (*narrow)(const Real* src, int64_t n, T* dst);
 };
 
 // One tile of a convolution's output, from the products of its (side + 2)^2 cells.
