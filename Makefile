@@ -23,6 +23,7 @@ endif
 COMMA := ,
 export OPKILN_TEST_DEVICES := cpu$(subst $() ,,$(addprefix $(COMMA),$(DRIVERS)))
 
+PYTEST := -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 CPP_FILES = $(shell find cpp tests benchmarks -name '*.cc' -o -name '*.c' -o -name '*.h' -o -name '*.inc')
 
 .PHONY: demo install test test-long test-asan test-arm test-oldest test-newest wheels
@@ -37,7 +38,7 @@ install: $(VENV)/.dev $(DRIVERS)
 test: install
 	$(BIN)/cmake --build $(BUILD) --target opkiln_tests
 	$(BUILD)/opkiln_tests --gtest_brief=1
-	$(BIN)/python -m pytest -q
+	$(BIN)/python $(PYTEST)
 
 test-long: install peers sanitize test-asan test-arm test-oldest test-newest
 	HYPOTHESIS_PROFILE=long $(BIN)/python -m pytest -q -m ""
@@ -67,7 +68,6 @@ sanitize-thread: $(VENV)/.dev
 	setarch -R build/thread/opkiln_tests --gtest_brief=1
 
 BRIEF := $(CPU_ONLY) HYPOTHESIS_PROFILE=brief
-BRIEF_PYTEST := -m pytest -q --numprocesses auto --dist worksteal
 
 # Python is not built with ASan, so the runtime is preloaded, with the library whose `throw` it
 # wraps. Python frees little at exit, so leaks are left to gtest and the tests of memory.
@@ -75,7 +75,7 @@ test-asan: asan-module
 	$(BRIEF) PYTHONPATH=$(abspath $(ASAN))/site PYTHONMALLOC=malloc \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0 \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		setarch -R $(BIN)/python $(BRIEF_PYTEST) --capture=sys -m 'not long and not no_asan' $(ARGS)
+		setarch -R $(BIN)/python $(PYTEST) --capture=sys -m 'not long and not no_asan' $(ARGS)
 
 # qemu cannot fork a process that has threads, nor start the child of a death test.
 test-arm: $(VENV)/.dev
@@ -114,7 +114,7 @@ dist/$(OLDEST) dist/$(NEWEST): dist/%: dist/sdist | build/python-%/bin/python
 define test_wheel
 	build/python-$1/bin/python -m pip install --quiet --upgrade '$2' -r requirements-test.txt
 	build/python-$1/bin/python -m pip install --quiet --no-deps --force-reinstall dist/$1/*.whl
-	$(BRIEF) build/python-$1/bin/python $(BRIEF_PYTEST) $(ARGS)
+	$(BRIEF) build/python-$1/bin/python $(PYTEST) $(ARGS)
 endef
 
 test-oldest: dist/$(OLDEST)

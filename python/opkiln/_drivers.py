@@ -6,6 +6,7 @@ import contextlib
 import functools
 import os
 import sys
+import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple, final
 
@@ -17,6 +18,11 @@ from opkiln._convert import extended_dtype
 NAMES = ("sycl", "opencl")
 # The OpenCL loader of Intel's wheels, after the libraries that it needs.
 _INTEL_LOADER = ("libintlc.so.5", "libsvml.so", "libirng.so", "libimf.so", "libOpenCL.so.1")
+# A loader that is still starting shows a second thread only some of its platforms.
+_loading = threading.RLock()
+os.register_at_fork(
+    before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+)
 
 
 @final
@@ -113,8 +119,9 @@ def _register_intel_runtime() -> None:
 
 @functools.cache
 def load(name: str) -> Driver:
-    _register_intel_runtime()
     plugin = os.path.join(os.path.dirname(_core.__file__), "libopkiln_sycl.so.1")
     path = plugin if name == "sycl" else _program_cache()
-    found, why_none = _core.load_driver(name, os.fsencode(path))
+    with _loading:
+        _register_intel_runtime()
+        found, why_none = _core.load_driver(name, os.fsencode(path))
     return Driver([Device(*facts) for facts in found], why_none)

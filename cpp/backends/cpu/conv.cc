@@ -257,7 +257,8 @@ class Convolution {
     const int64_t taps = slabs_.segment_taps();
     const int64_t step = pitch();
     // Whole segments that touch or overlap are widened as one stretch.
-    if (kIsHalf<T> && stride <= taps && step == plan_.window.channels && slab.length == taps * step) {
+    if (kIsHalf<T> && stride <= taps && step == plan_.window.channels &&
+        slab.length == taps * step) {
       const int64_t count = (std::ssize(sources) - 1) * stride + taps;
       Gather(line, column, count, {0, count * step}, gathered);
       for (int64_t i = 0; i < std::ssize(sources); ++i) sources[i] = gathered + i * stride * step;

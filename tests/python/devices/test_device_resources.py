@@ -72,8 +72,12 @@ def test_calls_from_several_threads(accelerator):
 def test_several_threads_may_be_the_first_to_use_a_device(on_accelerator):
     code = """
         from concurrent.futures import ThreadPoolExecutor
+        from threading import Barrier
+
+        start = Barrier(4)
 
         def work(value):
+            start.wait()
             x = ok.asarray(np.full(16, value, np.float32), device=device)
             return int(ok.to_numpy(ok.add(x, x))[0])
 

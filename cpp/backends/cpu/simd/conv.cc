@@ -178,8 +178,8 @@ void PackRows(const T* src, int64_t src_step, int64_t rows, int64_t n, Accumulat
 template <typename T>
 void UnpackRows(const Accumulator<T>* src, int64_t rows, int64_t n, T* dst, int64_t dst_step) {
   for (; rows > 0; --rows, src += RoundUp(n, kLanes<T>), dst += dst_step) {
-    ForEachVector<T>(n, [&](int64_t i, auto access)
-                            HWY_ATTR { access.Store(Whole{}.Load(src + i), dst + i); });
+    ForEachVector<T>(
+        n, [&](int64_t i, auto access) HWY_ATTR { access.Store(Whole{}.Load(src + i), dst + i); });
   }
 }
 
