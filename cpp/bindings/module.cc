@@ -68,7 +68,7 @@ void DefineTestHooks(py::module_& module) {
 }  // namespace opkiln
 
 // threadpoolctl tells libraries apart by their symbols.
-extern "C" [[gnu::visibility("default")]] const char* opkiln_version() { return OPKILN_VERSION; }
+extern "C" [[gnu::visibility("default")]] const char* OpkilnVersion() { return OPKILN_VERSION; }
 
 PYBIND11_MODULE(_core, module) {
   if (PyArray_ImportNumPyAPI() < 0) throw pybind11::error_already_set();

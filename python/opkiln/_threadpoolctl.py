@@ -25,7 +25,7 @@ def _register(threadpoolctl: Any) -> None:
     class OpkilnController(threadpoolctl.LibController):  # type: ignore[misc]
         user_api = internal_api = "opkiln"
         filename_prefixes = (os.path.basename(_core.__file__).lower(),)
-        check_symbols = ("opkiln_version",)  # Other packages have a `_core` too.
+        check_symbols = ("OpkilnVersion",)  # Other packages have a `_core` too.
 
         def get_num_threads(self) -> int:
             return _core.get_num_threads()
