@@ -62,9 +62,8 @@ sanitize-address: asan-module
 	setarch -R $(ASAN)/opkiln_tests --gtest_brief=1
 
 # ThreadSanitizer cannot start with the address randomisation of newer kernels, hence setarch.
-# With it, gcc 12 crashes in its scalar replacement pass.
 sanitize-thread: $(VENV)/.dev
-	$(call gtests,build/thread,-DCMAKE_CXX_FLAGS='-O1 -fno-tree-sra' -DOPKILN_SANITIZE=thread)
+	$(call gtests,build/thread,-DCMAKE_CXX_FLAGS=-O1 -DOPKILN_SANITIZE=thread)
 	setarch -R build/thread/opkiln_tests --gtest_brief=1
 
 BRIEF := $(CPU_ONLY) HYPOTHESIS_PROFILE=brief

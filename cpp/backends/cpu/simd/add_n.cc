@@ -12,7 +12,8 @@ HWY_INLINE void SumVectors(const SumPass<T>& pass, int64_t i, Access access) {
   [[maybe_unused]] const Tag<int32_t> di;
   [[maybe_unused]] const auto upper = hn::Set(di, -0x10000);
   Vec<T> sum[kCount];
-  const auto term = [&](int input, int v) HWY_ATTR {
+  // Unless this is forced inline, gcc 12 crashes at -O1.
+  const auto term = [&](int input, int v) HWY_ATTR __attribute__((always_inline)) {
     const T* src = pass.src[input] + i + v * kLanes<T>;
     Vec<T> x;
     if constexpr (kPaired) {
