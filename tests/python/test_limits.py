@@ -63,7 +63,8 @@ def test_the_page_states_the_limits():
     ],
 )
 def test_the_highest_rank_works(call, expected):
-    assert_identical(call(DEEPEST), expected(DEEPEST))
+    # NumPy 2.0 cannot take the bytes of a view of this rank.
+    assert_identical(call(DEEPEST), expected(DEEPEST).copy())
 
 
 @pytest.mark.parametrize(
