@@ -41,7 +41,7 @@ test: install
 	$(BIN)/python $(PYTEST)
 
 test-long: install peers sanitize test-asan test-arm test-oldest test-newest
-	HYPOTHESIS_PROFILE=long $(BIN)/python -m pytest -q -m ""
+	HYPOTHESIS_PROFILE=long $(BIN)/python $(PYTEST) -m ""
 
 sanitize: sanitize-address sanitize-thread
 
