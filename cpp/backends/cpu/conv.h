@@ -10,6 +10,7 @@ namespace opkiln::cpu {
 
 // Part `index` of `total` things, when they are cut into `parts` as evenly as can be.
 inline Range ShareOf(int64_t total, int64_t parts, int64_t index) {
+  if (parts == 1) return {0, total};  // Divisions show in the time of a small call.
   const int64_t first = total / parts * index + std::min(index, total % parts);
   return {first, first + total / parts + (index < total % parts ? 1 : 0)};
 }
@@ -31,6 +32,7 @@ class Strips {
   int64_t most_vectors() const { return CeilDiv(vectors_, count_); }
   int64_t padded_filters() const { return vectors_ * lanes_; }
   Range At(int64_t index) const {
+    if (count_ == 1) return {0, filters_};
     return {index * vectors_ / count_ * lanes_,
             std::min((index + 1) * vectors_ / count_ * lanes_, filters_)};
   }

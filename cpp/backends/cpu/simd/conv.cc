@@ -167,6 +167,11 @@ HWY_FLATTEN void StreamBlock(const ConvBlock<Accumulator<T>>& block, const T* we
 template <typename T>
 void PackRows(const T* src, int64_t src_step, int64_t rows, int64_t n, Accumulator<T>* dst) {
   constexpr int64_t kRowsAhead = 8;  // The rows are too far apart for the processor to foresee.
+  if (n < kLanes<T>) {
+    HWY_UNROLL(4)
+    for (; rows > 0; --rows, src += src_step, dst += kLanes<T>)
+      Whole{}.Store(Partial{n}.Load(src), dst);
+  }
   for (; rows > 0; --rows, src += src_step) {
     for (int64_t i = 0; i < n; i += kLanes<T>, dst += kLanes<T>) {
       __builtin_prefetch(src + kRowsAhead * src_step + i);
