@@ -131,8 +131,10 @@ TEST(MoveKernels, RepeatRowsReadsNoWindowPastTheLastItem) {
   ForEachIsaAndEdge([](const SimdTables& tables, Edge edge) {
     if (tables.move.repeat_rows == nullptr) return;
     for (int64_t item_bytes = 1; item_bytes <= kShuffleWindow; ++item_bytes) {
-      const int64_t fewest = CeilDiv(tables.move.vector_bytes, item_bytes);
-      for (const int64_t repeats : {fewest, fewest + 1, 2 * fewest, 3 * fewest + 1}) {
+      const int64_t fewest = CeilDiv(kShuffleWindow, item_bytes);
+      const int64_t whole = CeilDiv(tables.move.vector_bytes, item_bytes);
+      for (const int64_t repeats :
+           {fewest, std::max(fewest, whole - 1), whole, whole + 1, 2 * whole, 3 * whole + 1}) {
         const int64_t bytes = repeats * item_bytes;
         for (const int64_t stride : {item_bytes, item_bytes + 2, -item_bytes, int64_t{0}}) {
           for (const int64_t count : {1, 2, 19}) {

@@ -10,6 +10,7 @@ constexpr int64_t kMaxShuffledRunBytes = 31;  // From 32 on, plain moves fill th
 
 constexpr int64_t kMinLineLength = 16;  // Shorter lines spend their time in the odometer.
 constexpr int64_t kMaxTableRuns = 256;
+constexpr int64_t kMinRepeats = 4;
 
 // The loop that counts a shuffle's rows: the outermost that is long, and narrow on both sides.
 std::optional<size_t> FindShuffleLine(const CopyPlan& plan) {
@@ -101,7 +102,7 @@ Refusal Copier::Check(Method method, const CpuDevice& device, const CopyPlan& pl
           plan.run_bytes > kShuffleWindow) {
         return "the rows do not repeat a small item";
       }
-      return inner.size * plan.run_bytes >= 2 * int64_t{device.move().vector_bytes}
+      return inner.size >= kMinRepeats && inner.size * plan.run_bytes >= kShuffleWindow
                  ? kAccept
                  : "the rows are short";
     case Method::kRows:
@@ -173,7 +174,7 @@ void Copier::operator()(const std::byte* src, std::byte* dst, int64_t first, int
             if (unit_bytes_ > run_bytes_)
               return kernels_.repeat_rows(from, run_bytes_, to, unit_bytes_, count);
             // The whole plan is one repeating row, and this is a stretch of it.
-            if (count * run_bytes_ >= kernels_.vector_bytes) {
+            if (count * run_bytes_ >= kShuffleWindow) {
               return kernels_.repeat_rows(from, run_bytes_, to, count * run_bytes_, 1);
             }
             [[fallthrough]];

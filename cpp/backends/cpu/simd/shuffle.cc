@@ -15,19 +15,13 @@ namespace {
 
 using Bytes = hn::Vec<decltype(kBytes)>;
 
-HWY_INLINE Bytes Permute(const std::byte* window, Bytes mask) {
-  return hn::TableLookupBytesOr0(hn::LoadDup128(kBytes, U8(window)), mask);
-}
-
-HWY_INLINE void Put(Bytes v, std::byte* dst) { hn::StoreU(v, kBytes, U8(dst)); }
-
 // Windows of 16 bytes, copied to each 16-byte part of the vector.
 struct ByteWindows {
   Bytes mask;
 
   HWY_INLINE explicit ByteWindows(Bytes bytes) : mask(bytes) {}
   HWY_INLINE Bytes Merge(Bytes v, const std::byte* window) const {
-    return hn::Or(v, Permute(window, mask));
+    return hn::Or(v, hn::TableLookupBytesOr0(hn::LoadDup128(kBytes, U8(window)), mask));
   }
 };
 
@@ -73,11 +67,11 @@ HWY_INLINE void ShuffleGroup(const ShuffleSteps& program, const Source* sources,
     }
     const Target dst = targets[vector.target].From(step);
     HWY_UNROLL(8)
-    for (int s = 0; s < kSteps; ++s) Put(v[s], dst.Row(s) + vector.offset);
+    for (int s = 0; s < kSteps; ++s) hn::StoreU(v[s], kBytes, U8(dst.Row(s) + vector.offset));
   }
 }
 
-// Software prefetches, of the sources or the targets, only slow this down.
+// Prefetching the sources gains up to 20% from memory, but loses up to 10% in cache.
 template <typename Windows>
 void Shuffle(const ShuffleSteps& shared, const Source* src, const Target* dst, int64_t steps) {
   constexpr int kGroup = 8;
@@ -97,15 +91,17 @@ constexpr ShuffleKernels kLaneShuffles{Shuffle<LaneWindows<T, 16> >, Shuffle<Lan
 
 // Stores whole items at a time. The last store steps back to end with the row, so it needs a
 // vector of another phase.
-void RepeatRows(Source src, int64_t item_bytes, Target dst, int64_t row_bytes, int64_t rows) {
-  HWY_ALIGN uint8_t phases[2 * kVector];
-  for (int64_t i = 0, phase = 0; i < 2 * kVector; ++i) {
+template <int64_t kWidth>
+void RepeatInVectors(Source src, int64_t item_bytes, Target dst, int64_t row_bytes, int64_t rows) {
+  const hn::FixedTag<uint8_t, kWidth> d;
+  HWY_ALIGN uint8_t phases[2 * kWidth];
+  for (int64_t i = 0, phase = 0; i < 2 * kWidth; ++i) {
     phases[i] = static_cast<uint8_t>(phase);
     if (++phase == item_bytes) phase = 0;
   }
-  const int64_t step = kVector / item_bytes * item_bytes;
-  const Bytes first = hn::Load(kBytes, phases);
-  const Bytes last = hn::LoadU(kBytes, phases + (row_bytes - kVector) % item_bytes);
+  const int64_t step = kWidth / item_bytes * item_bytes;
+  const auto first = hn::Load(d, phases);
+  const auto last = hn::LoadU(d, phases + (row_bytes - kWidth) % item_bytes);
   // A window may run on into the next rows, but not past the last one.
   const int64_t safe_rows =
       src.stride > 0 ? rows - CeilDiv(kShuffleWindow - item_bytes, src.stride) : 0;
@@ -114,11 +110,18 @@ void RepeatRows(Source src, int64_t item_bytes, Target dst, int64_t row_bytes, i
   for (int64_t row = 0; row < rows; ++row) {
     const std::byte* item = src.Row(row);
     if (row >= safe_rows) item = static_cast<std::byte*>(std::memcpy(padded, item, item_bytes));
-    std::byte* to = dst.Row(row);
-    const Bytes v = Permute(item, first);
-    for (int64_t i = 0; i + kVector < row_bytes; i += step) Put(v, to + i);
-    Put(Permute(item, last), to + row_bytes - kVector);
+    uint8_t* to = U8(dst.Row(row));
+    const auto window = hn::LoadDup128(d, U8(item));
+    const auto v = hn::TableLookupBytes(window, first);
+    for (int64_t i = 0; i + kWidth < row_bytes; i += step) hn::StoreU(v, d, to + i);
+    hn::StoreU(hn::TableLookupBytes(window, last), d, to + row_bytes - kWidth);
   }
+}
+
+void RepeatRows(Source src, int64_t item_bytes, Target dst, int64_t row_bytes, int64_t rows) {
+  const auto repeat =
+      row_bytes < kVector ? RepeatInVectors<kShuffleWindow> : RepeatInVectors<kVector>;
+  repeat(src, item_bytes, dst, row_bytes, rows);
 }
 
 }  // namespace

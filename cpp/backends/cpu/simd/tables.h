@@ -83,7 +83,7 @@ struct MoveKernels {
   // Copies row `row` of each array to its piece of `joined_row`.
   void (*join_row)(Tensors arrays, const Piece* pieces, int64_t row, std::byte* joined_row);
   // Fills each target row with repeats of the source row, of at most kShuffleWindow bytes.
-  // `row_bytes` is at least a vector. Null if the instruction set cannot permute bytes.
+  // `row_bytes` is at least that. Null if the instruction set cannot permute bytes.
   void (*repeat_rows)(Source src, int64_t item_bytes, Target dst, int64_t row_bytes, int64_t rows);
   // `item_bytes` is a power of two up to 16, and divides `bytes`.
   void (*fill)(const std::byte* item, int64_t item_bytes, std::byte* dst, int64_t bytes,
