@@ -27,10 +27,12 @@ def test_every_length_around_a_vector_stays_inside_out(device, rng, op, dtype):
 @each_op
 @floats
 def test_a_value_gives_the_same_result_in_a_vector_and_in_a_tail(device, rng, op, dtype):
-    x = random_array(rng, (256,), dtype)
+    # Two good exponentials disagree on fewer than one value in a hundred, so it takes many.
+    x = random_array(rng, (1680,), dtype)
     whole = Call(op, x).run()
-    for start in range(0, 252, 36):
-        Call(op, x[start : start + 7]).check(whole[start : start + 7])
+    for length in (15, 28):
+        parts = [Call(op, part).run() for part in x.reshape(-1, length)]
+        assert_identical(np.concatenate(parts), whole, length, any_nan=True)
 
 
 @each_op

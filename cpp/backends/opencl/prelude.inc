@@ -49,7 +49,13 @@ enum { kIsFloat = 0 };
 #define Exp(x) (x)  // Never reached, but it must compile.
 #else
 enum { kIsFloat = 1 };
+#if WIDTH == 1
+// PoCL's scalar exp rounds differently from its vector one, and a result must not depend on where
+// in an array its input lies. A GPU's compiler drops the unused lanes.
+#define Exp(x) exp((PASTE(ACC, 4))(x)).s0
+#else
 #define Exp exp
+#endif
 #endif
 
 #if defined(IS_DOUBLE)
