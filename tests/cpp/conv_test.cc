@@ -66,7 +66,7 @@ std::vector<Array> ConvOperands(DType dtype, const Geometry& geometry, int64_t b
 
 Geometry Pointwise(int64_t pixels) { return {{1, pixels}, {1, 1}, {{1, 1}, {1, 1}, {}}}; }
 
-// Up to 12 pixels read the weights in place, so a whole vector would pass their end.
+// Up to 12 pixels read the weights in place, unless a whole vector would pass their end.
 TEST(Conv, TilesAnyNumberOfPixelsAndFilters) {
   const Pair cases[] = {{1, 1},  {1, 64}, {2, 2100}, {2, 17}, {3, 48},  {4, 7},   {5, 33},
                         {6, 16}, {7, 65}, {12, 80},  {13, 3}, {17, 49}, {245, 19}};
@@ -105,8 +105,10 @@ TEST(Conv, SplitsALongSumIntoBlocks) {
   Sweep sweep("conv");
   for (const DType dtype : DTypesWhere(IsFloat)) {
     for (const auto& [geometry, channels] : cases) {
-      SweepConv(sweep, ConvOperands(dtype, geometry, 1, channels, 17), geometry, 1,
-                Activation::kRelu);
+      for (const int64_t filters : {1, 17}) {
+        SweepConv(sweep, ConvOperands(dtype, geometry, 1, channels, filters), geometry, 1,
+                  Activation::kRelu);
+      }
     }
   }
 }
@@ -120,6 +122,20 @@ TEST(Conv, MultipliesThePaddingAndActivatesSpecialValues) {
                                          SpecialValues(dtype, {35}, 3)};
     for (const Activation activation : {Activation::kNone, Activation::kRelu, Activation::kRelu6})
       SweepConv(sweep, operands, geometry, 1, activation);
+  }
+}
+
+// With few pixels, the lanes after a strip's last filter hold other weights.
+TEST(Conv, KeepsASpecialWeightToItsOwnFilter) {
+  Sweep sweep("conv");
+  for (const DType dtype : DTypesWhere(IsFloat)) {
+    for (const int64_t filters : {3, 19}) {
+      std::vector<Array> operands = ConvOperands(dtype, Pointwise(5), 1, 259, filters);
+      Reals weights = ValuesOf(operands[1]);
+      for (size_t i = 0; i < weights.size(); i += filters) weights[i] = NAN;
+      operands[1] = ArrayOf(dtype, operands[1].shape, weights);
+      SweepConv(sweep, operands, Pointwise(5));
+    }
   }
 }
 

@@ -144,6 +144,7 @@ class Convolution {
   void RunChunk(const Operands& io, Range pixels, int64_t group, Range strips) const {
     Scratch& scratch = *ThreadScratch<Scratch>();
     const auto* packed = static_cast<const Real*>(io.prepared);
+    const int64_t weight_count = plan_.depth() * plan_.filters;
     for (int64_t index = 0; index < slabs_.count(); ++index) {
       const Slab slab = slabs_.At(index);
       FindSources(Data<T>(io.inputs[0]), pixels, group, slab, scratch);
@@ -176,7 +177,8 @@ class Convolution {
         const Range strip = strips_.At(i);
         multiply(strip, [&](ConvBlock<Real>& block) {
           if (packed == nullptr) {
-            ReadWeights(weights(strip), block, scratch);
+            ReadWeights(weights(strip), weight_count - WeightsOffset(group, slab, strip), block,
+                        scratch);
           } else {
             block.weights = packed + PackedOffset(group, slab, strip);
             block.next = i + 1 < strips.last ? block.weights + slab.terms() * block.weight_step
@@ -196,16 +198,28 @@ class Convolution {
                         strips_.At(wraps ? strips.last % strips_.count() : strips.first));
   }
 
-  void ReadWeights(const T* weights, ConvBlock<Real>& block, Scratch& scratch) const {
+  // Where a strip ends inside a vector, the other lanes may hold the weights that follow it: their
+  // sums are never stored. `readable` is how many there are from `weights` on.
+  void ReadWeights(const T* weights, int64_t readable, ConvBlock<Real>& block,
+                   Scratch& scratch) const {
+    const int64_t terms = block.segments * block.length;
+    const bool few = block.pixels <= kFewPixels;
     if constexpr (!kIsHalf<T>) {
-      if (block.pixels <= kFewPixels && block.filters == block.weight_step) {
+      if (few && (terms - 1) * plan_.filters + block.weight_step <= readable) {
         block.weights = weights;
         block.weight_step = plan_.filters;
         return;
       }
     }
-    simd_.conv.pack(weights, plan_.filters, block.segments * block.length, block.filters,
-                    scratch.weights);
+    if (few && block.filters == plan_.filters && block.filters < block.weight_step) {
+      const int64_t count = terms * block.filters;
+      simd_.conv.widen(weights, count, scratch.weights);
+      // What the scratch held might be subnormal, and so slow.
+      std::fill_n(scratch.weights + count, block.weight_step - block.filters, Real{0});
+      block.weight_step = block.filters;
+      return;
+    }
+    simd_.conv.pack(weights, plan_.filters, terms, block.filters, scratch.weights);
   }
 
   // Runs kernel(block) for the outputs from `pixel` and `filter` on. The last slab finishes them.
@@ -343,16 +357,25 @@ struct ConvFunctor {
 // The threads share out (chunk, group, strip), and there are as many chunks as even that out.
 void ForEachChunk(const CpuDevice& device, int64_t rows, int64_t most_rows, const Strips& strips,
                   int64_t groups, int64_t depth, const ChunkVisitor& visit) {
+  const int64_t per_chunk = groups * strips.count();
+  const int64_t row_cycles = strips.most_vectors() * (depth + 4);
+  const auto cycles_for = [&](int64_t count) { return std::max<int64_t>(count, 4) * row_cycles; };
+  // A job too small for threads is not cut for them: each chunk would pack the weights again.
+  if (rows <= most_rows &&
+      !device.ShouldThread(static_cast<double>(cycles_for(rows) * per_chunk))) {
+    for (int64_t group = 0; group < groups; ++group) visit({0, rows}, group, {0, strips.count()});
+    return;
+  }
+
   constexpr int64_t kTile = ConvKernels<float>::kTilePixels;
   const int64_t tiles = CeilDiv(rows, kTile);
-  const int64_t per_chunk = groups * strips.count();
   const int64_t threads = device.threads();
   int64_t chunks = CeilDiv(tiles, most_rows / kTile);
   while (chunks * per_chunk % threads != 0 && chunks * per_chunk < 8 * threads && chunks < tiles)
     ++chunks;
   // With only a few tiles to a chunk, whole ones would be shared unevenly.
   const int64_t unit = tiles < 8 * chunks ? 1 : kTile;
-  Cost cost{.cycles = std::max<int64_t>(rows / chunks, 4) * strips.most_vectors() * (depth + 4)};
+  Cost cost{.cycles = cycles_for(rows / chunks)};
   if (rows <= kFewPixels) {  // Bound by memory, which long runs of the weights' rows read best.
     cost.grain = CeilDiv(chunks * per_chunk, threads);
   } else if (chunks % threads == 0 || chunks >= 8 * threads) {

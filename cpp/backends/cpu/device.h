@@ -43,6 +43,9 @@ class CpuDevice {
   CpuDevice WithThreads(int threads) const { return {*tables_, threads, eager_}; }
   CpuDevice Serial() const { return WithThreads(1); }
   bool eager() const { return eager_; }
+  bool ShouldThread(double cycles) const {
+    return threads_ > 1 && (cycles >= 2 * kMinCyclesPerThread || eager_);
+  }
   bool ShouldStream(int64_t output_bytes) const {
     return output_bytes >= kMinStreamedBytes || (eager_ && output_bytes % 3 == 0);
   }
@@ -54,7 +57,7 @@ class CpuDevice {
     const double cycles =
         static_cast<double>(count) * std::max(static_cast<double>(cost.bytes) * kCyclesPerByte,
                                               static_cast<double>(cost.cycles));
-    if (threads_ > 1 && (cycles >= 2 * kMinCyclesPerThread || eager_)) {
+    if (ShouldThread(cycles)) {
       const auto run = [](const void* closure, int64_t first, int64_t last) {
         (*static_cast<const Body*>(closure))(first, last);
       };
