@@ -143,7 +143,8 @@ void ConcatShuffled(const CpuDevice& device, const ConcatPlan& plan, const Opera
     }
     ++count;
   }
-  const Shuffle shuffle(device.move(), {runs, count}, {strides, count}, {&plan.row_stride, 1});
+  const auto shuffle =
+      Shuffle::For(device.move(), {runs, count}, {strides, count}, {&plan.row_stride, 1});
 
   const bool stream = device.ShouldStream(plan.row_count * plan.row_bytes);
   device.ParallelFor(plan.row_count, RowCost(plan), [&](int64_t first, int64_t last) {
@@ -151,7 +152,7 @@ void ConcatShuffled(const CpuDevice& device, const ConcatPlan& plan, const Opera
               [&](std::byte* to, int64_t begin, int64_t end) {
                 const std::byte* sources[Shuffle::kMaxStreams];
                 for (size_t i = 0; i < count; ++i) sources[i] = starts[i] + begin * strides[i];
-                shuffle(sources, &to, end - begin);
+                (*shuffle)(sources, &to, end - begin);
               });
   });
 }
@@ -229,13 +230,14 @@ void SplitShuffled(const CpuDevice& device, const SplitPlan& plan, const Operand
     strides[count] = piece.bytes;
     starts[count++] = Data(io.outputs[i]);
   }
-  const Shuffle shuffle(device.move(), {runs, count}, {&plan.row_stride, 1}, {strides, count});
+  const auto shuffle =
+      Shuffle::For(device.move(), {runs, count}, {&plan.row_stride, 1}, {strides, count});
 
   device.ParallelFor(plan.row_count, RowCost(plan), [&](int64_t first, int64_t last) {
     const std::byte* source = Data(io.inputs[0]) + first * plan.row_stride;
     std::byte* targets[Shuffle::kMaxStreams];
     for (size_t i = 0; i < count; ++i) targets[i] = starts[i] + first * strides[i];
-    shuffle(&source, targets, last - first);
+    (*shuffle)(&source, targets, last - first);
   });
 }
 

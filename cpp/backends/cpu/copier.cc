@@ -1,6 +1,7 @@
 #include "backends/cpu/copier.h"
 
 #include <cstdlib>
+#include <optional>
 
 namespace opkiln::cpu {
 namespace {
@@ -145,8 +146,8 @@ Copier::Copier(Method method, const CpuDevice& device, const CopyPlan& plan)
     std::vector<Shuffle::Run> runs;
     runs.reserve(offsets_.size());
     for (const RunOffsets& run : offsets_) runs.push_back({0, run.src, 0, run.dst, run_bytes_});
-    shuffle_.emplace(kernels_, runs, std::span(&line_.stride[kSrc], 1),
-                     std::span(&line_.stride[kDst], 1));
+    shuffle_ = Shuffle::For(kernels_, runs, std::span(&line_.stride[kSrc], 1),
+                            std::span(&line_.stride[kDst], 1));
   }
 }
 
@@ -168,8 +169,7 @@ void Copier::operator()(const std::byte* src, std::byte* dst, int64_t first, int
           case Method::kBytes:
             return kernels_.copy(from.data, to.data, count);
           case Method::kShuffle:
-            return (*shuffle_)(&from.data, &to.data,
-                               count);  // NOLINT(bugprone-unchecked-optional-access)
+            return (*shuffle_)(&from.data, &to.data, count);
           case Method::kRepeat:
             if (unit_bytes_ > run_bytes_)
               return kernels_.repeat_rows(from, run_bytes_, to, unit_bytes_, count);

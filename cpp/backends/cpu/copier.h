@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <vector>
 
 #include "backends/cpu/device.h"
@@ -45,7 +45,7 @@ class Copier {
   Loops outer_;
   Loop line_;
   std::vector<RunOffsets> offsets_;
-  std::optional<Shuffle> shuffle_;
+  std::shared_ptr<const Shuffle> shuffle_;
 };
 
 // dst[column][row] = src[row][column], for a matrix that fits the cache.

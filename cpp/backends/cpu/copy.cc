@@ -43,7 +43,8 @@ void CopyPlanes(const CpuDevice& device, const CopyPlan& plan, const Operands& i
     runs[i] = {0, i * plan.run_bytes, i, 0, plan.run_bytes};
     strides[i] = plan.run_bytes;
   }
-  const Shuffle shuffle(device.move(), {runs, count}, {&pixels.stride[kSrc], 1}, {strides, count});
+  const auto shuffle =
+      Shuffle::For(device.move(), {runs, count}, {&pixels.stride[kSrc], 1}, {strides, count});
   const auto copy = [&](const Odometer& at, int64_t start, int64_t n) {
     const std::byte* source = Data(io.inputs[0]) + at.offset(kSrc) + start * pixels.stride[kSrc];
     std::byte* targets[Shuffle::kMaxStreams];
@@ -51,7 +52,7 @@ void CopyPlanes(const CpuDevice& device, const CopyPlan& plan, const Operands& i
       targets[i] =
           Data(io.outputs[0]) + at.offset(kDst) + i * planes.stride[kDst] + start * plan.run_bytes;
     }
-    shuffle(&source, targets, n);
+    (*shuffle)(&source, targets, n);
   };
   const Cost cost{.bytes = 2 * pixels.stride[kSrc], .cycles = 1, .grain = kLineGrain};
   device.ParallelFor(IterationCount(images) * pixels.size, cost, [&](int64_t first, int64_t last) {

@@ -1,6 +1,7 @@
 #include "backends/cpu/shuffle.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <limits>
 #include <numeric>
@@ -9,8 +10,24 @@ namespace opkiln::cpu {
 namespace {
 
 constexpr int64_t kMaxStepBytes = 1024;  // Bounds the tables, unless a vector needs more rows.
+constexpr size_t kKeptShuffles = 16;
 
 }  // namespace
+
+std::shared_ptr<const Shuffle> Shuffle::For(const MoveKernels& kernels, std::span<const Run> runs,
+                                            std::span<const int64_t> source_strides,
+                                            std::span<const int64_t> target_strides) {
+  thread_local std::array<std::shared_ptr<const Shuffle>, kKeptShuffles> kept;  // Latest first.
+  auto* found = std::ranges::find_if(kept, [&](const std::shared_ptr<const Shuffle>& old) {
+    return old && &old->kernels_ == &kernels && std::ranges::equal(old->runs_, runs) &&
+           std::ranges::equal(old->source_strides_, source_strides) &&
+           std::ranges::equal(old->target_strides_, target_strides);
+  });
+  if (found == kept.end())
+    (--found)->reset(new Shuffle(kernels, runs, source_strides, target_strides));
+  std::rotate(kept.begin(), found, found + 1);
+  return kept.front();
+}
 
 Shuffle::Shuffle(const MoveKernels& kernels, std::span<const Run> runs,
                  std::span<const int64_t> source_strides, std::span<const int64_t> target_strides)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -22,7 +23,7 @@ class Shuffle {
   static constexpr int64_t kMaxRowBytes = 256;
   static constexpr int64_t kMaxStepRows = 64;
 
-  // The tables take about 2 us to build, in which plain moves copy some 4000 runs.
+  // The tables take 2 to 40 us to build, which fewer runs would take many calls to repay.
   static bool Repays(const CpuDevice& device, int64_t run_count) {
     return run_count >= (device.eager() ? 256 : 4096);
   }
@@ -34,13 +35,16 @@ class Shuffle {
     int target;
     int64_t target_offset;
     int64_t bytes;
+
+    bool operator==(const Run&) const = default;
   };
 
   // Targets are dense, and the runs cover their rows. Windows stay between the first and the last
   // byte that a step reads from a source, so a source of stride 0 must be padded to
-  // kMaxShuffleWindow.
-  Shuffle(const MoveKernels& kernels, std::span<const Run> runs,
-          std::span<const int64_t> source_strides, std::span<const int64_t> target_strides);
+  // kMaxShuffleWindow. The tables serve any number of rows, so each thread keeps its latest.
+  static std::shared_ptr<const Shuffle> For(const MoveKernels& kernels, std::span<const Run> runs,
+                                            std::span<const int64_t> source_strides,
+                                            std::span<const int64_t> target_strides);
 
   void operator()(const std::byte* const* sources, std::byte* const* targets, int64_t rows) const;
 
@@ -49,6 +53,9 @@ class Shuffle {
     int64_t begin;
     int64_t end;
   };
+
+  Shuffle(const MoveKernels& kernels, std::span<const Run> runs,
+          std::span<const int64_t> source_strides, std::span<const int64_t> target_strides);
 
   void ChooseKernel();
   Extent SourceExtent(int source, int64_t rows) const;
