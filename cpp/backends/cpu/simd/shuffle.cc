@@ -1,4 +1,5 @@
 // Kernels that permute bytes within vectors.
+#include <array>
 #include <cstring>
 
 #include "backends/cpu/simd/target.h"
@@ -47,7 +48,6 @@ struct LaneWindows {
         kBytes, hn::IfThenElse(wanted, hn::TableLookupLanes(lanes, indices), hn::BitCast(kTag, v)));
   }
 };
-#endif
 
 // kSteps steps from `step` on, which share the cost of reading the program.
 template <typename Windows, int kSteps>
@@ -83,10 +83,63 @@ void Shuffle(const ShuffleSteps& shared, const Source* src, const Target* dst, i
   for (; step < steps; ++step) ShuffleGroup<Windows, 1>(program, src, dst, step);
 }
 
-#if HWY_TARGET <= HWY_AVX3
 template <typename T>
 constexpr ShuffleKernels kLaneShuffles{Shuffle<LaneWindows<T, 16> >, Shuffle<LaneWindows<T, 32> >,
                                        Shuffle<LaneWindows<T, 64> >};
+#else
+// Merges a few terms into one vector of each step, which with kAdds holds earlier terms. With
+// kOneStride, one index serves all the windows.
+template <bool kAdds, bool kOneStride, int... kTerm>
+void ShufflePass(const Source* windows, const uint8_t* masks, Target dst, int64_t steps) {
+  const Source src[] = {windows[kTerm]...};
+  const ByteWindows terms[] = {ByteWindows(hn::LoadU(kBytes, masks + kTerm * kVector))...};
+  HWY_UNROLL(4)
+  for (int64_t step = 0; step < steps; ++step) {
+    Bytes v = kAdds ? hn::LoadU(kBytes, U8(dst.Row(step))) : hn::Zero(kBytes);
+    ((v = terms[kTerm].Merge(v, src[kTerm].data + step * src[kOneStride ? 0 : kTerm].stride)), ...);
+    hn::StoreU(v, kBytes, U8(dst.Row(step)));
+  }
+}
+
+// By the number of terms, from one up.
+template <bool kAdds, bool kOneStride>
+constexpr std::array kPasses{ShufflePass<kAdds, true, 0>, ShufflePass<kAdds, kOneStride, 0, 1>,
+                             ShufflePass<kAdds, kOneStride, 0, 1, 2>,
+                             ShufflePass<kAdds, kOneStride, 0, 1, 2, 3>};
+
+// Narrow vectors are bound by the instructions that read the program. So each vector of a step is
+// made for a block of steps at once, with its masks in registers. The block stays in L1.
+// Against groups of steps, this is 1.35 times as fast in cache and 0.9 times from memory (AVX2).
+// On AVX-512 it gains only while no other thread shares the L1 cache.
+void ShuffleInPasses(const ShuffleSteps& program, const Source* sources, const Target* targets,
+                     int64_t steps) {
+  constexpr int64_t kBlockVectors = 8192 / kVector;
+  constexpr int kMostTerms = kPasses<false, false>.size();
+  static constexpr std::array kFirst{kPasses<false, false>, kPasses<false, true>};
+  static constexpr std::array kLater{kPasses<true, false>, kPasses<true, true>};
+  const int64_t block = HWY_MAX(kBlockVectors / std::ssize(program.vectors), 16);
+  for (int64_t step = 0; step < steps; step += block) {
+    const ShuffleTerm* term = program.terms;
+    const uint8_t* masks = program.masks;
+    for (const ShuffleVector& vector : program.vectors) {
+      Target dst = targets[vector.target].From(step);
+      dst.data += vector.offset;
+      for (int done = 0; done < vector.term_count; done += kMostTerms) {
+        const int count = HWY_MIN(vector.term_count - done, kMostTerms);
+        Source windows[kMostTerms];
+        bool one_stride = true;
+        for (int k = 0; k < count; ++k, ++term) {
+          windows[k] = sources[term->source].From(step);
+          windows[k].data += term->offset;
+          one_stride &= windows[k].stride == windows[0].stride;
+        }
+        const auto pass = (done == 0 ? kFirst : kLater)[one_stride ? 1 : 0][count - 1];
+        pass(windows, masks, dst, HWY_MIN(block, steps - step));
+        masks += count * kVector;
+      }
+    }
+  }
+}
 #endif
 
 // Stores whole items at a time. The last store steps back to end with the row, so it needs a
@@ -134,7 +187,7 @@ void AddShuffleKernels(SimdTables& tables) {
   shuffles = {ShuffleKernels{Shuffle<ByteWindows>}, kLaneShuffles<uint16_t>,
               kLaneShuffles<uint32_t>};
 #else
-  shuffles.fill(ShuffleKernels{Shuffle<ByteWindows>});
+  shuffles.fill(ShuffleKernels{ShuffleInPasses});
 #endif
   tables.move.repeat_rows = RepeatRows;
 }
