@@ -8,7 +8,7 @@ namespace opkiln::cpu {
 namespace {
 
 // Shorter rows are quicker to gather into blocks than to take one by one.
-constexpr int64_t kMinBinaryRowBytes = 2048;
+constexpr int64_t kMinBinaryRowBytes = 768;
 constexpr int64_t kMaxUngatheredRows = 32;
 
 // The innermost loop, or one step for a scalar.
