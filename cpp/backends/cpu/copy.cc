@@ -63,7 +63,7 @@ void CopyPlanes(const CpuDevice& device, const CopyPlan& plan, const Operands& i
 // The source is contiguous along one loop and the output along another. Works in square tiles, so
 // that both sides use all of each cache line that they touch.
 constexpr int64_t kTransposedTileBytes = 256;  // Along each side.
-// Below this, the tables of a shuffle take longer to build than half-filled tiles to run (Zen 4).
+// With fewer runs, half-filled tiles beat a shuffle, even one whose tables are kept (Zen 3).
 constexpr int64_t kMinShuffledRuns = 32768;
 
 Refusal CheckCopyTransposed(const CpuDevice& device, const CopyPlan& plan) {

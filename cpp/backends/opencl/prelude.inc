@@ -51,7 +51,7 @@ enum { kIsFloat = 0 };
 enum { kIsFloat = 1 };
 #if WIDTH == 1
 // PoCL's scalar exp rounds differently from its vector one, and a result must not depend on where
-// in an array its input lies. A GPU's compiler drops the unused lanes.
+// in an array its input lies. What the unused lanes cost on a GPU is not measured.
 #define Exp(x) exp((PASTE(ACC, 4))(x)).s0
 #else
 #define Exp exp
