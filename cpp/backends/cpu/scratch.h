@@ -18,7 +18,10 @@ template <typename T = std::byte>
 T* ThreadScratch() {
   if constexpr (std::is_same_v<T, std::byte>) {
     alignas(64) thread_local std::byte scratch[kMaxScratchBytes];
-    return scratch;
+    std::byte* address = scratch;
+    // gcc would look it up again inside a kernel's loops, by a call that spills every vector.
+    asm("" : "+r"(address));
+    return address;
   } else {
     return reinterpret_cast<T*>(ThreadScratch());
   }
