@@ -57,10 +57,11 @@ void SweepSoftmax(Sweep& sweep, const Array& x) {
   });
 }
 
-TEST(Softmax, NormalisesShortLongHugeAndStridedRows) {
-  const Ints shapes[] = {{2, 0, 1},   {1, 1, 1},   {16, 1, 1},  {17, 3, 1},   {131, 10, 1},
-                         {65, 32, 1}, {35, 33, 1}, {3, 64, 1},  {2, 1155, 1}, {1, 16385, 1},
-                         {3, 5, 2},   {2, 21, 17}, {1, 65, 83}, {1, 1100, 3}};
+TEST(Softmax, NormalisesRowsOfEveryLengthAndStridedOnes) {
+  const Ints shapes[] = {{2, 0, 1},    {1, 1, 1},     {16, 1, 1},  {17, 3, 1},
+                         {131, 10, 1}, {65, 32, 1},   {35, 33, 1}, {3, 64, 1},
+                         {2, 1155, 1}, {1, 16385, 1}, {3, 5, 2},   {2, 21, 17},
+                         {1, 65, 83},  {1, 1100, 3},  {19, 16, 1}, {6, 255, 1}};
   Sweep sweep("softmax");
   for (const DType dtype : DTypesWhere(IsFloat)) {
     for (const Ints& shape : shapes) {
@@ -75,7 +76,7 @@ TEST(Softmax, WorksInPlace) {
   Sweep sweep("softmax");
   for (const ScalarType scalar : {ScalarType::kFloat16, ScalarType::kFloat32}) {
     for (const Ints& shape :
-         {Ints{70, 7, 1}, Ints{4, 99, 1}, Ints{1, 16400, 1}, Ints{1, 300, 19}}) {
+         {Ints{70, 7, 1}, Ints{4, 99, 1}, Ints{21, 31, 1}, Ints{1, 16400, 1}, Ints{1, 300, 19}}) {
       SweepSoftmax(sweep, WholeNumbers(DTypeOf(scalar), shape, Layout::kStepped, 0));
     }
   }

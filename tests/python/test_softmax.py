@@ -1,4 +1,4 @@
-"""softmax: its accuracy and special values, for short, long, huge and strided rows."""
+"""softmax: its accuracy and special values, for each length of row and for strided ones."""
 
 import ml_dtypes
 import numpy as np
@@ -13,7 +13,9 @@ pytestmark = [pytest.mark.arithmetic, pytest.mark.work_groups]
 floats = pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
 # The axis is 1.
 each_kind_of_row = pytest.mark.parametrize(
-    "shape", [(67, 5), (67, 32), (5, 67), (5, 1031), (5, 20011), (5, 7, 3), (5, 7, 67)], ids=str
+    "shape",
+    [(67, 5), (67, 15), (67, 32), (5, 67), (5, 1031), (5, 20011), (5, 7, 3), (5, 7, 67)],
+    ids=str,
 )
 
 
@@ -35,6 +37,15 @@ def test_every_length_around_a_vector_stays_inside_out(device, rng, dtype):
 def test_the_error_bound_holds_for_large_and_spread_inputs(device, rng, dtype, shape):
     for scale, mean in [(1e-3, 0), (20, 0), (200, 0), (3, 1e4), (3, -1e4)]:
         Call("softmax", normal(rng, shape, dtype, scale, mean), 1).check()
+
+
+@floats
+def test_a_row_gives_the_same_bits_at_each_place_in_a_batch(device, rng, dtype):
+    for n in (9, 16, 25, 32, 49, 100, 197, 256, 300):
+        for rows in (4, 5, 6, 7, 17, 35):
+            x = normal(rng, (rows, n), dtype, 3)
+            result = Call("softmax", x).run()
+            assert_identical(Call("softmax", np.roll(x, 1, 0)).run(), np.roll(result, 1, 0))
 
 
 @pytest.mark.parametrize(("dtype", "lowest"), [("f4", -110), ("f8", -750)])

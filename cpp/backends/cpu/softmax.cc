@@ -8,7 +8,9 @@
 namespace opkiln::cpu {
 namespace {
 
-constexpr int64_t kMaxShortRow = 32;
+template <typename T>
+constexpr int64_t kMaxShortRow = kIsHalf<T> ? 23 : 15;  // Half types transpose faster.
+constexpr int64_t kMaxMediumVectors = 16;
 constexpr int64_t kMaxLongRow = 16384;    // Also the length of each part of a huge row.
 constexpr int64_t kBatchElements = 2048;  // Of the rows whose three steps run together, in L1.
 
@@ -38,7 +40,7 @@ struct SoftmaxShortFunctor {
 
   static Refusal Check(const Device&, const Plan& plan) {
     if (plan.inner != 1) return "the axis is not the innermost";
-    if (plan.length > kMaxShortRow) return "the rows are long";
+    if (plan.length > kMaxShortRow<T>) return "the rows are long";
     return plan.outer >= 16 ? kAccept : "there are few rows";
   }
 
@@ -47,7 +49,7 @@ struct SoftmaxShortFunctor {
     const int64_t row_bytes = plan.length * kSize;
     device.ParallelFor(
         plan.outer, SoftmaxCost<T>(2 * plan.length, kRows), [&](int64_t first, int64_t last) {
-          alignas(64) T columns[kMaxShortRow * kRows];
+          alignas(64) T columns[kMaxShortRow<T> * kRows];
           auto* bytes = reinterpret_cast<std::byte*>(columns);
           for (; first < last; first += kRows) {
             const int64_t rows = std::min(kRows, last - first);
@@ -59,6 +61,29 @@ struct SoftmaxShortFunctor {
                           rows);
           }
         });
+  }
+};
+
+// Takes four rows at a time, which hide one another's latency and share their reductions.
+template <typename Device, typename T>
+struct SoftmaxMediumFunctor {
+  using Plan = SoftmaxPlan;
+
+  static Refusal Check(const Device& device, const Plan& plan) {
+    if (plan.inner != 1) return "the axis is not the innermost";
+    const int64_t bytes = plan.length * int64_t{sizeof(Accumulator<T>)};
+    if (bytes < device.move().vector_bytes) return "the rows do not fill a vector";
+    if (bytes > kMaxMediumVectors * device.move().vector_bytes) return "the rows are long";
+    return plan.outer >= 4 ? kAccept : "there are few rows";
+  }
+
+  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
+    const int64_t n = plan.length;
+    device.ParallelFor(plan.outer, SoftmaxCost<T>(n, 16), [&](int64_t first, int64_t last) {
+      device.template simd<T>().softmax.rows_abreast(
+          Data<T>(io.inputs[0]) + first * n, Data<T>(io.outputs[0]) + first * n,
+          ThreadScratch<Accumulator<T>>(), n, last - first);
+    });
   }
 };
 
@@ -166,6 +191,7 @@ struct SoftmaxFunctor {
 
 void RegisterSoftmax(CpuTable& table) {
   table.Add<SoftmaxShortFunctor>("short", kFloatTypes);
+  table.Add<SoftmaxMediumFunctor>("medium", kFloatTypes);
   table.Add<SoftmaxLongFunctor>("long", kFloatTypes);
   table.Add<SoftmaxHugeFunctor>("huge", kFloatTypes);
   table.Add<SoftmaxFunctor>("strided", kFloatTypes);

@@ -53,6 +53,8 @@ struct SoftmaxKernels {
   // Dense rows. `exps` has room for 16 of them, each in whole vectors. For one row, it may be
   // `dst`.
   void (*rows)(const T* src, T* dst, Real* exps, int64_t length, int64_t rows);
+  // Likewise, for rows of 1 to 16 vectors, four at a time. `exps` is never `dst`.
+  void (*rows_abreast)(const T* src, T* dst, Real* exps, int64_t length, int64_t rows);
   // `length` rows, `stride` elements apart, normalised down each of their first n columns.
   // It uses the thread's scratch.
   void (*columns)(const T* src, T* dst, int64_t length, int64_t stride, int64_t n);

@@ -88,6 +88,91 @@ HWY_INLINE void Scale(const Accumulator<T>* src, Accumulator<T> factor, T* dst, 
   if (i < n) Partial{n - i}.Store(hn::Mul(Partial{n - i}.Load(src + i), f), dst + i);
 }
 
+template <typename D, typename Op>
+HWY_INLINE void StoreFolded(D d, hn::Vec<D> v, Op op, hn::TFromD<D>* dst) {
+  if constexpr (sizeof(v) > 16) {
+    const hn::Half<D> half;
+    StoreFolded(half, op(hn::LowerHalf(half, v), hn::UpperHalf(half, v)), op, dst);
+  } else {
+    hn::StoreU(v, d, dst);
+  }
+}
+
+// Reduces each vector to a number. They share the shuffles, and each takes its lanes in one order.
+template <typename V, typename Op>
+HWY_INLINE void ReduceEach(const V (&v)[kChains], Op op, hn::TFromV<V>* results) {
+  const hn::DFromV<V> d;
+  const auto pair = [&](V a, V b) HWY_ATTR {
+    return op(hn::InterleaveLower(d, a, b), hn::InterleaveUpper(d, a, b));
+  };
+  if constexpr (sizeof(*results) == 4) {
+    StoreFolded(d, pair(pair(v[0], v[2]), pair(v[1], v[3])), op, results);
+  } else {
+    StoreFolded(d, pair(v[0], v[1]), op, results);
+    StoreFolded(d, pair(v[2], v[3]), op, results + 2);
+  }
+}
+
+// For rows of a few vectors, which cannot fill the chains alone: each chain takes a row. A last
+// group repeats its last row.
+template <typename T>
+void RowsAbreast(const T* src, T* dst, Accumulator<T>* exps, int64_t length, int64_t rows) {
+  using Real = Accumulator<T>;
+  constexpr int64_t kStep = kLanes<T>;
+  constexpr int64_t kBatch = 16;
+  const Tag<T> d;
+  const int64_t pitch = RoundUp(length, kStep);
+  const int64_t whole = length - length % kStep;
+  for (; rows > 0; rows -= kBatch, src += kBatch * length, dst += kBatch * length) {
+    const int64_t count = HWY_MIN(kBatch, rows);
+    const auto row = [&](int64_t r) { return HWY_MIN(r, count - 1); };
+    Real values[kBatch];
+    for (int64_t r = 0; r < count; r += kChains) {
+      Vec<T> max[kChains];
+      HWY_UNROLL(4)
+      for (int k = 0; k < kChains; ++k)
+        max[k] = Whole{}.Load(src + row(r + k) * length + length - kStep);
+      for (int64_t i = 0; i + kStep < length; i += kStep) {
+        HWY_UNROLL(4)
+        for (int k = 0; k < kChains; ++k)
+          max[k] = hn::Max(max[k], Whole{}.Load(src + row(r + k) * length + i));
+      }
+      ReduceEach(max, [](auto a, auto b) HWY_ATTR { return hn::Max(a, b); }, values + r);
+    }
+    for (int64_t r = 0; r < count; r += kChains) {
+      Vec<T> sum[kChains];
+      HWY_UNROLL(4)
+      for (int k = 0; k < kChains; ++k) sum[k] = hn::Zero(d);
+      const auto add = [&](int64_t i, auto load) HWY_ATTR {
+        Vec<T> v[kChains];
+        HWY_UNROLL(4)
+        for (int k = 0; k < kChains; ++k) {
+          const T* from = src + row(r + k) * length + i;
+          __builtin_prefetch(from + count * length);
+          v[k] = hn::Sub(load(from), hn::Set(d, values[r + k]));
+        }
+        ScaledExp(v);
+        HWY_UNROLL(4)
+        for (int k = 0; k < kChains; ++k) {
+          hn::StoreU(v[k], d, exps + (r + k) * pitch + i);
+          sum[k] = hn::Add(sum[k], v[k]);
+        }
+      };
+      for (int64_t i = 0; i < whole; i += kStep)
+        add(i, [](const T* from) HWY_ATTR { return Whole{}.Load(from); });
+      if (whole < length)
+        add(whole, [&](const T* from) HWY_ATTR { return LoadTail(from, length - whole); });
+      ReduceEach(sum, [](auto a, auto b) HWY_ATTR { return hn::Add(a, b); }, values + r);
+    }
+    for (int64_t r = 0; r < count; ++r) {
+      const Vec<T> factor = hn::Set(d, 1 / values[r]);
+      ForEachTile(length, kStep, [&](int64_t i) HWY_ATTR {
+        Whole{}.Store(hn::Mul(hn::LoadU(d, exps + r * pitch + i), factor), dst + r * length + i);
+      });
+    }
+  }
+}
+
 // Takes each step for several rows before the next, so that short rows overlap in the pipeline.
 template <typename T>
 void Rows(const T* src, T* dst, Accumulator<T>* exps, int64_t length, int64_t rows) {
@@ -199,6 +284,7 @@ void Columns(const T* src, T* dst, int64_t length, int64_t stride, int64_t n) {
 void AddSoftmaxKernels(SimdTables& tables) {
   ForEachType(tables, kFloatTypes, []<typename T>(RowKernels<T>& kernels) {
     kernels.softmax = {.rows = Rows<T>,
+                       .rows_abreast = RowsAbreast<T>,
                        .columns = Columns<T>,
                        .max = RowMax<T>,
                        .exp_and_sum = ExpAndSum<T>,
