@@ -22,10 +22,9 @@ Bytes TiledElements(const Array& x, const Ints& reps) {
   return Elements(view);
 }
 
-TEST(Copy, GathersEveryLayout) {
+void GatherEveryLayout(Sweep& sweep) {
   const Ints shapes[] = {{1},      {67},     {3, 5},   {257, 3},   {3, 300},
                          {33, 65}, {5, 600}, {70, 70}, {9, 31, 2}, {4, 3, 5, 2, 3}};
-  Sweep sweep("copy");
   for (const int32_t width : {1, 3, 4, 8}) {
     for (const Ints& shape : shapes) {
       for (const Layout layout : kLayouts) {
@@ -37,13 +36,12 @@ TEST(Copy, GathersEveryLayout) {
       }
     }
   }
-  sweep.ExpectEveryCandidateRan();
 }
 
-TEST(Copy, LeavesTheGapsOfAStridedTargetAlone) {
-  Sweep sweep("copy");
+void CopyToStridedTargets(Sweep& sweep) {
   for (const Ints& shape : {Ints{300, 3}, Ints{21, 40}, Ints{3, 600}}) {
-    for (const Layout from : {Layout::kDense, Layout::kLastBroadcast, Layout::kTransposed}) {
+    for (const Layout from : {Layout::kDense, Layout::kLastBroadcast, Layout::kTransposed,
+                              Layout::kStepped, Layout::kLastReversed}) {
       for (const Layout to : {Layout::kSliced, Layout::kStepped, Layout::kFirstReversed,
                               Layout::kLastReversed, Layout::kTransposed}) {
         const Array src = RandomArray(OpaqueOf(4), shape, from, 1);
@@ -63,6 +61,13 @@ TEST(Copy, LeavesTheGapsOfAStridedTargetAlone) {
       }
     }
   }
+}
+
+TEST(Copy, GathersEveryLayoutAndLeavesTheGapsOfAStridedTargetAlone) {
+  Sweep sweep("copy");
+  GatherEveryLayout(sweep);
+  CopyToStridedTargets(sweep);
+  sweep.ExpectEveryCandidateRan();
 }
 
 TEST(Transpose, TakesPixelsApartIntoPlanesAndBack) {

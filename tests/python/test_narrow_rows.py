@@ -95,3 +95,12 @@ def test_threads_do_not_overwrite_each_others_rows(isa, threads, rng, dtype):
             Call("tile", x, (1, 3)).check_between_sentinels(rows)
             Call("fill", x.shape, x[0]).check_between_sentinels(rows)
             Call("split", x, [1], 1).check()
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+@pytest.mark.parametrize("step", [2, 3, -1, -2])
+def test_stepped_rows_are_padded_and_joined(device, rng, dtype, step):
+    for *rows, width in [(2111, 2), (701, 14), (3, 131, 5), (67, 64), (65, 255), (2, 70, 9, 3)]:
+        x = rng.integers(1, 100, (*rows, width * abs(step))).astype(dtype)[..., ::step]
+        Call("pad", x, 2).check(np.pad(x, 2))
+        Call("concat", [x, x[::-1]], axis=-1).check(np.concatenate([x, x[::-1]], -1))

@@ -3,6 +3,7 @@
 #include "backends/cpu/copier.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/replicate.h"
+#include "backends/cpu/scratch.h"
 #include "backends/cpu/streaming.h"
 
 namespace opkiln::cpu {
@@ -116,6 +117,64 @@ void CopyTransposed(const CpuDevice& device, const CopyPlan& plan, const Operand
   });
 }
 
+// Small items, apart in the source, go to rows that are apart in the output, as when a stepped
+// slice is padded or joined. A shuffle needs a dense output, so it fills a buffer, from which whole
+// rows move.
+class StagedRows {
+ public:
+  explicit StagedRows(const CopyPlan& plan) : plan_(plan), line_(FirstDenseLoop(plan) - 1) {
+    std::ranges::copy(plan.loops, loops_);
+    loops_[line_].stride[kDst] = plan.run_bytes * IterationCount(plan.loops.subspan(line_ + 1));
+  }
+
+  Loops outer() const { return plan_.loops.first(line_); }
+  const Loop& line() const { return plan_.loops[line_]; }
+  // One line of rows, into the buffer.
+  CopyPlan gather() const {
+    return {.run_bytes = plan_.run_bytes, .loops = {loops_ + line_, plan_.loops.size() - line_}};
+  }
+
+ private:
+  const CopyPlan& plan_;
+  size_t line_;
+  Loop loops_[kMaxRank];
+};
+
+Refusal CheckCopyStaged(const CpuDevice& device, const CopyPlan& plan) {
+  const size_t dense = FirstDenseLoop(plan);
+  if (dense == 0 || dense == plan.loops.size()) return "the output is not rows with gaps between";
+  if (plan.run_bytes > 4) return "the runs are wide";
+  const StagedRows staged(plan);
+  if (staged.gather().loops[0].stride[kDst] > Shuffle::kMaxRowBytes) return "the rows are long";
+  return Copier::Check(Copier::Method::kShuffle, device, staged.gather(),
+                       IterationCount(staged.outer()));
+}
+
+void CopyStaged(const CpuDevice& device, const CopyPlan& plan, const Operands& io) {
+  const StagedRows staged(plan);
+  const CopyPlan dense = staged.gather();
+  const Copier gather(Copier::Method::kShuffle, device, dense);
+  const Loop line = staged.line();
+  const int64_t row_bytes = dense.loops[0].stride[kDst];
+  const int64_t units = gather.unit_count() / line.size;  // In a row.
+  const int64_t block = RoundUp(kStagingBytes / row_bytes, Shuffle::kMaxStepRows);
+  const auto copy = [&](const Odometer& at, int64_t row, int64_t count) {
+    const std::byte* src = Data(io.inputs[0]) + at.offset(kSrc);
+    const Target dst{Data(io.outputs[0]) + at.offset(kDst), line.stride[kDst]};
+    std::byte* buffer = ThreadScratch();
+    for (const int64_t end = row + count; row < end; row += block) {
+      const int64_t rows = std::min(block, end - row);
+      gather(src, buffer, row * units, (row + rows) * units, row * row_bytes);
+      device.move().copy_rows({buffer, row_bytes}, dst.From(row), row_bytes, rows);
+    }
+  };
+  const Cost cost{.bytes = 4 * row_bytes, .cycles = 2, .grain = kLineGrain};
+  device.ParallelFor(IterationCount(staged.outer()) * line.size, cost,
+                     [&](int64_t first, int64_t last) {
+                       ForEachLine(staged.outer(), line.size, first, last, copy);
+                     });
+}
+
 template <Copier::Method kMethod>
 void CopyBy(const CpuDevice& device, const CopyPlan& plan, const Operands& io) {
   const Copier copy(kMethod, device, plan);
@@ -145,6 +204,7 @@ void RegisterCopy(CpuTable& table) {
   table.Add<CopyTransposed, CheckCopyTransposed>("transpose", kAnyType);
   table.Add<CopyBy<kShuffle>, CheckCopyBy<kShuffle>>("shuffle", kAnyType);
   table.Add<CopyBy<kRepeat>, CheckCopyBy<kRepeat>>("repeat", kAnyType);
+  table.Add<CopyStaged, CheckCopyStaged>("staged", kAnyType);
   table.Add<CopyBy<kRows>, CheckCopyBy<kRows>>("rows", kAnyType);
   table.Add<CopyBy<kTable>, CheckCopyBy<kTable>>("table", kAnyType);
 }
