@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 
 #include "ops/array_ops.h"
 #include "ops/copy.h"
@@ -44,6 +45,40 @@ bool TryJoin(Context& ctx, const Tensor& x, std::span<const Margin> margins, con
   return true;
 }
 
+// Fills the margins of `axis`, if `rest` still has them, and returns what lies between.
+Tensor CutMargins(Context& ctx, const Tensor& x, std::span<const Margin> margins, int axis,
+                  const Tensor& rest) {
+  if (rest.shape[axis] == x.shape[axis]) return rest;
+  const auto slice = [&](int64_t start, int64_t length) {
+    const std::span<int64_t> sizes = ctx.arena().Copy(rest.shape.span());
+    sizes[axis] = length;
+    return rest.View(sizes, rest.strides, start * rest.strides[axis]);
+  };
+  const int64_t before = margins[2 * static_cast<size_t>(axis)].width;
+  for (int side = 0; side < 2; ++side) {
+    const Margin& margin = margins[2 * axis + side];
+    const Tensor slab = slice(side == 0 ? 0 : before + x.shape[axis], margin.width);
+    if (slab.size() == 0) continue;
+    if (IsDense(slab)) {
+      FillWith(ctx, margin, slab);
+      continue;
+    }
+    int row_axis = FirstDenseAxis(slab);
+    while (slab.shape.From(row_axis).Product() * rest.dtype.bytes > kMaxMarginRowBytes &&
+           row_axis < slab.rank()) {
+      ++row_axis;
+    }
+    CopyInto(ctx, Repeated(ctx, margin, slab.shape, row_axis, rest.dtype), slab);
+  }
+  return slice(before, x.shape[axis]);
+}
+
+bool HoldOneItem(std::span<const Margin> margins, DType dtype) {
+  return std::ranges::all_of(margins, [&](const Margin& margin) {
+    return std::memcmp(margin.item, margins[0].item, dtype.bytes) == 0;
+  });
+}
+
 }  // namespace
 
 Tensor Pad(Context& ctx, const Tensor& x, std::span<const Margin> margins, DType dtype) {
@@ -58,32 +93,15 @@ Tensor Pad(Context& ctx, const Tensor& x, std::span<const Margin> margins, DType
   const Tensor out = ctx.Output(dtype, shape);
   if (out.bytes() == 0 || TryJoin(ctx, x, margins, out)) return out;
 
-  // From the last axis to the first, cut the margins off until the place of `x` is left.
+  // Later axes take the corners, unless nobody could tell. Then the top and bottom of an image can
+  // go first, which leaves a join.
   Tensor rest = out;
-  for (int axis = x.rank() - 1; axis >= 0; --axis) {
-    const auto slice = [&](int64_t start, int64_t length) {
-      const std::span<int64_t> sizes = ctx.arena().Copy(rest.shape.span());
-      sizes[axis] = length;
-      return rest.View(sizes, rest.strides, start * rest.strides[axis]);
-    };
-    const int64_t before = margins[2 * static_cast<size_t>(axis)].width;
-    for (int side = 0; side < 2; ++side) {
-      const Margin& margin = margins[2 * axis + side];
-      const Tensor slab = slice(side == 0 ? 0 : before + x.shape[axis], margin.width);
-      if (slab.size() == 0) continue;
-      if (IsDense(slab)) {
-        FillWith(ctx, margin, slab);
-        continue;
-      }
-      int row_axis = FirstDenseAxis(slab);
-      while (slab.shape.From(row_axis).Product() * dtype.bytes > kMaxMarginRowBytes &&
-             row_axis < slab.rank()) {
-        ++row_axis;
-      }
-      CopyInto(ctx, Repeated(ctx, margin, slab.shape, row_axis, dtype), slab);
-    }
-    rest = slice(before, x.shape[axis]);
+  if (HoldOneItem(margins, dtype)) {
+    for (int axis = 0; axis < x.rank() && (axis == 0 || x.shape[axis - 1] == 1); ++axis)
+      rest = CutMargins(ctx, x, margins, axis, rest);
+    if (rest.size() == 0 || TryJoin(ctx, x, margins, rest)) return out;
   }
+  for (int axis = x.rank() - 1; axis >= 0; --axis) rest = CutMargins(ctx, x, margins, axis, rest);
   CopyInto(ctx, x, rest);
   return out;
 }

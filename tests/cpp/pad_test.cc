@@ -27,23 +27,27 @@ Bytes PaddedElements(const Array& x, const std::vector<Margin>& margins) {
   return padded;
 }
 
-// `widths` has two per axis. Each margin gets an item of its own.
-void SweepPad(Sweep& sweep, const Array& x, const Ints& widths) {
+enum class Items : uint8_t { kOnePerMargin, kShared };
+
+// `widths` has two per axis.
+void SweepPad(Sweep& sweep, const Array& x, const Ints& widths, Items kind) {
   const Bytes items = RandomBytes(std::ssize(widths) * x.dtype.bytes, 7);
   std::vector<Margin> margins(widths.size());
-  for (size_t i = 0; i < widths.size(); ++i) margins[i] = {widths[i], &items[i * x.dtype.bytes]};
+  for (size_t i = 0; i < widths.size(); ++i)
+    margins[i] = {widths[i], &items[kind == Items::kShared ? 0 : i * x.dtype.bytes]};
   const Bytes expected = PaddedElements(x, margins);
   sweep.Run(Join(Describe(x), " by ", DimsOf(widths)), [&](GuardedContext& ctx) {
     EXPECT_TRUE(SameBytes(BytesOf(Pad(ctx, ctx.Place(x), margins, x.dtype)), expected));
   });
 }
 
-void SweepPads(const std::string& kernel, const std::vector<std::pair<Ints, Ints>>& cases) {
+void SweepPads(const std::string& kernel, const std::vector<std::pair<Ints, Ints>>& cases,
+               Items kind = Items::kOnePerMargin) {
   Sweep sweep(kernel);
   for (const int32_t width : {1, 4, 6}) {
     for (const auto& [shape, widths] : cases) {
       for (const Layout layout : {Layout::kDense, Layout::kLastReversed}) {
-        SweepPad(sweep, RandomArray(OpaqueOf(width), shape, layout, width), widths);
+        SweepPad(sweep, RandomArray(OpaqueOf(width), shape, layout, width), widths, kind);
       }
     }
   }
@@ -64,6 +68,19 @@ TEST(Pad, GivesTheCornersToLaterAxes) {
                      {{300, 3}, {1, 0, 1, 1}},
                      {{2, 5, 9, 3}, {0, 0, 1, 2, 2, 1, 0, 0}},
                      {{2, 2, 2}, {1, 2, 3, 4, 5, 6}}});
+}
+
+TEST(Pad, JoinsWhatTheTopAndBottomOfOneItemLeave) {
+  SweepPads("concat",
+            {{{300, 3}, {1, 2, 1, 1}},
+             {{0, 2}, {1, 2, 3, 4}},
+             {{3, 0}, {1, 2, 3, 4}},
+             {{3, 4}, {2, 1, 0, 0}},
+             {{2, 3}, {1, 0, 4100, 1}},
+             {{1, 5, 9, 3}, {1, 1, 1, 2, 2, 1, 0, 0}},
+             {{1, 1, 4}, {0, 2, 3, 0, 1, 1}},
+             {{2, 2, 2}, {1, 2, 3, 4, 5, 6}}},
+            Items::kShared);
 }
 
 }  // namespace

@@ -43,6 +43,17 @@ def test_thin_and_thick_margins_stay_inside_out(device, rng, item_bytes):
         Call("pad", x, widths, constant_values=values).check_between_sentinels(axis)
 
 
+@item_sizes
+@pytest.mark.parametrize(
+    "shape", [(701, 3), (1, 9, 11, 3), (1, 1, 5), (2, 9, 3), (1, 0, 3)], ids=str
+)
+def test_one_value_fills_the_margins_of_any_axes(device, rng, item_bytes, shape):
+    dtype = dtypes.dtype_of_size(item_bytes)
+    x, value = random_bits(rng, shape, dtype), random_bits(rng, (1,), dtype)
+    for widths in itertools.product([(0, 0), (1, 2)], repeat=len(shape)):
+        Call("pad", x, widths, constant_values=value).check_between_sentinels(len(shape))
+
+
 @pytest.mark.parametrize(
     "pad_width", [0, 2, (1,), (1, 2), [(1, 2)], [[1], [2]], np.array([[0, 1], [2, 3]])], ids=repr
 )
