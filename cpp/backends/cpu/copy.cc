@@ -140,10 +140,18 @@ class StagedRows {
   Loop loops_[kMaxRank];
 };
 
+// Longer rows of every other item are quicker through the vector loop of `rows`.
+constexpr int64_t kMaxStagedEveryOtherBytes = 160;
+
 Refusal CheckCopyStaged(const CpuDevice& device, const CopyPlan& plan) {
   const size_t dense = FirstDenseLoop(plan);
   if (dense == 0 || dense == plan.loops.size()) return "the output is not rows with gaps between";
   if (plan.run_bytes > 4) return "the runs are wide";
+  const Loop& inner = plan.loops.back();
+  if (IsEveryOther(inner.stride[kSrc], inner.stride[kDst], plan.run_bytes) &&
+      inner.size * plan.run_bytes > kMaxStagedEveryOtherBytes) {
+    return "it takes every other item, and the rows fill vectors";
+  }
   const StagedRows staged(plan);
   if (staged.gather().loops[0].stride[kDst] > Shuffle::kMaxRowBytes) return "the rows are long";
   return Copier::Check(Copier::Method::kShuffle, device, staged.gather(),
