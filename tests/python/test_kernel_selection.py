@@ -104,6 +104,10 @@ def depthwise(weights_shape, **options):
     [
         ("binary.rows", Call("add", ones(500, 300), ones(500, 300))),
         ("binary.rows", Call("multiply", ones(50, 3000), ones(3000))),
+        ("binary.rows", Call("add", ones(50, 307)[:, :300], ones(50, 300))),
+        ("binary.rows", Call("add", ones(50, 300), ones(50, 1))),
+        ("binary.staged", Call("add", ones(50, 300), ones(300))),
+        ("binary.staged", Call("add", np.broadcast_to(ones(600), (20000, 600)), ones(20000, 1))),
         ("binary.staged", Call("add", ones(5000, 3), ones(3))),
         ("binary.staged", Call("multiply", ones(5000, 3), ones(5000, 1))),
         ("unary.uniform", Call("relu", ones(500, 3), alpha=0.1)),
@@ -138,6 +142,17 @@ def depthwise(weights_shape, **options):
 )
 def test_the_shape_selects_one_launch_of_a_candidate(isa, name, call):
     assert launched_kernels(call.explain()) == [name]
+
+
+@pytest.mark.parametrize(("width", "name"), [(15, "copy.staged"), (61, "copy.rows")])
+def test_only_short_rows_of_every_other_item_are_staged(width, name):
+    call = Call("pad", ones(2, 5000, 2 * width)[..., ::2], 1)
+    assert launched_kernels(call.explain())[-1] == name
+
+
+def test_one_value_around_an_image_takes_only_fills_and_a_join():
+    launches = launched_kernels(Call("pad", ones(5000, 3), 1).explain())
+    assert {name.split(".")[0] for name in launches} == {"fill", "concat"}
 
 
 def test_a_reshaped_view_launches_nothing():

@@ -7,8 +7,6 @@
 namespace opkiln::cpu {
 namespace {
 
-// Shorter rows are quicker to gather into blocks than to take one by one.
-constexpr int64_t kMinBinaryRowBytes = 768;
 constexpr int64_t kMaxUngatheredRows = 32;
 
 // The innermost loop, or one step for a scalar.
@@ -16,13 +14,26 @@ Loop InnerLoop(const BinaryPlan& plan, int64_t item_bytes) {
   return IterationCount(plan.loops) == 1 ? Loop{1, {item_bytes, item_bytes}} : plan.loops.back();
 }
 
-Refusal CheckBinaryRows(const BinaryPlan& plan, int64_t item_bytes) {
+// Shorter rows are quicker to gather into blocks than to take one by one.
+int64_t MinRowBytes(const CpuDevice& device, Loops loops, int64_t item_bytes) {
+  // The ends of a row are not streamed, and a line written in part is read from memory first.
+  if (device.ShouldStream(IterationCount(loops) * item_bytes)) return 8192;
+  const Loop& row = loops.back();
+  const auto gathered_at_most_once = [&](int i) {
+    const int64_t stride = loops[loops.size() - 2].stride[i];
+    return stride == 0 || stride == row.size * item_bytes;
+  };
+  return gathered_at_most_once(0) && gathered_at_most_once(1) ? 2048 : 768;
+}
+
+Refusal CheckBinaryRows(const CpuDevice& device, const BinaryPlan& plan, int64_t item_bytes) {
   const Loop inner = InnerLoop(plan, item_bytes);
   const auto [least, most] = std::minmax(inner.stride[0], inner.stride[1]);
   if (most != item_bytes || (least != 0 && least != item_bytes))
     return "the rows are not contiguous";
   if (inner.stride[0] == 0 && !Commutes(plan.op)) return "the first operand is the repeated one";
-  return plan.loops.size() <= 1 || inner.size * item_bytes >= kMinBinaryRowBytes ||
+  return plan.loops.size() <= 1 ||
+                 inner.size * item_bytes >= MinRowBytes(device, plan.loops, item_bytes) ||
                  IterationCount(plan.loops) <= kMaxUngatheredRows * inner.size
              ? kAccept
              : "the rows are short";
@@ -146,7 +157,9 @@ void BinaryByBlocks(const CpuDevice& device, const BinaryPlan& plan, const Opera
 template <typename Device, typename T>
 struct BinaryRowsFunctor {
   using Plan = BinaryPlan;
-  static Refusal Check(const Device&, const Plan& plan) { return CheckBinaryRows(plan, sizeof(T)); }
+  static Refusal Check(const Device& device, const Plan& plan) {
+    return CheckBinaryRows(device, plan, sizeof(T));
+  }
   void operator()(const Device& device, const Plan& plan, const Operands& io) const {
     BinaryByRows(device, plan, io, device.template simd<T>().binary[static_cast<int>(plan.op)]);
   }
