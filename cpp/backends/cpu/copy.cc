@@ -106,7 +106,9 @@ void CopyTransposed(const CpuDevice& device, const CopyPlan& plan, const Operand
 
   const std::byte* src = Data(io.inputs[0]);
   std::byte* dst = Data(io.outputs[0]);
-  const Cost cost{.bytes = 4 * tile_rows * tile_columns * plan.run_bytes};
+  // This counts half of the bytes that move. Neighbouring tiles share lines of the output, which
+  // makes threads lose on matrices of a size at which a copy gains.
+  const Cost cost{.bytes = CeilDiv(TotalBytes(plan), IterationCount(tiles))};
   device.ParallelFor(IterationCount(tiles), cost, [&](int64_t first, int64_t last) {
     for (Odometer at(tiles, first); first < last; ++first, at.Next()) {
       TransposeTile(device.move(), {src + at.offset(kSrc), rows.stride[kSrc]},
