@@ -18,14 +18,16 @@ std::shared_ptr<const Shuffle> Shuffle::For(const MoveKernels& kernels, std::spa
                                             std::span<const int64_t> source_strides,
                                             std::span<const int64_t> target_strides) {
   thread_local std::array<std::shared_ptr<const Shuffle>, kKeptShuffles> kept;  // Latest first.
-  auto* found = std::ranges::find_if(kept, [&](const std::shared_ptr<const Shuffle>& old) {
+  const auto fits = [&](const std::shared_ptr<const Shuffle>& old) {
     return old && &old->kernels_ == &kernels && std::ranges::equal(old->runs_, runs) &&
            std::ranges::equal(old->source_strides_, source_strides) &&
            std::ranges::equal(old->target_strides_, target_strides);
-  });
-  if (found == kept.end())
-    (--found)->reset(new Shuffle(kernels, runs, source_strides, target_strides));
-  std::rotate(kept.begin(), found, found + 1);
+  };
+  auto at = static_cast<size_t>(std::ranges::find_if(kept, fits) - kept.begin());
+  if (at == kept.size())
+    kept[--at].reset(new Shuffle(kernels, runs, source_strides, target_strides));
+  // std::rotate would do, but the UBSan of GCC 12 takes its steps back from the end for overruns.
+  for (; at > 0; --at) kept[at].swap(kept[at - 1]);
   return kept.front();
 }
 
