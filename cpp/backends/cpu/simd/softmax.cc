@@ -142,7 +142,7 @@ void RowsAbreast(const T* src, T* dst, Accumulator<T>* exps, int64_t length, int
     for (int64_t r = 0; r < count; r += kChains) {
       Vec<T> sum[kChains];
       HWY_UNROLL(4)
-      for (int k = 0; k < kChains; ++k) sum[k] = hn::Zero(d);
+      for (auto& chain : sum) chain = hn::Zero(d);
       const auto add = [&](int64_t i, auto load) HWY_ATTR {
         Vec<T> v[kChains];
         HWY_UNROLL(4)
