@@ -17,6 +17,10 @@ struct ValueError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+struct IndexError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 struct MemoryError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };

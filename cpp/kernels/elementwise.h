@@ -5,6 +5,7 @@
 
 #include "core/fold.h"
 #include "core/scalar.h"
+#include "kernels/epilogue.h"
 #include "kernels/movement.h"
 
 namespace opkiln {
@@ -47,8 +48,5 @@ struct UnaryPlan {
   // Only on the host, for an input that is not dense: how to copy it to the output.
   CopyPlan gather = {};
 };
-
-// What a convolution applies to its sums, before they are rounded. Unlike kRelu6, kClip6 keeps -0.
-enum class Activation : uint8_t { kNone, kRelu, kRelu6, kClip6, kHardSwish };
 
 }  // namespace opkiln

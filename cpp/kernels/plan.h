@@ -5,7 +5,11 @@
 #include "core/tensor.h"
 #include "kernels/add_n.h"
 #include "kernels/elementwise.h"
+#include "kernels/gather.h"
+#include "kernels/map.h"
+#include "kernels/matmul.h"
 #include "kernels/movement.h"
+#include "kernels/reduce.h"
 #include "kernels/softmax.h"
 #include "kernels/window.h"
 
@@ -14,7 +18,8 @@ namespace opkiln {
 // What a kernel is to do: sizes and scalars, never a tensor's address. Its lists live in the
 // context's arena.
 using Plan = std::variant<FillPlan, CopyPlan, CastPlan, ConcatPlan, SplitPlan, AddNPlan, BinaryPlan,
-                          UnaryPlan, SoftmaxPlan, PoolPlan, DepthwisePlan, ConvPlan>;
+                          UnaryPlan, SoftmaxPlan, PoolPlan, DepthwisePlan, ConvPlan, MapPlan,
+                          GatherPlan, ReducePlan, MatMulPlan>;
 
 // The tensors of one launch. A kernel takes their addresses from here and all else from its plan.
 struct Operands {

@@ -1,6 +1,7 @@
 // Lists of the element types that kernels are instantiated for.
 #pragma once
 
+#include <bit>
 #include <complex>
 #include <cstddef>
 #include <type_traits>
@@ -16,10 +17,24 @@ constexpr TypeSet SetOf(Scalars... scalars) {
   return ((TypeSet{1} << static_cast<int>(scalars)) | ...);
 }
 
+constexpr bool Holds(TypeSet types, ScalarType scalar) { return (types & SetOf(scalar)) != 0; }
+
+// The types from `first` to `last`, in the order of ScalarType.
+constexpr TypeSet SetFrom(ScalarType first, ScalarType last) {
+  return (SetOf(last) << 1) - SetOf(first);
+}
+inline constexpr TypeSet kIntegers = SetFrom(ScalarType::kInt8, ScalarType::kUInt64);
+inline constexpr TypeSet kFloats = SetFrom(ScalarType::kFloat16, ScalarType::kFloat64);
+inline constexpr TypeSet kReals = kIntegers | kFloats;
+inline constexpr TypeSet kNumbers = kReals | SetOf(ScalarType::kComplex64, ScalarType::kComplex128);
+inline constexpr TypeSet kBoolAndReals = SetOf(ScalarType::kBool) | kReals;
+inline constexpr TypeSet kAllTypes = SetOf(ScalarType::kBool) | kNumbers;
+
 // The dtypes that a functor instantiated for T serves. std::byte serves all of them.
 template <typename T>
 constexpr TypeSet TypesServedBy() {
   using enum ScalarType;
+  if (std::is_same_v<T, bool>) return SetOf(kBool);
   if (std::is_same_v<T, int8_t>) return SetOf(kInt8);
   if (std::is_same_v<T, int16_t>) return SetOf(kInt16);
   if (std::is_same_v<T, int32_t>) return SetOf(kInt32);
@@ -37,6 +52,9 @@ constexpr TypeSet TypesServedBy() {
   return ~TypeSet{0};
 }
 
+template <typename T>
+inline constexpr auto kScalarTypeOf = static_cast<ScalarType>(std::countr_zero(TypesServedBy<T>()));
+
 template <typename... Ts>
 struct Types {};
 
@@ -49,6 +67,7 @@ inline constexpr Types<std::byte> kAnyType;
 inline constexpr Types<int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>
     kIntegerTypes;
 inline constexpr Types<Float16, BFloat16, float, double> kFloatTypes;
+inline constexpr auto kRealTypes = kIntegerTypes + kFloatTypes;
 inline constexpr Types<std::complex<float>, std::complex<double>> kComplexTypes;
 
 }  // namespace opkiln

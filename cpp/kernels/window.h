@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "core/dims.h"
-#include "kernels/elementwise.h"
+#include "kernels/epilogue.h"
 
 namespace opkiln {
 
@@ -99,16 +99,13 @@ struct DepthwisePlan {
 };
 
 // The inputs are the images, dense weights [rows, columns, channels / groups, filters], and then
-// the bias and the residual if there are any. The residual has the output's layout. An output is
-// activation(sum + bias + residual), where the padding counts as zeros in the sum.
+// those of the epilogue. The padding counts as zeros in the sums.
 struct ConvPlan {
   static constexpr const char* kName = "conv";
   Window window;
   int64_t groups;
   int64_t filters;
-  Activation activation;
-  bool has_bias;
-  bool has_residual = false;      // Never for half types.
+  Epilogue epilogue;
   bool constant_weights = false;  // The kernel's Prepare will be called.
   // Only on the host, for a 1x1 window: the elements between the pixels of a sliced input.
   std::optional<int64_t> pitch = std::nullopt;

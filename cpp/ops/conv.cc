@@ -52,7 +52,10 @@ void ConvInto(Context& ctx, Tensors operands, Window window, int64_t groups, Act
       if (stride && *stride % x.dtype.bytes == 0) pitch = *stride / x.dtype.bytes;
     }
   }
-  ConvPlan plan{ForKernels(window), groups, filters, activation, operands.size() > 2};
+  ConvPlan plan{ForKernels(window),
+                groups,
+                filters,
+                {.has_bias = operands.size() > 2, .activation = activation}};
   plan.pitch = pitch;
   if (!pitch) inputs[0] = Dense(ctx, inputs[0], out.dtype);
   for (Tensor& input : inputs.subspan(1)) input = Dense(ctx, input, out.dtype);

@@ -60,16 +60,16 @@ bool AbsorbAddition(Step& conv, const Step& sum, int own) {
   const DType dtype = sum.outputs[0].dtype;
   if (plan == nullptr || add == nullptr || add->op != BinaryOp::kAdd || RoundsSums(dtype))
     return false;
-  if (plan->has_residual || plan->activation != Activation::kNone) return false;
+  if (plan->epilogue.has_residual || plan->epilogue.activation != Activation::kNone) return false;
   if (add->loops.empty() || add->loops.back().stride[1 - own] != dtype.bytes) return false;
 
   const bool by_filter =
       add->loops.back().size == plan->filters &&
       (add->loops.size() == 1 || (add->loops.size() == 2 && add->loops[0].stride[1 - own] == 0));
-  if (by_filter && !plan->has_bias) {
-    plan->has_bias = true;
+  if (by_filter && !plan->epilogue.has_bias) {
+    plan->epilogue.has_bias = true;
   } else if (add->loops.size() == 1) {
-    plan->has_residual = true;
+    plan->epilogue.has_residual = true;
   } else {
     return false;
   }
@@ -81,7 +81,7 @@ bool AbsorbActivation(Step& conv, const Step& next) {
   const auto* unary = std::get_if<UnaryPlan>(&next.plan);
   auto* dense = std::get_if<ConvPlan>(&conv.plan);
   Activation& activation =
-      dense != nullptr ? dense->activation : std::get<DepthwisePlan>(conv.plan).activation;
+      dense != nullptr ? dense->epilogue.activation : std::get<DepthwisePlan>(conv.plan).activation;
   if (unary == nullptr || activation != Activation::kNone) return false;
   activation = AsActivation(*unary, next.outputs[0].dtype).value_or(Activation::kNone);
   return activation != Activation::kNone;

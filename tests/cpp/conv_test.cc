@@ -157,9 +157,7 @@ TEST(Conv, AddsAResidualBeforeTheActivation) {
       const ConvPlan plan{.window = geometry.Over(operands[0]),
                           .groups = 1,
                           .filters = filters,
-                          .activation = Activation::kRelu,
-                          .has_bias = true,
-                          .has_residual = true};
+                          .epilogue = {true, true, Activation::kRelu}};
       sweep.Run(Describe(expected), [&](GuardedContext& ctx) {
         const Tensor out = ctx.Scratch(expected.dtype, DimsOf(expected.shape));
         ctx.Launch(plan, ctx.Place(operands), One(out));
@@ -183,8 +181,7 @@ TEST(Conv, RunsOnPreparedWeights) {
     const ConvPlan plan{.window = geometry.Over(operands[0]),
                         .groups = 1,
                         .filters = 37,
-                        .activation = Activation::kRelu,
-                        .has_bias = true,
+                        .epilogue = {.has_bias = true, .activation = Activation::kRelu},
                         .constant_weights = true};
     sweep.Run(Describe(expected), [&](GuardedContext& ctx) {
       const Tensor out = ctx.Scratch(dtype, DimsOf(expected.shape));

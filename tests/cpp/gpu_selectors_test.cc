@@ -139,7 +139,7 @@ class GpuSelectors : public testing::Test {
   }
 
   std::string Conv(const Window& window, int64_t filters, int64_t groups = 1) {
-    const ConvPlan plan{window, groups, filters, Activation::kNone, /*has_bias=*/false};
+    const ConvPlan plan{window, groups, filters, {}};
     return Run(plan, {Images(window), Flat(plan.depth() * filters)},
                {Flat(plan.pixels() * filters)});
   }

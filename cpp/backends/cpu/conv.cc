@@ -228,8 +228,8 @@ class Convolution {
                   bool is_last, Scratch& scratch, Kernel kernel) const {
     const int64_t offset = pixel * plan_.filters + filter;
     T* dst = Data<T>(io.outputs[0]) + offset;
-    const T* bias = is_last && plan_.has_bias ? Data<T>(io.inputs[2]) + filter : nullptr;
-    if (is_last) block.activation = plan_.activation;
+    const T* bias = is_last && plan_.epilogue.has_bias ? Data<T>(io.inputs[2]) + filter : nullptr;
+    if (is_last) block.activation = plan_.epilogue.activation;
     if constexpr (kIsHalf<T>) {
       if (bias != nullptr) {
         simd_.conv.widen(bias, block.filters, scratch.bias);
@@ -241,7 +241,8 @@ class Convolution {
       block.dst = dst;
       block.dst_step = plan_.filters;
       block.bias = bias;
-      if (is_last && plan_.has_residual) block.residual = Data<T>(io.inputs.back()) + offset;
+      if (is_last && plan_.epilogue.has_residual)
+        block.residual = Data<T>(io.inputs.back()) + offset;
       kernel(block);
     }
   }

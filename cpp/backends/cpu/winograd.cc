@@ -130,9 +130,9 @@ class Winograd {
          .row_step = width * plan_.filters,
          .pixel_step = plan_.filters,
          .dst = Data<float>(io.outputs[0]) + offset,
-         .bias = plan_.has_bias ? Data<float>(io.inputs[2]) + strip.first : nullptr,
-         .residual = plan_.has_residual ? Data<float>(io.inputs.back()) + offset : nullptr,
-         .activation = plan_.activation});
+         .bias = plan_.epilogue.has_bias ? Data<float>(io.inputs[2]) + strip.first : nullptr,
+         .residual = plan_.epilogue.has_residual ? Data<float>(io.inputs.back()) + offset : nullptr,
+         .activation = plan_.epilogue.activation});
   }
 
   bool RunBlock(const Operands& io, const float* weights, Range tiles, Range strips) const {

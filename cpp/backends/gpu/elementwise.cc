@@ -215,13 +215,12 @@ void RunChannels(const GpuDevice& device, const UnaryPlan& plan, const Operands&
 }  // namespace
 
 void RegisterElementwise(GpuTable& table) {
-  constexpr auto kReals = kIntegerTypes + kFloatTypes;
-  table.Add<RunSum, CheckSum>("lanes", kReals);
-  table.Add<RunPaddedSum, CheckPaddedSum>("padded", kReals);
-  table.Add<RunFlat, CheckFlat>("flat", kReals);
-  table.Add<RunNarrow, CheckNarrow>("narrow", kReals);
-  table.Add<RunBroadcast, CheckBroadcast>("broadcast", kReals);
-  table.Add<RunUniform, CheckUniform>("uniform", kReals);
+  table.Add<RunSum, CheckSum>("lanes", kRealTypes);
+  table.Add<RunPaddedSum, CheckPaddedSum>("padded", kRealTypes);
+  table.Add<RunFlat, CheckFlat>("flat", kRealTypes);
+  table.Add<RunNarrow, CheckNarrow>("narrow", kRealTypes);
+  table.Add<RunBroadcast, CheckBroadcast>("broadcast", kRealTypes);
+  table.Add<RunUniform, CheckUniform>("uniform", kRealTypes);
   table.Add<RunChannels, CheckChannels>("channels", kFloatTypes);
 }
 

@@ -167,14 +167,14 @@ ConvParams ParamsOf(const ConvPlan& plan, int64_t tile_pixels, int64_t strip_fil
           .channels = w.channels,
           .filters = plan.filters,
           .group_filters = plan.group_filters(),
-          .has_bias = plan.has_bias ? 1 : 0,
-          .has_residual = plan.has_residual ? 1 : 0,
-          .activation = static_cast<Long>(plan.activation)};
+          .has_bias = plan.epilogue.has_bias ? 1 : 0,
+          .has_residual = plan.epilogue.has_residual ? 1 : 0,
+          .activation = static_cast<Long>(plan.epilogue.activation)};
 }
 
 std::array<Pointer, 5> SlotsOf(const ConvPlan& plan, const Operands& io) {
-  return {io.inputs[0], io.inputs[1], plan.has_bias ? Pointer(io.inputs[2]) : Pointer(),
-          plan.has_residual ? Pointer(io.inputs.back()) : Pointer(), io.outputs[0]};
+  return {io.inputs[0], io.inputs[1], plan.epilogue.has_bias ? Pointer(io.inputs[2]) : Pointer(),
+          plan.epilogue.has_residual ? Pointer(io.inputs.back()) : Pointer(), io.outputs[0]};
 }
 
 Refusal CheckConvTiles(const GpuDevice& device, const ConvPlan& plan) {
@@ -201,10 +201,9 @@ void RunConv(const GpuDevice& device, const ConvPlan& plan, const Operands& io) 
 }  // namespace
 
 void RegisterWindows(GpuTable& table) {
-  constexpr auto kReals = kIntegerTypes + kFloatTypes;
-  table.Add<RunGlobalPool, CheckGlobalPool>("global", kReals);
-  table.Add<RunSlidingPool, CheckSlidingPool>("sliding", kReals);
-  table.Add<RunPoolIndices, CheckPoolIndices>("indices", kReals);
+  table.Add<RunGlobalPool, CheckGlobalPool>("global", kRealTypes);
+  table.Add<RunSlidingPool, CheckSlidingPool>("sliding", kRealTypes);
+  table.Add<RunPoolIndices, CheckPoolIndices>("indices", kRealTypes);
   table.Add<RunDepthwiseTiles, CheckDepthwiseTiles<1>>("3x3", kFloatTypes);
   table.Add<RunDepthwiseTiles, CheckDepthwiseTiles<2>>("3x3s2", kFloatTypes);
   table.Add<RunDepthwise>("general", kFloatTypes);
