@@ -157,7 +157,9 @@ def _methods(name, cls):
 def is_installed(name):
     """Whether the optional package that the callable `name` needs is here."""
     needs = "dask" if "dask" in name else "onnx" if "onnx" in name or "model." in name else "numpy"
-    return importlib.util.find_spec(needs) is not None
+    found = importlib.util.find_spec(needs)
+    # Without the package, the folder tests/python/onnx is found instead. It has no origin.
+    return found is not None and found.origin is not None
 
 
 def public_callables():

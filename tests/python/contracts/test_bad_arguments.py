@@ -1,7 +1,8 @@
 """No argument gets anything out of a public callable but a result or one of the contract's errors.
 
 `support.fuzzing` also requires the op's name on each message, and that no array changes but the
-`out` of a call that succeeds. To repeat one part, run `python -m support.fuzzing ok.tile` here.
+`out` of a call that succeeds. To repeat one part, run `python -m support.fuzzing ok.tile` in
+tests/python.
 """
 
 import ast
