@@ -1,0 +1,11 @@
+"""One `OpSpec` for each op, by name. The tests in contracts/ run on every one of them."""
+
+from specs import activations, elementwise, movement, products, reductions, sums, windows
+
+_FAMILIES = [movement, sums, elementwise, activations, reductions, windows, products]
+SPECS = {spec.name: spec for family in _FAMILIES for spec in family.SPECS}
+
+
+def ops_where(condition):
+    """Return the names of the ops whose spec meets `condition`, to parametrise a test."""
+    return [name for name, spec in SPECS.items() if condition(spec)]
