@@ -52,4 +52,4 @@ def test_every_parameter_of_every_public_callable_is_tried():
     for name, function in callables.items():
         # ONNX's backend interface has `options`, which nothing reads.
         parameters = set(inspect.signature(function).parameters) - {"self", "options"}
-        assert parameters <= tried[function], f"add a call of {name} to support.public_calls"
+        assert parameters <= tried[function], f"call {name} in its OpSpec or support.public_calls"

@@ -5,28 +5,26 @@ import pytest
 from numpy.exceptions import AxisError
 
 import opkiln as ok
-from support.calls import Call
+from specs import ops_where
+from support.calls import Call, example
 from support.checks import assert_identical, raises_from
 from support.processes import output_of
 
 X = np.ones((2, 3))
 IMAGE = np.ones((1, 5, 7, 3))
 FILTERS = np.ones((1, 1, 3, 4))
-TAKES_AN_AXIS = [
+# The axis of each may be -2 to 1.
+ON_TWO_AXES = [
     Call("concat", [X, X]),
     Call("stack", [X[0], X[0]]),
     Call("split", X, 1),
     Call("concat_offset", [X.shape, X.shape]),
     Call("softmax", X),
 ]
-TAKES_A_DTYPE = [
-    Call("concat", [X, X]),
-    Call("stack", [X, X]),
-    Call("constant", X),
-    Call("fill", 3, 1.0),
-    Call("zeros_like", X),
-]
-TAKES_A_DEVICE = TAKES_A_DTYPE[2:]
+
+
+def examples_that_take(parameter):
+    return [example(op) for op in ops_where(lambda spec: parameter in spec.parameters)]
 
 
 def op_name(call):
@@ -37,27 +35,35 @@ def huge(length):
     return np.broadcast_to(np.int8(1), (length,))
 
 
-@pytest.mark.parametrize("call", TAKES_AN_AXIS, ids=op_name)
+@pytest.mark.parametrize("call", examples_that_take("axis"), ids=op_name)
 class TestAxis:
-    @pytest.mark.parametrize("axis", [2, -3, 2**32, -(2**32), 2**63 - 1, -(2**63)])
+    @pytest.mark.parametrize("axis", [2**32, -(2**32), 2**63 - 1, -(2**63)])
     def test_out_of_range(self, call, axis):
         with raises_from(call.op, AxisError, "axis", axis):
-            call.run(axis=axis)
+            call.replacing(axis=axis).run()
 
     def test_past_64_bits(self, call):
         with raises_from(call.op, AxisError, "axis"):
-            call.run(axis=2**64)
+            call.replacing(axis=2**64).run()
 
     @pytest.mark.parametrize("axis", [1.0, "0", [0]], ids=repr)
     def test_not_an_integer(self, call, axis):
         with raises_from(call.op, TypeError, "axis"):
+            call.replacing(axis=axis).run()
+
+
+@pytest.mark.parametrize("call", ON_TWO_AXES, ids=op_name)
+class TestAxisOfAMatrix:
+    @pytest.mark.parametrize("axis", [2, -3])
+    def test_just_out_of_range(self, call, axis):
+        with raises_from(call.op, AxisError, "axis", axis):
             call.run(axis=axis)
 
     def test_a_numpy_integer_is_fine(self, call):
         np.testing.assert_equal(call.run(axis=np.int8(-1)), call.run(axis=1))
 
 
-@pytest.mark.parametrize("op", ["concat", "stack", "add_n", "add_padded"])
+@pytest.mark.parametrize("op", ops_where(lambda spec: spec.takes_a_list))
 class TestArrays:
     def test_none_at_all(self, op):
         with raises_from(op, ValueError):
@@ -74,19 +80,20 @@ class TestArrays:
             getattr(ok, op)([X, X, np.ones(shape)])
 
 
-@pytest.mark.parametrize("call", TAKES_A_DTYPE, ids=op_name)
+@pytest.mark.parametrize("call", examples_that_take("dtype"), ids=op_name)
 @pytest.mark.parametrize("dtype", [object, "no such type", [("pointer", "O")]], ids=str)
 def test_an_unusable_dtype_is_a_type_error(call, dtype):
     with raises_from(call.op, TypeError):
-        call.run(dtype=dtype)
+        call.replacing(dtype=dtype).run()
 
 
-@pytest.mark.parametrize("call", TAKES_A_DTYPE, ids=op_name)
+@pytest.mark.parametrize("call", examples_that_take("dtype"), ids=op_name)
 def test_a_byte_swapped_dtype_gives_a_native_result(call):
-    assert_identical(call.run(dtype=np.dtype("f4").newbyteorder()), call.run(dtype="f4"))
+    swapped = call.replacing(dtype=np.dtype("f4").newbyteorder())
+    assert_identical(swapped.run(), call.replacing(dtype="f4").run())
 
 
-@pytest.mark.parametrize("call", TAKES_A_DEVICE, ids=op_name)
+@pytest.mark.parametrize("call", examples_that_take("device"), ids=op_name)
 def test_device_may_be_the_cpu_but_not_an_unknown_one(call):
     assert_identical(call.run(device="cpu"), call.expected())
     with raises_from(call.op, ValueError, "abacus"):

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 import opkiln as ok
+from specs.spec import Maker
 from support import dtypes
-from support.calls import Call, one_call_per_op
+from support.calls import Call, examples
 from support.checks import assert_result
 
 # Which 32-bit word of glibc's fenv_t holds the flush-to-zero bits, and which bits they are.
@@ -64,7 +65,7 @@ def test_flush_to_zero_changes_the_result_of_no_op(isa, threads, dtype):
         return bits.astype(f"u{dtype.itemsize}").view(dtype)
 
     x = subnormals((1, 5, 7, 3))
-    calls = one_call_per_op(subnormals)
+    calls = examples(Maker(dtype, values=subnormals))
     calls += [
         Call("multiply", x, 2),
         Call("relu", -x, alpha=2),

@@ -1,5 +1,6 @@
 """What every op takes as input, and what it refuses."""
 
+import itertools
 import math
 import weakref
 
@@ -7,98 +8,44 @@ import numpy as np
 import pytest
 
 import opkiln as ok
+from specs import SPECS, ops_where
+from specs.spec import Maker
 from support import dlpack, dtypes, layouts
-from support.calls import COMPUTES_ON, Call, one_call_per_op, takes
+from support.calls import Call, example, examples
 from support.checks import assert_identical, assert_result, raises_from
 from support.dtypes import random_array
 from support.processes import output_of
 
-TAKES_ONE_INPUT = {
-    "concat": lambda x: ok.concat([x, x]),
-    "stack": lambda x: ok.stack([x, x]),
-    "split": lambda x: ok.split(x, 1),
-    "constant": ok.constant,
-    "fill": lambda x: ok.fill((3, 2), x),
-    "zeros_like": ok.zeros_like,
-    "tile": lambda x: ok.tile(x, 2),
-    "add_n": lambda x: ok.add_n([x, x]),
-    "transpose": ok.transpose,
-    "pad": lambda x: ok.pad(x, 1),
-    "add": lambda x: ok.add(x, x),
-    "multiply": lambda x: ok.multiply(2, x),
-    "add_padded": lambda x: ok.add_padded([x, x], 3),
-    "relu": ok.relu,
-    "clip": lambda x: ok.clip(x, 0, x),
-    "softmax": ok.softmax,
-    "sigmoid": ok.sigmoid,
-    "hard_sigmoid": ok.hard_sigmoid,
-    "hard_swish": ok.hard_swish,
-    "linear": lambda x: ok.linear(x, np.ones((2, 2)), x),
-}
-# These keep their input alive, or need another rank.
-READS_ONE_INPUT = TAKES_ONE_INPUT | {
-    "reshape": lambda x: ok.reshape(x, -1),
-    "max_pool2d": lambda x: ok.max_pool2d(x, 1),
-    "avg_pool2d": lambda x: ok.avg_pool2d(x, 1),
-    "depthwise_conv2d": lambda x: ok.depthwise_conv2d(np.ones((1, 1, 1, 2)), np.ones((1, 1, 2)), x),
-    "conv2d": lambda x: ok.conv2d(np.ones((1, 1, 1, 2)), np.ones((1, 1, 2, 2)), x),
-}
-
 
 @pytest.mark.parametrize("dtype", dtypes.MOVEMENT, ids=str)
-def test_every_op_reads_every_layout_and_leaves_it_unchanged(isa, rng, dtype):
+def test_every_op_reads_every_layout_and_leaves_it_unchanged(isa, dtype):
     inputs = []
-    for layout in layouts.available_for(dtype):
+    for seed, layout in enumerate(layouts.available_for(dtype)):
 
-        def make(shape, layout=layout):
-            x = layout(random_array(rng, shape, dtype))
+        def convert(values, layout=layout):
+            x = layout(values)
             inputs.append((x, layouts.values_of(x)))
             return x
 
-        for call in one_call_per_op(make):
-            if takes(call.op, dtype):
-                call.check()
+        for call in examples(Maker(dtype, convert=convert, seed=seed)):
+            call.check()
 
     for x, before in inputs:
         assert_identical(layouts.values_of(x), before)
 
 
-def test_a_batch_of_zero_gives_an_empty_result(device):
-    x = np.ones((0, 4, 3), np.float32)
-    Call("concat", [x, x], -1).check()
-    Call("stack", [x, x], 1).check()
-    Call("split", x, 3, -1).check()
-    Call("fill", x.shape, [1, 2, 3]).check()
-    Call("zeros_like", x).check()
-    Call("tile", x, (2, 2, 2)).check()
-    Call("add_n", [x, x], weights=[1, 2]).check()
-    Call("reshape", x, (2, -1, 3)).check()
-    Call("transpose", x).check()
-    Call("pad", x, ((0, 0), (1, 2), (0, 1))).check()
-    Call("add", x, np.ones(3, np.float32)).check()
-    Call("multiply", x, x).check()
-    Call("add_padded", [x, x[..., :1]]).check()
-    Call("relu", x, alpha=[1, 2, 3]).check()
-    Call("clip", x, 0, 1).check()
-    for axis in range(3):
-        Call("softmax", x, axis).check()
+@pytest.mark.parametrize("op", ops_where(lambda spec: spec.empty_samples(Maker(spec.usual_dtype))))
+def test_an_axis_of_length_zero_gives_an_empty_result(device, op):
+    for args in SPECS[op].empty_samples(Maker(SPECS[op].usual_dtype)):
+        Call.of(op, args).check()
 
 
-@pytest.mark.parametrize("shape", [(0, 4, 5, 3), (2, 4, 5, 0)])
-def test_no_images_or_no_channels_give_an_empty_result(device, shape):
-    x = np.ones(shape, np.float32)
-    Call("max_pool2d", x, 2, return_indices=True).check()
-    Call("avg_pool2d", x, (4, 5)).check()
-    Call("depthwise_conv2d", x, np.ones((3, 3, shape[3], 2), np.float32)).check()
-
-
-@pytest.mark.parametrize("op", COMPUTES_ON)
+@pytest.mark.parametrize("op", ops_where(lambda spec: spec.computes))
 def test_a_dtype_that_an_op_does_not_compute_on_is_named(op):
     for dtype in dtypes.MOVEMENT:
-        if not takes(op, dtype):
-            calls = one_call_per_op(lambda shape, dtype=dtype: np.zeros(shape, dtype))
+        if not SPECS[op].takes(dtype):
             with raises_from(op, TypeError, "dtype"):
-                next(call for call in calls if call.op == op).run()
+                example(op, Maker(dtype)).run()
 
 
 def test_windows_that_overlap_each_other_are_read_correctly(isa):
@@ -106,14 +53,13 @@ def test_windows_that_overlap_each_other_are_read_correctly(isa):
         values = np.arange(sum(shape), dtype=np.float32)
         return np.lib.stride_tricks.as_strided(values, shape, [values.itemsize] * len(shape))
 
-    for call in one_call_per_op(make):
+    for call in examples(Maker("f4", values=make)):
         call.check()
 
 
 def test_items_of_zero_bytes_can_be_moved(device):
-    for call in one_call_per_op(lambda shape: np.zeros(shape, [])):
-        if call.op not in COMPUTES_ON:
-            call.check()
+    for call in examples(Maker([], values=lambda shape: np.zeros(shape, []))):
+        call.check()
 
 
 def test_a_record_with_one_swapped_field_comes_back_native(device):
@@ -126,19 +72,18 @@ def test_a_subclass_gives_a_plain_ndarray():
     class Tagged(np.ndarray):
         pass
 
-    for call in one_call_per_op(lambda shape: np.ones(shape).view(Tagged)):
+    for call in examples(Maker("f8", values=np.ones, convert=lambda x: x.view(Tagged))):
         call.check()
 
 
 @pytest.mark.parametrize("dtype", [int, float])
 def test_nested_lists_are_converted(dtype):
-    def make(shape):
+    def values(shape):
         return np.arange(math.prod(shape), dtype=dtype).reshape(shape)
 
-    from_lists = one_call_per_op(lambda shape: make(shape).tolist())
-    for call, from_arrays in zip(from_lists, one_call_per_op(make), strict=True):
-        if takes(call.op, dtype):
-            assert_result(call.run(), from_arrays.expected(), call.op)
+    from_lists = examples(Maker(dtype, values=values, convert=np.ndarray.tolist))
+    for call, from_arrays in zip(from_lists, examples(Maker(dtype, values=values)), strict=True):
+        assert_result(call.run(), from_arrays.expected(), call.op)
 
 
 def test_buffers_and_array_likes_are_converted():
@@ -150,7 +95,25 @@ def test_buffers_and_array_likes_are_converted():
     assert_result(result, np.array([1, 2, 3, 4], np.uint8))
 
 
-@pytest.mark.parametrize("op", READS_ONE_INPUT)
+def calls_with(op, wrong):
+    """Yield the example of `op` with `wrong` for all of its arrays, and for each one alone."""
+    made = []
+    example(op, Maker(SPECS[op].usual_dtype, convert=made.append))
+    for places in [range(len(made)), *([place] for place in range(len(made)))]:
+        turns = itertools.count()
+
+        def convert(x, places=places, turns=turns):
+            return wrong if next(turns) in places else x
+
+        yield example(op, Maker(SPECS[op].usual_dtype, convert=convert))
+
+    # Python's scalars take another way through promotion.
+    if SPECS[op].promotes and len(made) > 1:
+        given = itertools.chain([2], itertools.repeat(wrong))
+        yield example(op, Maker(SPECS[op].usual_dtype, values=lambda _: next(given)))
+
+
+@pytest.mark.parametrize("op", ops_where(lambda spec: spec.returns != "shapes"))
 class TestRefusedInputs:
     @pytest.mark.parametrize(
         "x",
@@ -164,16 +127,19 @@ class TestRefusedInputs:
         ids=["masked", "object", "record-with-object", "variable-width-string", "list-of-objects"],
     )
     def test_masks_and_pointers_are_a_type_error(self, op, x):
-        with raises_from(op, TypeError):
-            READS_ONE_INPUT[op](x)
+        for call in calls_with(op, x):
+            with raises_from(op, TypeError):
+                call.run()
 
     def test_a_ragged_list_is_a_value_error(self, op):
-        with raises_from(op, ValueError):
-            READS_ONE_INPUT[op]([[1, 2], [3]])
+        for call in calls_with(op, [[1, 2], [3]]):
+            with raises_from(op, ValueError):
+                call.run()
 
     def test_a_tensor_on_a_foreign_device_is_refused(self, op):
-        with raises_from(op, (TypeError, ValueError)):
-            READS_ONE_INPUT[op](dlpack.CudaTensor(np.ones(2)))
+        for call in calls_with(op, dlpack.CudaTensor(np.ones(2))):
+            with raises_from(op, (TypeError, ValueError)):
+                call.run()
 
 
 def test_a_list_that_is_emptied_during_conversion_does_not_crash():
@@ -199,21 +165,23 @@ def test_bfloat16_arrives_through_dlpack(rng, layout):
     def make(shape):
         return dlpack.Bfloat16Tensor(layout(random_array(rng, shape, dtypes.BFLOAT16)))
 
-    for call in one_call_per_op(make):
+    for call in examples(Maker(dtypes.BFLOAT16, values=make)):
         call.check()
 
 
 @pytest.mark.parametrize("producer", [dlpack.Tensor, dlpack.LegacyTensor])
-@pytest.mark.parametrize("op", TAKES_ONE_INPUT)
+@pytest.mark.parametrize("op", ops_where(lambda spec: spec.returns not in ("a view", "shapes")))
 def test_a_dlpack_tensor_is_released_after_the_call(op, producer):
-    array = np.ones(2)
-    watcher = weakref.ref(array)
+    watchers = []
 
-    result = TAKES_ONE_INPUT[op](producer(array))
-    del array
+    def convert(array):
+        watchers.append(weakref.ref(array))
+        return producer(array)
+
+    result = example(op, Maker(SPECS[op].usual_dtype, convert=convert)).run()
 
     assert result is not None
-    assert watcher() is None
+    assert {watcher() is None for watcher in watchers} == {True}
 
 
 def test_bfloat16_without_ml_dtypes_names_the_missing_package():

@@ -10,7 +10,7 @@ import pytest
 import opkiln as ok
 from opkiln import _core
 from support import dtypes
-from support.calls import Call, launched_kernels, varied_calls
+from support.calls import Call, launched_kernels, samples
 from support.checks import assert_result, raises_from
 
 KERNEL_NAMES = _core.kernel_names()
@@ -19,7 +19,7 @@ KERNEL_NAMES = _core.kernel_names()
 @functools.cache
 def calls_and_results():
     names = ["u1", "f2", dtypes.BFLOAT16, "f4", "f8", "i8", "c16", "S3"]
-    return [(call, call.expected()) for name in names for call in varied_calls(np.dtype(name))]
+    return [(call, call.expected()) for name in names for call in samples(name)]
 
 
 def calls_that_launch(candidate):

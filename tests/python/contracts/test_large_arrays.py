@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from support import devices, reference
+from specs import SPECS
+from support import devices
 from support.calls import Call
 from support.dtypes import random_bits
 
@@ -124,7 +125,7 @@ class TestPastTwoToThe31:
     def test_max_pool2d(self, back_end):
         x = periodic(2050 * 2**20).reshape(1, 2050, 2**14, 64)
         result = Call("max_pool2d", x, 2).run()
-        assert equal(result[:, -2:], reference.max_pool2d(x[:, -4:], 2))
+        assert equal(result[:, -2:], SPECS["max_pool2d"].expected(x[:, -4:], 2))
 
     def test_conv2d(self, back_end):
         # The stride reaches the far end of the image in few multiplications.
@@ -133,4 +134,6 @@ class TestPastTwoToThe31:
         weights = (periodic(2**12) % 3).astype(np.float16).reshape(2, 2, 64, 16)
         result = Call("conv2d", x, weights, stride=(1024, 128)).run()
         assert not result[:, :-1].any()
-        assert equal(result[:, -1:], np.asarray(reference.conv2d(x[:, -2:], weights, stride=128)))
+        assert equal(
+            result[:, -1:], np.asarray(SPECS["conv2d"].expected(x[:, -2:], weights, stride=128))
+        )

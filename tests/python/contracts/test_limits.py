@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 import opkiln as ok
+from specs import ops_where
 from support import REPOSITORY, memory
 from support.checks import assert_identical, raises_from
 from support.odd_objects import holding_itself, nested
 from support.processes import output_of
 
+TAKE_A_LIST = ops_where(lambda spec: spec.takes_a_list)
 MAX_RANK = 64
 MAX_ITEMS = 2**24
 MAX_THREADS = 1024
@@ -88,16 +90,14 @@ def test_a_higher_rank_is_refused(op, args):
         getattr(ok, op)(*args)
 
 
-@pytest.mark.parametrize(
-    "op", ["concat", "stack", "add_n", "add_padded", "concat_offset", "average"]
-)
+@pytest.mark.parametrize("op", [*TAKE_A_LIST, "concat_offset", "average"])
 @pytest.mark.parametrize("length", [MAX_ITEMS + 1, 2**62])
 def test_too_many_inputs_are_refused_before_one_is_read(op, length):
     with raises_from(op, ValueError, MAX_ITEMS):
         getattr(ok, op)(Unread(length))
 
 
-@pytest.mark.parametrize("op", ["concat", "stack", "add_n", "add_padded", "concat_offset"])
+@pytest.mark.parametrize("op", [*TAKE_A_LIST, "concat_offset"])
 def test_the_most_inputs_pass_that_check(op):
     class Empty(Unread):
         def __iter__(self):
@@ -131,7 +131,7 @@ def test_an_item_may_not_take_2_gib():
 
 
 REFUSALS = [
-    *(f"{op}(vast(2**24 + 1, 1))" for op in ["concat", "stack", "add_n", "add_padded", "average"]),
+    *(f"{op}(vast(2**24 + 1, 1))" for op in [*TAKE_A_LIST, "average"]),
     *(f"{op}(too_long)" for op in ["concat", "stack", "add_n", "concat_offset", "average"]),
     "raw_ops.AddN(too_long)",
     "raw_ops.ConcatV2(too_long, 0)",

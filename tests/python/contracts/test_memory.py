@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import opkiln as ok
+from specs.spec import Maker
 from support import dlpack, layouts
-from support.calls import OPS_WITH_OUT, one_call_per_op
+from support.calls import examples
 from support.processes import output_of
 
 MEASURING = f"""
@@ -135,15 +136,17 @@ class Workout:
         self.dtype = np.dtype("f4", metadata={"distinct": "so that its references can be counted"})
         self.inputs = []
         self.layout = layout
-        self.calls = one_call_per_op(self._make)
-        self.outs = {call.op: call.run() for call in self.calls if call.op in OPS_WITH_OUT}
+        make = Maker("f4", values=lambda shape: np.ones(shape, self.dtype), convert=self._keep)
+        self.matrix = make(37, 3)
+        self.calls = examples(make)
+        self.outs = {call.op: call.run() for call in self.calls if call.spec.has_out}
 
-    def _make(self, shape):
-        self.inputs.append(self.layout(np.ones(shape, self.dtype)))
+    def _keep(self, x):
+        self.inputs.append(self.layout(x))
         return self.inputs[-1]
 
     def run(self):
-        x = self.inputs[0]
+        x = self.matrix
         for call in self.calls:
             call.run()
             call.explain()

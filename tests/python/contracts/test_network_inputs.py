@@ -8,16 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import opkiln as ok
+from specs import SPECS, ops_where
 from support import dtypes, layouts
-from support.calls import Call
+from support.calls import Call, calls_and_results
 from support.checks import assert_result
-from support.drawn_calls import ARGUMENTS, calls_and_results
 from support.dtypes import random_array
 
-WEIGHTED = ["depthwise_conv2d", "conv2d", "linear"]
+MIXED = [np.dtype(name) for name in ("f2", "f4", "f8", "i1", "u1", "i4", "u8", "?")]
 
 
-@pytest.mark.parametrize("op", ARGUMENTS)
+@pytest.mark.parametrize("op", ops_where(lambda spec: spec.drawn))
 @settings(max_examples=settings().max_examples // 2)
 @given(data=st.data())
 def test_operands_of_any_layout_give_their_logical_values(op, data):
@@ -25,12 +25,11 @@ def test_operands_of_any_layout_give_their_logical_values(op, data):
     call.check(expected)
 
 
-@pytest.mark.parametrize("op", ["add", "multiply", "add_padded", "clip", *WEIGHTED])
+@pytest.mark.parametrize("op", ops_where(lambda spec: spec.promotes))
 @settings(max_examples=settings().max_examples // 2)
 @given(data=st.data())
 def test_mixed_dtypes_are_promoted_first(op, data):
-    names = ["f2", "f4", "f8"] + ([] if op in WEIGHTED else ["i1", "u1", "i4", "u8"])
-    mixed_with = [np.dtype(name) for name in names]
+    mixed_with = list(filter(SPECS[op].takes, MIXED))
     call, expected = data.draw(calls_and_results(op, any_layout=True, mixed_with=mixed_with))
     call.check(expected)
 

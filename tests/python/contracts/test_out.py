@@ -1,33 +1,31 @@
 """out=: any layout, any overlap, and untouched when the call fails."""
 
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import opkiln as ok
-from support import devices, dlpack, dtypes, layouts, reference
-from support.calls import ACTIVATIONS, COMPUTES_ON, OPS_WITH_OUT, Call, one_call_per_op
+from specs import SPECS, ops_where
+from specs.spec import Maker
+from support import devices, dlpack, dtypes, layouts
+from support.calls import OPS_WITH_OUT, Call, example
 from support.checks import assert_identical, assert_matches, assert_result, raises_from
 from support.dtypes import random_array
 
 
-def call_of(op, dtype="f4"):
-    rng = np.random.default_rng(0)
-    calls = one_call_per_op(lambda shape: random_array(rng, shape, dtype))
-    return next(call for call in calls if call.op == op)
-
-
 @pytest.fixture(params=OPS_WITH_OUT)
 def call(request):
-    return call_of(request.param)
+    return example(request.param)
 
 
 @pytest.mark.parametrize("layout", layouts.WRITABLE)
 @pytest.mark.parametrize("op", OPS_WITH_OUT)
 def test_out_of_any_layout_is_filled_and_returned(op, layout):
-    for dtype in COMPUTES_ON.get(op, dtypes.MOVEMENT):
-        call = call_of(op, dtype)
+    for dtype in SPECS[op].dtypes:
+        call = example(op, Maker(dtype))
         expected = call.expected()
         out = layout(np.zeros_like(expected))
 
@@ -37,8 +35,9 @@ def test_out_of_any_layout_is_filled_and_returned(op, layout):
 
 @pytest.mark.parametrize("op", OPS_WITH_OUT)
 def test_a_dense_out_is_filled_and_returned_on_any_device(device, op):
-    for dtype in devices.tried(COMPUTES_ON[op]) if op in COMPUTES_ON else dtypes.MOVEMENT:
-        call = call_of(op, dtype)
+    spec = SPECS[op]
+    for dtype in devices.tried(spec.dtypes) if spec.computes else spec.dtypes:
+        call = example(op, Maker(dtype))
         call.check_in_out(call.expected())
 
 
@@ -113,37 +112,19 @@ def test_out_may_overlap_any_input(threads, op, data, rows, count):
     assert_identical(out, expected)
 
 
-OVERLAPPING = {
-    "transpose": lambda a, b: Call("transpose", a),
-    "pad": lambda a, b: Call("pad", a[:, :3], ((0, 0), (1, 0)), constant_values=b[0, :1]),
-    "add": lambda a, b: Call("add", a, b),
-    "add-row": lambda a, b: Call("add", a, b[0]),
-    "multiply-column": lambda a, b: Call("multiply", a[:, :1], b),
-    "multiply-item": lambda a, b: Call("multiply", a, b[0, 0, ...]),
-    "add_padded": lambda a, b: Call("add_padded", [a, b.ravel()[: 3 * len(b)].reshape(-1, 3)]),
-    "relu": lambda a, b: Call("relu", a, alpha=b[0], clip=b[-1, -1, ...]),
-    "clip": lambda a, b: Call("clip", a, b[0], b),
-    "softmax-rows": lambda a, b: Call("softmax", a),
-    "softmax-columns": lambda a, b: Call("softmax", a, 0),
-    "sigmoid": lambda a, b: Call("sigmoid", a),
-    "linear": lambda a, b: Call("linear", a, np.broadcast_to(b[:4], (4, 4)), b[-1]),
-    "max_pool2d": lambda a, b: Call("max_pool2d", a[None, None], 3, 1, 1),
-    "avg_pool2d": lambda a, b: Call("avg_pool2d", a[None, None], 3, 1, 1),
-    "depthwise_conv2d": lambda a, b: Call(
-        "depthwise_conv2d", a[None, None], b[None, :3], b[-1], padding="same"
-    ),
-}
-
-
-@pytest.mark.parametrize("name", OVERLAPPING)
+@pytest.mark.parametrize(
+    ("op", "name"), [(op, name) for op, spec in SPECS.items() for name in spec.overlapping]
+)
 @settings(max_examples=settings().max_examples // 3)
 @given(data=st.data(), rows=st.sampled_from([1, 4, 1500]))
-def test_out_may_overlap_any_operand_of_a_network_op(threads, name, data, rows):
-    memory = np.random.default_rng(0).standard_normal(12 * rows, np.float32)
-    a, b, out = (data.draw(views(memory, (rows, 4))) for _ in range(3))
-    call = OVERLAPPING[name](a, b)
+def test_out_may_overlap_any_operand_of_a_network_op(threads, op, name, data, rows):
+    # There is room for a result whose items are four times as large.
+    memory = np.random.default_rng(0).standard_normal(4 * 12 * rows, np.float32)
+    a, b = (data.draw(views(memory, (rows, 4))) for _ in range(2))
+    call = Call.of(op, SPECS[op].overlapping[name](a, b))
     expected = call.expected()
-    out = out.reshape(expected.shape)
+    matrix = math.prod(expected.shape[:-1]), expected.shape[-1]
+    out = data.draw(views(memory.view(expected.dtype), matrix)).reshape(expected.shape)
 
     assert_matches(call.run(out=out), expected, call)
 
@@ -178,23 +159,12 @@ def test_out_may_be_a_view_of_an_input_that_is_read_out_of_order(device, rng, ma
 def test_elementwise_ops_and_softmax_work_in_place(device, threads, rng, dtype, shape):
     values = random_array(rng, (2, *shape), dtype)
     x, other = devices.placed(values[0].copy()), values[1]
-    for call in [
-        Call("add", x, other),
-        Call("add", other[:, :1], x),
-        Call("multiply", x, x),
-        Call("multiply", x, other[0]),
-        Call("add_padded", [other[:, 1:].copy(), x]),
-        Call("relu", x, alpha=0.5),
-        Call("relu", x, alpha=other[0]),
-        Call("clip", x, -1, 1),
-        *(Call(op, x) for op in ACTIVATIONS),
-        *([Call("clip", other, None, x)] if devices.on_host() else []),  # A bound is a host value.
-        Call("softmax", x, 0),
-        Call("softmax", x, 1),
-    ]:
+    specs = [spec for spec in SPECS.values() if spec.takes(dtype)]
+    for call in [Call.of(spec.name, args) for spec in specs for args in spec.in_place(x, other)]:
         ok.tile(devices.placed(values[0]), 1, out=x)
         expected = call.run()
-        assert_identical(call.run(out=x), expected, call)
+        if expected.dtype == dtype:
+            assert_identical(call.run(out=x), expected, call)
 
 
 @pytest.mark.parametrize("layout", layouts.WRITABLE)
@@ -227,7 +197,7 @@ def test_out_receives_the_values_of_a_max_pool_with_indices_on_any_device(device
 def test_add_n_may_accumulate_into_any_of_its_inputs(device, rng, dtype, weighted):
     values = random_array(rng, (70, 5003), dtype)
     weights = rng.random(70) if weighted else None
-    expected = reference.add_n(values, weights=weights)
+    expected = SPECS["add_n"].expected(values, weights=weights)
     for position in (0, 1, 7, 8, 9, 18, 32, 69):
         arrays = [devices.placed(x) for x in values.copy()]
         ok.add_n(arrays, weights=weights, out=arrays[position])
@@ -237,7 +207,7 @@ def test_add_n_may_accumulate_into_any_of_its_inputs(device, rng, dtype, weighte
 def test_out_may_overlap_an_input_of_another_dtype():
     out = np.arange(20000.0)
     arrays = [out.view(np.int32)[:20000], np.ones(20000)]
-    expected = reference.add_n(arrays)
+    expected = SPECS["add_n"].expected(arrays)
     assert_identical(ok.add_n(arrays, out=out), expected)
 
 
@@ -252,12 +222,12 @@ def test_weights_may_live_in_out():
     assert ok.add_n([np.ones(2), np.ones(2)], weights=out, out=out).tolist() == [5, 5]
 
 
-@pytest.mark.parametrize("op", ["concat", "stack"])
+@pytest.mark.parametrize("op", ops_where(lambda spec: spec.casts_into_out))
 class TestJoinsCastIntoOut:
     @pytest.mark.parametrize("dtype", ["f2", "f8", ">f8", "c8"])
     @pytest.mark.parametrize("layout", [layouts.dense, layouts.stepped])
     def test_within_a_kind_or_upwards(self, op, dtype, layout):
-        call = call_of(op)
+        call = example(op)
         out = layout(np.zeros(call.expected().shape, dtype))
         assert_identical(call.run(out=out), call.expected().astype(dtype))
 
@@ -268,16 +238,18 @@ class TestJoinsCastIntoOut:
         assert Call(op, arrays).run(out=out).ravel().tolist() == [2**62 + 1, 1]
 
     def test_out_and_dtype_exclude_each_other(self, op):
-        call = call_of(op)
+        call = example(op)
         with raises_from(op, TypeError, "out", "dtype"):
             call.run(out=call.expected(), dtype=np.float32)
 
 
-@pytest.mark.parametrize("op", [op for op in OPS_WITH_OUT if op not in ("concat", "stack")])
+@pytest.mark.parametrize("op", [op for op in OPS_WITH_OUT if not SPECS[op].casts_into_out])
 def test_other_ops_do_not_cast_into_out(device, op):
-    call = call_of(op)
-    with raises_from(op, TypeError, "float32", "float64"):
-        call.run(out=devices.placed(np.zeros(call.expected().shape, np.float64)))
+    call = example(op)
+    expected = call.expected()
+    other = "float32" if expected.dtype == np.float64 else "float64"
+    with raises_from(op, TypeError, expected.dtype, other):
+        call.run(out=devices.placed(np.zeros(expected.shape, other)))
 
 
 def zero_stride(x):
@@ -293,7 +265,9 @@ def zero_stride(x):
         pytest.param(layouts.read_only, ValueError, id="read-only"),
         pytest.param(layouts.dlpack_read_only, ValueError, id="read-only-dlpack"),
         pytest.param(zero_stride, ValueError, id="zero-stride"),
-        pytest.param(lambda x: x.view(np.int32), TypeError, id="integer"),
+        pytest.param(
+            lambda x: x.astype("i2" if x.dtype == "i4" else "i4"), TypeError, id="integer"
+        ),
         pytest.param(lambda x: x.astype(object), TypeError, id="object"),
         pytest.param(np.ma.array, TypeError, id="masked"),
         pytest.param(np.ndarray.tolist, TypeError, id="list"),

@@ -7,14 +7,14 @@ import pytest
 
 import opkiln as ok
 from support import dtypes
-from support.calls import varied_calls
+from support.calls import samples
 from support.checks import assert_result, raises_from
 from support.processes import output_of, run_python
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f2", dtypes.BFLOAT16, "f4", "f8", "c16", "S3"], ids=str)
 def test_results_do_not_depend_on_the_thread_count(isa, threads, dtype):
-    for call in varied_calls(np.dtype(dtype)):
+    for call in samples(dtype):
         ok.set_num_threads(1)
         expected = call.run()
         assert_result(expected, call.expected(), call)
@@ -42,7 +42,7 @@ def test_an_unusable_thread_count_changes_nothing(threads, count, error):
 
 @pytest.mark.parametrize("meddle", [False, True], ids=["steady", "settings-changing"])
 def test_ops_may_be_called_from_several_threads_at_once(threads, meddle):
-    pairs = [(call, call.expected()) for call in varied_calls(np.dtype("f4"))]
+    pairs = [(call, call.expected()) for call in samples("f4")]
     large = np.arange(1 << 20, dtype=np.float32)
 
     def work(seed):

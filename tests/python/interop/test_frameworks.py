@@ -10,8 +10,10 @@ import pytest
 
 import opkiln as ok
 from opkiln import raw_ops
-from support import dtypes, reference
-from support.calls import one_call_per_op, takes
+from specs import SPECS
+from specs.spec import Maker
+from support import dtypes
+from support.calls import examples
 from support.checks import assert_identical, assert_result, raises_from
 from support.dtypes import random_array
 
@@ -42,13 +44,9 @@ def tf():
 
 
 def check_every_op(convert, dtype):
-    def calls(convert):
-        rng = np.random.default_rng(0)
-        return one_call_per_op(lambda shape: convert(random_array(rng, shape, dtype)))
-
-    for call, in_numpy in zip(calls(convert), calls(np.asarray), strict=True):
-        if takes(call.op, dtype):
-            assert_result(call.run(), in_numpy.expected(), in_numpy)
+    calls = examples(Maker(dtype, convert=convert))
+    for call, in_numpy in zip(calls, examples(Maker(dtype)), strict=True):
+        assert_result(call.run(), in_numpy.expected(), in_numpy)
 
 
 def to_torch(torch, x):
@@ -86,7 +84,7 @@ def test_a_torch_tensor_can_be_out(torch, rng, dtype):
     out = to_torch(torch, memory).T
 
     assert ok.add_n(arrays, out=out) is out
-    assert_identical(memory.T, reference.add_n(arrays))
+    assert_identical(memory.T, SPECS["add_n"].expected(arrays))
 
 
 def test_a_torch_tensor_that_needs_gradients_is_refused_under_the_ops_name(torch):

@@ -6,13 +6,13 @@ import pytest
 
 from opkiln import _core
 from support import devices, dtypes
-from support.calls import ACTIVATIONS, Call
+from support.calls import Call
 from support.checks import Estimate, assert_identical, raises_from
 from support.dtypes import random_array, special_floats
 
 pytestmark = pytest.mark.arithmetic
 
-each_op = pytest.mark.parametrize("op", ACTIVATIONS)
+each_op = pytest.mark.parametrize("op", ["sigmoid", "hard_sigmoid", "hard_swish"])
 floats = pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
 
 

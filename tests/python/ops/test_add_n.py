@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import opkiln as ok
-from support import dtypes, reference, strategies
+from specs import SPECS
+from support import dtypes, strategies
 from support.calls import Call
 from support.checks import assert_result, raises_from
 from support.dtypes import random_array
@@ -31,7 +32,7 @@ def test_add_n_equals_a_left_to_right_sum_bit_for_bit(device, arrays):
 
 @given(strategies.same_shape_arrays(strategies.arithmetic_dtypes, mixed=True, max_count=10))
 def test_mixed_dtypes_are_promoted_before_any_addition(isa, arrays):
-    assert_result(ok.add_n(arrays), reference.add_n(arrays), any_nan=True)
+    assert_result(ok.add_n(arrays), SPECS["add_n"].expected(arrays), any_nan=True)
 
 
 @given(st.data(), strategies.same_shape_arrays(weighable_dtypes, max_count=19))

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 
 import opkiln as ok
-from support import layouts, reference, strategies
+from specs import SPECS
+from support import layouts, strategies
 from support.checks import assert_identical, raises_from
 
 
@@ -13,7 +14,7 @@ from support.checks import assert_identical, raises_from
 def test_offsets_locate_each_input_in_the_concatenation(arguments):
     arrays, axis = arguments
     arrays = [layouts.values_of(x) for x in arrays]
-    joined = reference.concat(arrays, axis)
+    joined = SPECS["concat"].expected(arrays, axis)
 
     offsets = ok.concat_offset([x.shape for x in arrays], axis)
 

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 
 import opkiln as ok
-from support import reference, strategies
+from specs import SPECS
+from support import strategies
 from support.calls import Call
 from support.checks import assert_identical, assert_result, raises_from
 
@@ -19,12 +20,12 @@ def test_constant_is_a_dense_read_only_array_of_the_same_values(isa, x):
     assert type(result) is np.ndarray
     assert result.flags.c_contiguous
     assert not result.flags.writeable
-    assert_identical(result, reference.constant(x))
+    assert_identical(result, SPECS["constant"].expected(x))
 
 
 @given(strategies.arrays())
 def test_constant_holds_its_values_on_any_device(device, x):
-    assert_identical(Call("constant", x).run(), reference.constant(x))
+    assert_identical(Call("constant", x).run(), SPECS["constant"].expected(x))
 
 
 @pytest.mark.parametrize("dtype", [None, "f2", "i4", complex])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from support import dtypes
-from support.calls import ACTIVATIONS, Call
+from support.calls import Call
 
 
 @pytest.fixture(params=dtypes.HALVES, ids=str)
@@ -80,7 +80,7 @@ def test_every_value_passes_through_the_activations(device, every_value):
     Call("relu", every_value, alpha=1 / 3, clip=6).check()
     Call("relu", every_value.reshape(-1, 4), alpha=[0, 0.1, -1000.1, 1e-9]).check()
     Call("clip", every_value, -0.1, 1000.1).check()
-    for op in ACTIVATIONS:
+    for op in ("sigmoid", "hard_sigmoid", "hard_swish"):
         Call(op, every_value).check()
 
 

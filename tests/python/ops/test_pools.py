@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
+from specs import SPECS
 from support import dtypes
-from support.calls import COMPUTES_ON, Call
+from support.calls import Call
 from support.dtypes import random_array, special_floats
 
 pytestmark = [pytest.mark.arithmetic, pytest.mark.work_groups]
@@ -16,7 +17,7 @@ CHANNELS = [*range(1, 18), 31, 33, 64, 67, 131]
 floats = pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
 pools_and_dtypes = pytest.mark.parametrize(
     ("op", "dtype"),
-    [(op, dtype) for op in ("max_pool2d", "avg_pool2d") for dtype in COMPUTES_ON[op]],
+    [(op, dtype) for op in ("max_pool2d", "avg_pool2d") for dtype in SPECS[op].dtypes],
     ids=str,
 )
 

@@ -5,7 +5,8 @@ import pytest
 from numpy.exceptions import AxisError
 
 from opkiln import raw_ops
-from support import devices, dtypes, layouts, reference
+from specs import SPECS
+from support import devices, dtypes, layouts
 from support.checks import assert_identical, assert_result, raises_from
 from support.dtypes import random_array
 
@@ -39,14 +40,14 @@ def test_fill_takes_every_dtype(rng, dtype):
 def test_addn_adds_left_to_right_at_any_count(device, rng, dtype, count):
     inputs = list(random_array(rng, (count, 67), dtype))
     result = raw_ops.AddN(inputs=[devices.placed(x) for x in inputs])
-    assert_result(devices.fetched(result), reference.add_n(inputs))
+    assert_result(devices.fetched(result), SPECS["add_n"].expected(inputs))
 
 
 @pytest.mark.parametrize("layout", layouts.ALL)
 def test_a_layout_does_not_count_as_another_dtype(rng, layout):
     inputs = [layout(random_array(rng, X.shape, X.dtype)), X]
-    assert_result(raw_ops.AddN(inputs=inputs), reference.add_n(inputs))
-    assert_result(raw_ops.ConcatV2(values=inputs, axis=0), reference.concat(inputs))
+    assert_result(raw_ops.AddN(inputs=inputs), SPECS["add_n"].expected(inputs))
+    assert_result(raw_ops.ConcatV2(values=inputs, axis=0), SPECS["concat"].expected(inputs))
 
 
 def test_axes_and_sizes_may_be_arrays():

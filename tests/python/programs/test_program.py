@@ -12,12 +12,13 @@ import pytest
 
 import opkiln as ok
 from opkiln import raw_ops
+from specs.spec import Maker
 from support import devices, dtypes, layouts
-from support.calls import Call, launched_kernels, one_call_per_op, takes
+from support.calls import Call, example, examples, launched_kernels
 from support.checks import assert_identical, assert_result, raises_from
 from support.dtypes import random_array
 from support.processes import output_of
-from support.programs import assert_same_results, checked_program, maker
+from support.programs import assert_same_results, checked_program, checked_steps, maker, unit_values
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3) - 2
 IMAGES = (2, 9, 11, 4)
@@ -56,19 +57,20 @@ def test_fn_is_called_once_with_stand_ins_that_describe_the_inputs(device):
 @pytest.mark.arithmetic
 @pytest.mark.parametrize("dtype", ["i1", "f2", "f4", "f8"])
 def test_every_op_takes_stand_ins(device, rng, dtype):
-    for call in one_call_per_op(lambda shape: random_array(rng, shape, dtype)):
-        if call.op == "fill" or not takes(call.op, np.dtype(dtype)):
+    make = Maker(dtype, values=lambda shape: unit_values(rng, shape, dtype))
+    for call in examples(make):
+        if not call.spec.operands:
             continue
-        listed = isinstance(call.args[0], list)
-        count = {"add": 2, "multiply": 2, "depthwise_conv2d": 3, "conv2d": 3, "linear": 3}
-        count = count.get(call.op, 1)
 
-        def fn(*arrays, call=call, listed=listed, count=count):
-            leading = [list(arrays)] if listed else arrays
-            return getattr(ok, call.op)(*leading, *call.args[count:], **call.kwargs)
+        def fn(*arrays, call=call):
+            remaining = iter(arrays)
+            changed = call.with_operands(lambda _: next(remaining))
+            return call.spec.function(*changed.args, **changed.kwargs)
 
-        arrays = call.args[0] if listed else call.args[:count]
-        checked_program(fn, *(x.shape for x in arrays), dtype=dtype, note=call)
+        def new_inputs(op=call.op):
+            return [devices.placed(x) for x in example(op, make).operands()]
+
+        checked_steps(fn, new_inputs, call)
 
 
 @pytest.mark.parametrize(

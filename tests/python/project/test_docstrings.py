@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import opkiln as ok
-from support.calls import OPS
+from specs import SPECS
 
 
 def docstrings_with_examples():
@@ -34,6 +34,6 @@ def test_examples_print_what_they_say(test):
     assert outcome.failed == 0, "".join(report)
 
 
-@pytest.mark.parametrize("op", [*OPS, "Program"])
+@pytest.mark.parametrize("op", [*SPECS, "Program"])
 def test_every_op_has_an_example(op):
     assert ">>>" in getattr(ok, op).__doc__

@@ -61,7 +61,7 @@ def using(device, *, gpu=False, huge=False, cpu=False):
 
 def is_tried(dtype, device):
     """Whether this profile tests arithmetic in `dtype` on `device`."""
-    if device.id == "cpu":
+    if device.id == "cpu" or dtype.kind == "b":
         return True
     builds_slowly = device.id.startswith("opencl:") and device.kind == "cpu"
     quick = _QUICK_DTYPES_ON_AN_OPENCL_CPU if builds_slowly else _QUICK_DTYPES

@@ -30,8 +30,8 @@ from hypothesis import strategies as st
 
 import opkiln as ok
 from opkiln import _core
+from specs import ops_where
 from support import devices, dlpack, dtypes, layouts, odd_objects
-from support.calls import OPS
 from support.memory import cap_memory
 from support.public_calls import BLAMED, CALLS, INTEGERS, SIZES, WRONG, is_installed
 
@@ -41,7 +41,7 @@ CALL_CPU_SECONDS = 10
 IS_LONG = devices.PROFILE == "long"
 EXAMPLES = 350 if IS_LONG else 25
 SWEPT_SHARE = 1 if IS_LONG else 0.2  # Of the cases that can be listed.
-RECORDABLE = {f"ok.{op}" for op in OPS if op != "concat_offset"}
+RECORDABLE = {f"ok.{op}" for op in ops_where(lambda spec: spec.returns != "shapes")}
 DTYPES = ["f4", "f4", "f4", "f2", "bfloat16", "f8", "i1", "u8", "c8", "?", "S3", "m8[s]"]
 MAX_REAL_ITEMS = 1 << 20
 
@@ -196,11 +196,11 @@ class Judge:
 
     def _arguments(self, case):
         """Return them, and each array that `a` made with a copy of its bytes."""
-        dtype = np.dtype(dtypes.BFLOAT16 if case.dtype == "bfloat16" else case.dtype)
+        usual = np.dtype(dtypes.BFLOAT16 if case.dtype == "bfloat16" else case.dtype)
         turns, made = itertools.cycle(case.layouts), []
 
-        def a(*shape):
-            layout = getattr(layouts, next(turns))
+        def a(*shape, dtype=usual):
+            dtype, layout = np.dtype(dtype), getattr(layouts, next(turns))
             if math.prod(n or 1 for n in shape) > MAX_REAL_ITEMS:
                 return odd_objects.vast(*shape, dtype=dtype)
             if layout is not layouts.dense and layout not in layouts.available_for(dtype):

@@ -1,68 +1,28 @@
 """Valid calls of every public callable, and wrong values to put in them, all as source text.
 
 Text makes each failure its own reproduction. `a(*shape)` is an array in the dtype and layout of the
-case; `support.fuzzing` defines it and the other names.
+case; `support.fuzzing` defines it and the other names. The calls of ops come from their specs.
 """
 
 import importlib.util
 import inspect
 
 import opkiln as ok
+from specs import SPECS
 
-_IMAGE = "a(1, 5, 7, 4)"
-_POOL = "dilation=1, ceil_mode=False"
-_CONV = "stride=(1, 1), padding=((1, 1), (1, 1)), dilation=1, activation='relu'"
 _PAIR = "[a(2, 3), a(2, 3)]"
 _STATES = "[{'w': a(2, 3), 'b': a(3)}, {'w': a(2, 3), 'b': a(3)}]"
-_JOINS = [f"{_PAIR}, 1, out=a(2, 6)", f"{_PAIR}, axis=None, dtype='f8'"]
-_FILLS = ["(2, 3), a(3), None, device='cpu', out=a(2, 3)", "(2, 3), 1.5, 'f4'"]
+# By each of an op's names, aliases included.
+_SPECS = {
+    f"ok.{name}": spec
+    for name in ok.__all__
+    for spec in SPECS.values()
+    if getattr(ok, name) is spec.function
+}
 
 # The arguments of one or more valid calls, by the expression that gives the callable.
 CALLS = {
-    "ok.concat": _JOINS,
-    "ok.concatenate": _JOINS[:1],
-    "ok.stack": [f"{_PAIR}, 1, out=a(2, 2, 3)", f"{_PAIR}, dtype='f8'"],
-    "ok.concat_offset": ["[(2, 3), (2, 5)], 1"],
-    "ok.split": ["a(2, 6), 3, 1", "a(6, 2), [1, 4]"],
-    "ok.constant": ["a(2, 3), 'f4', device='cpu'", "[[1, 2], [3, 4]]"],
-    "ok.fill": _FILLS,
-    "ok.full": _FILLS[1:],
-    "ok.zeros_like": ["a(2, 3), 'f4', device='cpu'"],
-    "ok.tile": ["a(2, 3), (2, 2), out=a(4, 6)", "a(2, 3), (2, 2)"],
-    "ok.add_n": [f"{_PAIR}, weights=[0.5, 2.0], out=a(2, 3)", "a(2, 3)"],
-    "ok.reshape": ["a(2, 6), (3, -1)"],
-    "ok.transpose": ["a(2, 3, 4), (2, 0, 1), out=a(4, 2, 3)", "a(2, 3)"],
-    "ok.pad": [
-        "a(2, 3), 1, 'constant', constant_values=1, out=a(4, 5)",
-        "a(2, 3), ((1, 0), (2, 1)), constant_values=(1, 2)",
-    ],
-    "ok.add": ["a(2, 3), a(3), a(2, 3)", "a(2, 1), a(3)"],
-    "ok.multiply": ["a(2, 3), 2, a(2, 3)", "a(2, 1), a(3)"],
-    "ok.add_padded": ["[a(2, 3), a(2, 1)], 4, out=a(2, 4)", "[a(2, 3), a(2, 1)], 4"],
-    "ok.relu": ["a(2, 3), alpha=0.5, clip=6, out=a(2, 3)", "a(2, 2), alpha=[0.5, 2]"],
-    "ok.clip": ["a(2, 3), 0, 6, a(2, 3)", "a(2, 3), a(3), a(2, 1)"],
-    "ok.sigmoid": ["a(2, 3), out=a(2, 3)", "a(2, 3)"],
-    "ok.hard_swish": ["a(2, 3), out=a(2, 3)", "a(2, 3)"],
-    "ok.hard_sigmoid": ["a(2, 3), 0.2, 0.5, out=a(2, 3)", "a(2, 3)"],
-    "ok.softmax": ["a(2, 3), -1, out=a(2, 3)", "a(2, 3), 0"],
-    "ok.max_pool2d": [
-        f"{_IMAGE}, 2, 2, 'valid', {_POOL}, return_indices=True, out=a(1, 2, 3, 4)",
-        f"{_IMAGE}, (3, 3), (2, 1), 'same', dilation=(1, 1)",
-    ],
-    "ok.avg_pool2d": [
-        f"{_IMAGE}, 2, 2, 'valid', {_POOL}, count_include_pad=True, out=a(1, 2, 3, 4)",
-        f"{_IMAGE}, (3, 3), (2, 1), (1, 1), ceil_mode=True",
-    ],
-    "ok.depthwise_conv2d": [
-        f"{_IMAGE}, a(3, 3, 4), a(4), {_CONV}, out={_IMAGE}",
-        f"{_IMAGE}, a(2, 3, 4, 2), stride=2, padding='same', dilation=2",
-    ],
-    "ok.conv2d": [
-        f"{_IMAGE}, a(3, 3, 2, 4), a(4), {_CONV}, groups=2, out={_IMAGE}",
-        f"{_IMAGE}, a(3, 3, 4, 5), stride=1, padding='same', dilation=1",
-        f"{_IMAGE}, a(1, 1, 4, 5), stride=2, padding=1",
-    ],
-    "ok.linear": ["a(2, 3), a(3, 4), a(4), activation='relu', out=a(2, 4)", "a(2, 3), a(3, 4)"],
+    **{name: spec.fuzzed for name, spec in _SPECS.items()},
     "ok.raw_ops.Concat": [f"0, {_PAIR}"],
     "ok.raw_ops.ConcatV2": ["[a(2, 2), [[1, 2]]], 0"],
     "ok.raw_ops.ConcatOffset": ["1, [(2, 3), (2, 5)]"],
@@ -95,8 +55,7 @@ CALLS = {
 
 # The names that may start a message, where they are not just the callable's own.
 BLAMED = {
-    "ok.concatenate": ["concat"],
-    "ok.full": ["fill"],
+    **{name: [spec.name] for name, spec in _SPECS.items()},
     "ok.explain": ["explain", "tile"],
     "ok.Program": ["Program", "add"],
     "program.__call__": ["Program"],

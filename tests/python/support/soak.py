@@ -18,8 +18,9 @@ import warnings
 import numpy as np
 
 import opkiln as ok
+from specs.spec import Maker
 from support import dlpack, layouts, memory, odd_objects
-from support.calls import OPS_WITH_OUT, one_call_per_op
+from support.calls import examples
 from support.checks import assert_result
 from support.processes import HANG_SECONDS
 
@@ -74,7 +75,7 @@ class Soak:
     def __init__(self):
         self.dtype = np.dtype("f4", metadata={"distinct": "so that its references can be counted"})
         self.inputs = []
-        self.calls = [(call, call.run()) for call in one_call_per_op(self._make)]
+        self.calls = [(call, call.run()) for call in examples(Maker("f4", values=self._make))]
         self.large, self.image = self._make((LARGE,)), self._make((1, 48, 48, 8))
         self.filters, self.vast = self._make((3, 3, 8, 8)), odd_objects.vast(2**46)
         self.tensor = dlpack.Tensor(self.large)
@@ -102,7 +103,7 @@ class Soak:
     def fail(self):
         """Calls that fail early, late, in Python and in C++."""
         for call, expected in self.calls:
-            if call.op in OPS_WITH_OUT:
+            if call.spec.has_out:
                 refused(ValueError, call.run, out=expected[1:])
         refused(TypeError, ok.stack, [self.large, self.tensor, None])
         refused(ValueError, ok.add_n, [self.tensor, self.large, self.image])

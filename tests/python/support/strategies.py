@@ -33,12 +33,16 @@ def axes(rank):
     return st.integers(-rank, rank - 1)
 
 
+def layouts_for(dtype):
+    """Any layout, but often the dense one that the vector kernels need."""
+    return st.just(layouts.dense) | st.sampled_from(layouts.available_for(dtype))
+
+
 @st.composite
 def operands(draw, shape, dtype):
-    """Seeded values in any layout, often the dense one that the vector kernels need."""
+    """Seeded values in any layout."""
     rng = np.random.default_rng(draw(st.integers(0, 2**16)))
-    layout = draw(st.just(layouts.dense) | st.sampled_from(layouts.available_for(dtype)))
-    return layout(dtypes.random_array(rng, shape, dtype))
+    return draw(layouts_for(dtype))(dtypes.random_array(rng, shape, dtype))
 
 
 @st.composite
