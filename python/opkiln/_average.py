@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, SupportsFloat
 
@@ -16,6 +15,7 @@ from opkiln._average_inputs import (
     read_weight,
     read_weights,
 )
+from opkiln._average_lock import AverageLock
 from opkiln._average_sums import Sums, mean_in_one_pass
 from opkiln._errors import describe
 from opkiln._typing import ArrayLike, Result
@@ -79,7 +79,7 @@ class RunningAverage:
     """A weighted mean that takes its items one at a time, and holds only their sum.
 
     Items and results are those of `average`. A refused call changes nothing. It can be pickled, and
-    used from several threads at once.
+    used from several threads at once and in a forked child.
 
     Examples
     --------
@@ -93,7 +93,7 @@ class RunningAverage:
     __module__ = "opkiln"
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = AverageLock()
         self._sums = Sums()
 
     def add(self, item: ArrayLike | Mapping[Any, ArrayLike], weight: SupportsFloat = 1.0) -> None:
@@ -101,7 +101,7 @@ class RunningAverage:
         op = "RunningAverage.add"
         value = read_weight(op, "weight", weight)
         read = read_item(op, f"items[{self._sums.count}]", item)  # Loading needs no lock.
-        with self._lock:
+        with self._lock.turn, self._lock.update:
             read = read._replace(name=f"items[{self._sums.count}]")
             # Under `explain` the weight would grow and the sums would not.
             _core.unexplained(lambda: self._sums.add(op, [read], [value]))
@@ -112,19 +112,19 @@ class RunningAverage:
         if not isinstance(other, RunningAverage):
             raise TypeError(f"{op}: other is {describe(other)}; it must be a RunningAverage")
         # One order of locking lets two threads merge in opposite directions.
-        first, second = sorted([self._lock, other._lock], key=id)
-        with first, contextlib.nullcontext() if second is first else second:
+        first, second = sorted([self._lock.turn, other._lock.turn], key=id)
+        with first, contextlib.nullcontext() if second is first else second, self._lock.update:
             _core.unexplained(lambda: self._sums.merge(op, other._sums, "other"))
 
     def result(self) -> Result:
         """Return the mean so far, in new arrays. More items may follow."""
-        with self._lock:
+        with self._lock.turn:
             return self._sums.mean("RunningAverage.result")
 
     def __getstate__(self) -> Sums:
-        with self._lock:
+        with self._lock.turn:
             return self._sums.copy()
 
     def __setstate__(self, sums: Sums) -> None:
-        self._lock = threading.Lock()
+        self._lock = AverageLock()
         self._sums = sums.copy()  # Out-of-band pickle buffers may be shared or read-only.

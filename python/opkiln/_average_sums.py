@@ -207,6 +207,7 @@ class Sums:
             self._torn = sums is self._sums
             for key, entry in sums.items():
                 entry.add(keep, [item.arrays[key] for item in items], factors)
+        self._torn = True
         self._first, self._sums, self._weight = first, sums, weight
         self.count += len(items)
         self._torn = False
@@ -220,7 +221,9 @@ class Sums:
         weight = self._weight + other._weight
         if self._first is None:
             with _failing_as(op):
-                self._first, self._sums = other._first, other.copy()._sums
+                sums = other.copy()._sums
+            self._torn = True
+            self._first, self._sums = other._first, sums
         else:
             require_alike(op, other._first._replace(name=name or other._first.name), self._first)
             keep, factor = self._rescaling(weight), other._rescaling(weight)
