@@ -14,6 +14,11 @@ from support.calls import Call, launched_kernels, samples
 from support.checks import assert_result, raises_from
 
 KERNEL_NAMES = _core.kernel_names()
+# SSE2 has no byte shuffle, so these must refuse every call there.
+NOT_ON_SSE2 = {
+    *["copy.planes", "copy.shuffle", "copy.repeat", "copy.staged"],
+    *["concat.shuffle", "split.shuffle"],
+}
 
 
 @functools.cache
@@ -23,9 +28,10 @@ def calls_and_results():
 
 
 def calls_that_launch(candidate):
-    return [
-        pair for pair in calls_and_results() if candidate in launched_kernels(pair[0].explain())
-    ]
+    """Return them with their results. There are some, unless the instruction set rules it out."""
+    pairs = [p for p in calls_and_results() if candidate in launched_kernels(p[0].explain())]
+    assert bool(pairs) != (_core.get_isa() == "sse2" and candidate in NOT_ON_SSE2)
+    return pairs
 
 
 # Only a Program reaches the others, which test_winograd.py covers.
