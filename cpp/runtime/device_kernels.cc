@@ -1,8 +1,10 @@
 #include "runtime/device_kernels.h"
 
+#include <cstring>
 #include <vector>
 
 #include "backends/gpu/kernels.h"
+#include "backends/gpu/source.h"
 #include "runtime/host.h"
 
 namespace opkiln {
@@ -20,6 +22,10 @@ class DriverQueue final : public gpu::Queue {
     return gpu::Pointer(buffer.get());
   }
 
+  void Read(gpu::Pointer temporary, void* dst, int64_t bytes) override {
+    device_.Download(*temporary.memory, dst, bytes);
+  }
+
  private:
   gpu::Accelerator& device_;
   std::vector<gpu::Buffer> temporaries_;
@@ -28,14 +34,13 @@ class DriverQueue final : public gpu::Queue {
 class DescribingQueue final : public gpu::Queue {
  public:
   void Launch(const gpu::KernelLaunch& launch) override {
-    const gpu::KernelId& kernel = launch.kernel;
-    text += Join("\n  launches ", gpu::kBodyNames[static_cast<int>(kernel.body)], "<",
-                 DTypeOf(kernel.element), " x ", int{kernel.width},
-                 kernel.long_index ? ", 64-bit indices>: " : ">: ", launch.count,
+    text += Join("\n  launches ", gpu::NameOf(launch.kernel), ": ", launch.count,
                  launch.counts_groups ? " groups of " : " items in groups of ", launch.group_size);
   }
 
   gpu::Pointer Temporary(int64_t, const void*) override { return gpu::Pointer(&nowhere_); }
+
+  void Read(gpu::Pointer, void* dst, int64_t bytes) override { std::memset(dst, 0, bytes); }
 
   std::string text;
 
@@ -45,7 +50,29 @@ class DescribingQueue final : public gpu::Queue {
 
 bool MovesBytes(const Plan& plan) {
   return std::holds_alternative<FillPlan>(plan) || std::holds_alternative<CopyPlan>(plan) ||
-         std::holds_alternative<ConcatPlan>(plan) || std::holds_alternative<SplitPlan>(plan);
+         std::holds_alternative<ConcatPlan>(plan) || std::holds_alternative<SplitPlan>(plan) ||
+         std::holds_alternative<GatherPlan>(plan);
+}
+
+void RequireComputes(const gpu::Accelerator& device, DType dtype) {
+  const char* remedy = IsFloat(dtype)                      ? "cast it to float32"
+                       : dtype.scalar == ScalarType::kBool ? "cast it to uint8"
+                       : IsComplex(dtype) ? "cast its real and imaginary parts to float32"
+                                          : "cast it to one of the device's dtypes";
+  Require<TypeError>(device.Computes(dtype), device.id(), " cannot compute with dtype ", dtype,
+                     "; ", remedy, " on the CPU, or compute there");
+}
+
+void RequireComputes(const gpu::Accelerator& device, const MapPlan& plan) {
+  const auto require = [&](ScalarType type) {
+    if (type != ScalarType::kBool) RequireComputes(device, DTypeOf(type));
+  };
+  for (const ScalarType type : plan.inputs) require(type);
+  for (const MapConstant& constant : plan.constants) require(constant.type);
+  for (const Instr& instr : plan.code) {
+    require(instr.type);
+    require(instr.result);
+  }
 }
 
 }  // namespace
@@ -57,36 +84,49 @@ DeviceKernels& DeviceKernels::Get() {
 
 DeviceKernels::DeviceKernels() { gpu::RegisterKernels(table); }
 
-template <typename Refused>
-const gpu::GpuTable::Candidate& DeviceKernels::Dispatch(const gpu::Accelerator& device,
-                                                        gpu::Queue& queue, const Plan& plan,
-                                                        const Operands& io, Refused refused) const {
+void DeviceKernels::RequireSupport(const gpu::Accelerator& device, const Plan& plan,
+                                   const Operands& io) const {
+  if (const auto* map = std::get_if<MapPlan>(&plan)) return RequireComputes(device, *map);
+  if (MovesBytes(plan)) return;
   const DType dtype = (io.inputs.empty() ? io.outputs : io.inputs)[0].dtype;
   Require<TypeError>(!std::holds_alternative<CastPlan>(plan), device.id(), " cannot convert ",
                      dtype, " to ", io.outputs[0].dtype, "; convert it with asarray first");
-  Require<TypeError>(MovesBytes(plan) || device.Computes(dtype), device.id(),
-                     " cannot compute with dtype ", dtype,
-                     "; see its dtypes, and convert with asarray or use the CPU");
-  const gpu::GpuDevice on(device.facts(), queue, pretence);
-  const gpu::GpuTable::Candidate* candidate = table.Select(on, plan, dtype.scalar, refused);
+  RequireComputes(device, dtype);
+}
+
+template <typename Refused>
+const gpu::GpuTable::Candidate& DeviceKernels::Choose(const gpu::GpuDevice& on, const Plan& plan,
+                                                      const Operands& io, Refused refused) const {
+  const gpu::GpuTable::Candidate* candidate = table.Select(on, plan, io.scalar(), refused);
   if (candidate == nullptr) throw std::logic_error("no kernel accepts the plan");
-  candidate->run(on, plan, io);
   return *candidate;
 }
 
 void DeviceKernels::Run(gpu::Accelerator& device, const Plan& plan, const Operands& io) const {
+  RequireSupport(device, plan, io);
   DriverQueue queue(device);
-  Dispatch(device, queue, plan, io, [](const gpu::GpuTable::Candidate&, Refusal) {});
+  const gpu::GpuDevice on(device.facts(), queue, pretence);
+  Choose(on, plan, io, [](const auto&, Refusal) {}).run(on, plan, io);
+}
+
+std::string DeviceKernels::Name(const gpu::Accelerator& device, const Plan& plan,
+                                const Operands& io) const {
+  RequireSupport(device, plan, io);
+  DescribingQueue queue;
+  return Choose({device.facts(), queue, pretence}, plan, io, [](const auto&, Refusal) {}).name;
 }
 
 std::string DeviceKernels::Explain(const gpu::Accelerator& device, const Plan& plan,
                                    const Operands& io) const {
+  RequireSupport(device, plan, io);
   DescribingQueue queue;
+  const gpu::GpuDevice on(device.facts(), queue, pretence);
   std::string refusals;
-  const gpu::GpuTable::Candidate& chosen = Dispatch(
-      device, queue, plan, io, [&](const gpu::GpuTable::Candidate& candidate, Refusal why) {
+  const gpu::GpuTable::Candidate& chosen =
+      Choose(on, plan, io, [&](const gpu::GpuTable::Candidate& candidate, Refusal why) {
         refusals += Join("\n  ", candidate.name, " refused: ", why);
       });
+  chosen.run(on, plan, io);
   return Join(chosen.name, " on ", device.id(), ": ", DescribeOperands(io), queue.text, refusals);
 }
 

@@ -43,7 +43,7 @@ Ulong BitsOf(Scalar value, DType dtype) {
   if (dtype.scalar != ScalarType::kFloat16) return value.bits;
   const auto exponent = static_cast<int>(value.bits >> 10 & 31);
   const auto fraction = static_cast<double>(value.bits & 1023);
-  const double size = exponent == 31  ? HUGE_VAL
+  const double size = exponent == 31  ? (fraction == 0 ? HUGE_VAL : std::nan(""))
                       : exponent == 0 ? std::ldexp(fraction, -24)
                                       : std::ldexp(1024 + fraction, exponent - 25);
   return BitsOf((value.bits & SignBit(dtype)) != 0 ? -size : size, dtype);
@@ -54,6 +54,19 @@ DType Wrapping(DType dtype) {
   return IsSignedInteger(dtype)
              ? DTypeOf(static_cast<ScalarType>(static_cast<int>(dtype.scalar) + kApart))
              : dtype;
+}
+
+static_assert(kHardSwishActivation == static_cast<int>(Activation::kHardSwish));
+
+EpilogueParams EpilogueOf(const Epilogue& epilogue) {
+  return {.has_bias = epilogue.has_bias ? 1 : 0,
+          .has_residual = epilogue.has_residual ? 1 : 0,
+          .activation = static_cast<Long>(epilogue.activation)};
+}
+
+std::array<Pointer, 5> ProductSlots(const Epilogue& epilogue, const Operands& io) {
+  return {io.inputs[0], io.inputs[1], epilogue.has_bias ? Pointer(io.inputs[2]) : Pointer(),
+          epilogue.has_residual ? Pointer(io.inputs.back()) : Pointer(), io.outputs[0]};
 }
 
 }  // namespace opkiln::gpu

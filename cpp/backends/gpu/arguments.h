@@ -1,7 +1,9 @@
 // From plans to the kernels' arguments.
 #pragma once
 
-#include "backends/gpu/params.h"
+#include <array>
+
+#include "backends/gpu/device.h"
 #include "core/fold.h"
 #include "core/scalar.h"
 
@@ -29,12 +31,33 @@ void ForEachNest(Loops loops, Launch launch) {
     launch(loops.subspan(outer.size()), at);
 }
 
+// Calls launch(first, count) for stretches of a dense array. All but the last are whole vectors,
+// and each is short enough for 32-bit indices.
+template <typename Launch>
+void ForEachStretch(int64_t count, DType dtype, Launch launch) {
+  for (int64_t first = 0; first < count;) {
+    int64_t n = std::min(count - first, GpuDevice::kMaxShortReach);
+    if (n * dtype.bytes > kMinSplitBytes) n -= n % 64;
+    launch(first, n);
+    first += n;
+  }
+}
+
 // A value as the bits of the type that kernels for `dtype` compute in.
 Ulong BitsOf(double value, DType dtype);
 Ulong BitsOf(Scalar value, DType dtype);
 
 // The type whose sums and products wrap to the same bits, without overflow being undefined.
 DType Wrapping(DType dtype);
+
+// Whether a stride, in any unit, fits the 32 bits that a list of kMaxPieces has for each.
+constexpr bool FitsPieceStride(int64_t stride) {
+  return stride >= INT32_MIN && stride <= INT32_MAX;
+}
+
+EpilogueParams EpilogueOf(const Epilogue& epilogue);
+// The slots of a product's bodies: the two factors, the bias, the residual and the output.
+std::array<Pointer, 5> ProductSlots(const Epilogue& epilogue, const Operands& io);
 
 constexpr int64_t AccumulatorBytes(DType dtype) {
   return IsFloat(dtype) ? std::max(dtype.bytes, 4) : dtype.bytes;

@@ -7,7 +7,7 @@ namespace opkiln::gpu {
 // 16 bytes is a GPU's widest load, and 64 a CPU's.
 KernelId GpuDevice::ForWords(Body body, int64_t sizes, int64_t reach_bytes) const {
   int bytes = 1 << std::countr_zero(static_cast<uint64_t>(sizes | 64));
-  if (bytes == 32 || (bytes == 64 && (!is_cpu() || body == Body::kTranspose))) bytes = 16;
+  if (bytes == 32 || (bytes == 64 && (!is_cpu() || InfoOf(body).by16 == 0))) bytes = 16;
   using enum ScalarType;
   return {.body = body,
           .element = bytes == 1   ? kUInt8
@@ -22,7 +22,7 @@ KernelId GpuDevice::ForElements(Body body, DType dtype, int64_t lengths, int64_t
   KernelId kernel{.body = body,
                   .element = dtype.scalar,
                   .long_index = NeedsLongIndex(reach),
-                  .variant = static_cast<uint8_t>(body == Body::kDepthwiseTiles ? 1 : 0)};
+                  .variant = InfoOf(body).first_variant};
   for (const uint8_t width : {uint8_t{16}, uint8_t{4}}) {
     kernel.width = width;
     const bool suits = is_cpu() || width == 4 || dtype.bytes == 1;
@@ -31,6 +31,13 @@ KernelId GpuDevice::ForElements(Body body, DType dtype, int64_t lengths, int64_t
   }
   kernel.width = 1;
   return kernel;
+}
+
+KernelId GpuDevice::ForRuns(Body body, DType dtype, int64_t length, int64_t strides,
+                            int64_t addresses, int64_t reach) const {
+  const KernelId widest = ForElements(body, dtype, 0, 0, reach);
+  if (widest.width == 16 && dtype.bytes > 1 && length >= 16) return widest;
+  return ForElements(body, dtype, length | strides, addresses, reach);
 }
 
 void GpuDevice::Launch(KernelLaunch launch, std::span<const Pointer> slots) const {

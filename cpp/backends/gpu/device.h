@@ -40,6 +40,9 @@ class Queue {
   virtual void Launch(const KernelLaunch& launch) = 0;
   // Memory for the launches of this functor. It holds `contents`, if that is not null.
   virtual Pointer Temporary(int64_t bytes, const void* contents) = 0;
+  // Waits for the launches so far, and copies the start of a temporary to `dst`. A queue that runs
+  // nothing gives zeros, so a status must use those for "no error".
+  virtual void Read(Pointer temporary, void* dst, int64_t bytes) = 0;
 
  protected:
   Queue() = default;
@@ -83,6 +86,10 @@ class GpuDevice {
   // `addresses`, another OR, are aligned for.
   KernelId ForElements(Body body, DType dtype, int64_t lengths, int64_t addresses,
                        int64_t reach) const;
+  // The same for a body that can finish a run of `length` elements with a partial or overlapping
+  // vector. A CPU's wide vectors need no alignment, so they serve any run that is as long.
+  KernelId ForRuns(Body body, DType dtype, int64_t length, int64_t strides, int64_t addresses,
+                   int64_t reach) const;
 
   template <typename Params>
   void LaunchItems(KernelId kernel, const Params& params, std::span<const Pointer> slots,
@@ -110,6 +117,13 @@ inline constexpr int64_t kMinSplitBytes = int64_t{256} << 10;
 
 constexpr int64_t VectorBytes(KernelId kernel) {
   return int64_t{DTypeOf(kernel.element).bytes} * kernel.width;
+}
+
+// An OR of the tensors' addresses.
+inline int64_t AddressesOf(Tensors tensors) {
+  int64_t addresses = 0;
+  for (const Tensor& x : tensors) addresses |= Pointer(x).address();
+  return addresses;
 }
 
 using GpuTable = KernelTable<GpuDevice>;

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "core/scalar.h"
+#include "kernels/types.h"
 
 namespace opkiln::gpu {
 
@@ -23,33 +24,46 @@ struct DeviceFacts {
   int64_t max_buffer_bytes;
 };
 
-// Each is the file of that name in kernels/.
 enum class Body : uint8_t {
-  kFill,
-  kCopy,
-  kTranspose,
-  kJoin,
-  kAddN,
-  kBinary,
-  kUnary,
-  kSoftmaxItems,
-  kSoftmaxGroups,
-  kPool,
-  kPoolIndices,
-  kPoolGlobal,
-  kDepthwise,
-  kDepthwiseTiles,
-  kConv,
-  kConvTiles,
+#define BODY(Name, ...) k##Name,
+#include "backends/gpu/bodies.def"
+#undef BODY
 };
-inline constexpr const char* kBodyNames[] = {"fill",           "copy",
-                                             "transpose",      "join",
-                                             "add_n",          "binary",
-                                             "unary",          "softmax_items",
-                                             "softmax_groups", "pool",
-                                             "pool_indices",   "pool_global",
-                                             "depthwise",      "depthwise_tiles",
-                                             "conv",           "conv_tiles"};
+
+inline constexpr TypeSet kBytes = SetOf(ScalarType::kInt8, ScalarType::kUInt8);
+inline constexpr TypeSet kWord32 = SetOf(ScalarType::kUInt32);
+inline constexpr TypeSet kWords = SetFrom(ScalarType::kUInt8, ScalarType::kUInt32);
+inline constexpr TypeSet kIndexTypes =
+    SetOf(ScalarType::kInt32, ScalarType::kInt64, ScalarType::kUInt64);
+// A signed sum has the bits of the unsigned one.
+inline constexpr TypeSet kWrappingTypes = SetFrom(ScalarType::kUInt8, ScalarType::kFloat64);
+// The kernel for float32 serves bfloat16 too. The one for float16 serves all three.
+inline constexpr TypeSet kMapTypes = kReals & ~SetOf(ScalarType::kBFloat16);
+
+// The types of which 16 fit a cache line.
+constexpr TypeSet Narrow(TypeSet types) {
+  return types & ~SetOf(ScalarType::kInt64, ScalarType::kUInt64, ScalarType::kFloat64);
+}
+
+// A row of bodies.def.
+struct BodyInfo {
+  const char* name;
+  TypeSet by1;
+  TypeSet by2;
+  TypeSet by4;
+  TypeSet by16;
+  bool long_vectors;
+  uint8_t first_variant;
+  uint8_t last_variant;
+};
+
+inline constexpr BodyInfo kBodies[] = {
+#define BODY(Name, name, ...) {#name, __VA_ARGS__},
+#include "backends/gpu/bodies.def"
+#undef BODY
+};
+
+constexpr const BodyInfo& InfoOf(Body body) { return kBodies[static_cast<int>(body)]; }
 
 // What a body is compiled for. Shapes are arguments, so they compile nothing.
 struct KernelId {
@@ -65,29 +79,15 @@ struct KernelId {
   }
 };
 
-// The selectors keep to these, which bounds how many kernels SYCL compiles ahead of time.
 constexpr bool Exists(KernelId id) {
-  using enum Body;
-  const DType dtype = DTypeOf(id.element);
-  const int variant =
-      id.variant - (id.body == kDepthwiseTiles ? 1 : 0);  // That one's is its stride.
-  if (variant != 0 && (variant != 1 || (id.body != kDepthwiseTiles && id.body != kJoin)))
-    return false;
-  if (id.body <= kJoin) {  // These move words of 1 to 16 bytes, or of 64.
-    if (id.body == kTranspose && id.width == 16) return false;
-    if (id.element == ScalarType::kUInt32) return id.width <= 4 || id.width == 16;
-    return id.width == 1 && (id.element == ScalarType::kUInt8 || id.element == ScalarType::kUInt16);
-  }
-  const bool unsigned_only = id.body == kAddN;
-  const bool floats_only =
-      id.body == kSoftmaxItems || id.body == kSoftmaxGroups || id.body >= kDepthwise;
-  if (!IsFloat(dtype) &&
-      (!IsInteger(dtype) || floats_only || (unsigned_only && IsSignedInteger(dtype)))) {
-    return false;
-  }
-  if (id.width == 1) return true;
-  if (id.long_index || id.body == kPoolIndices || id.body == kConvTiles) return false;
-  return id.width == 4 || (id.width == 16 && dtype.bytes < 8 && id.body != kPoolGlobal);
+  const BodyInfo& body = InfoOf(id.body);
+  const TypeSet types = id.width == 1    ? body.by1
+                        : id.width == 2  ? body.by2
+                        : id.width == 4  ? body.by4
+                        : id.width == 16 ? body.by16
+                                         : 0;
+  return Holds(types, id.element) && (id.width == 1 || !id.long_index || body.long_vectors) &&
+         id.variant >= body.first_variant && id.variant <= body.last_variant;
 }
 
 struct BufferArgument {

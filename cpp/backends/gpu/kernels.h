@@ -7,13 +7,23 @@
 namespace opkiln::gpu {
 
 void RegisterMovement(GpuTable& table);
-void RegisterElementwise(GpuTable& table);
+void RegisterGather(GpuTable& table);
+void RegisterMap(GpuTable& table);
+void RegisterBinaryAndUnary(GpuTable& table);
+void RegisterAddN(GpuTable& table);
+void RegisterReduce(GpuTable& table);
+void RegisterMatMul(GpuTable& table);
 void RegisterSoftmax(GpuTable& table);
 void RegisterWindows(GpuTable& table);
 
 inline void RegisterKernels(GpuTable& table) {
   RegisterMovement(table);
-  RegisterElementwise(table);
+  RegisterGather(table);
+  RegisterMap(table);
+  RegisterBinaryAndUnary(table);
+  RegisterAddN(table);
+  RegisterReduce(table);
+  RegisterMatMul(table);
   RegisterSoftmax(table);
   RegisterWindows(table);
 }

@@ -1,3 +1,5 @@
+#include "backends/gpu/movement.h"
+
 #include <bit>
 #include <cstring>
 
@@ -35,38 +37,6 @@ size_t FindLine(Loops loops) {
     if (loops[i].size > loops[line].size) line = i;
   }
   return line;
-}
-
-void CopyWords(const GpuDevice& device, const CopyPlan& plan, Pointer src, Pointer dst) {
-  const KernelId kernel =
-      device.ForWords(Body::kCopy, SizesOf(plan, src, dst), Reach(plan.loops) + plan.run_bytes);
-  const int64_t word = VectorBytes(kernel);
-  Loop storage[kMaxRank + 1];
-  size_t count = std::ranges::copy(plan.loops, storage).out - storage;
-  if (plan.run_bytes > word || count == 0) storage[count++] = {plan.run_bytes / word, {word, word}};
-  const std::span<Loop> loops(storage, count);
-  if (!device.is_cpu()) return LaunchCopy(device, kernel, loops, kOneStep, src, dst);
-
-  // A vector is a cache line already, so items that step along an outer loop would only jump about.
-  size_t at = word == 64 ? count - 1 : FindLine(loops);
-  if (plan.run_bytes == word && IsTransposition(plan) && at == count - 1) {
-    // Neighbouring items then share the source's cache lines.
-    const auto columns = loops.begin() + static_cast<int64_t>(ContiguousSourceLoop(plan));
-    std::rotate(columns, columns + 1, loops.end());
-    --at;
-  }
-  const Loop line = loops[at];
-  const Loop steps{line.size < 2 * kCpuSteps ? line.size : kCpuSteps,
-                   {line.stride[kSrc], line.stride[kDst]}};
-  loops[at] = {line.size / steps.size,
-               {steps.size * line.stride[kSrc], steps.size * line.stride[kDst]}};
-  LaunchCopy(device, kernel, loops, steps, src, dst);
-  if (const int64_t rest = line.size % steps.size) {
-    loops[at].size = 1;
-    LaunchCopy(device, kernel, loops, {rest, {line.stride[kSrc], line.stride[kDst]}},
-               src + (line.size - rest) * line.stride[kSrc],
-               dst + (line.size - rest) * line.stride[kDst]);
-  }
 }
 
 void RunCopy(const GpuDevice& device, const CopyPlan& plan, const Operands& io) {
@@ -156,6 +126,11 @@ void RunSplat(const GpuDevice& device, const FillPlan& plan, const Operands& io)
   }
 }
 
+// About how much memory a joined row takes. The rows of a view may overlap, or run backwards.
+int64_t RowSpan(const JoinedRows& plan) {
+  return std::max(std::abs(plan.row_stride), plan.row_bytes);
+}
+
 // Each launch takes up to kMaxPieces pieces that are neighbours in a joined row.
 void JoinPieces(const GpuDevice& device, const JoinedRows& plan, Pointer joined, Tensors arrays,
                 bool splits) {
@@ -165,29 +140,37 @@ void JoinPieces(const GpuDevice& device, const JoinedRows& plan, Pointer joined,
     int count = 0;
     int64_t start = 0;
     int64_t sizes = plan.row_count > 1 ? plan.row_stride : 0;
+    int64_t longest_stride = std::abs(plan.row_stride);
     for (; next < arrays.size() && count < kMaxPieces; ++next) {
       const Piece& piece = plan.pieces[next];
       if (piece.bytes == 0) continue;
       if (count == 0) start = piece.offset;
       if (count > 0 && piece.offset != start + params.ends[count - 1]) break;
       params.ends[count] = piece.offset + piece.bytes - start;
-      if (piece.row_stride == 0) params.repeated |= Ulong{1} << count;
+      const int64_t stride = plan.row_count > 1 ? piece.row_stride : 0;
+      params.strides[count] = static_cast<Int>(stride);
+      longest_stride = std::max(longest_stride, std::abs(stride));
       slots[++count] = arrays[next];
-      sizes |= piece.bytes | slots[count].address();
+      sizes |= piece.bytes | stride | slots[count].address();
     }
     if (count == 0) return;
     slots[0] = joined + start;
-    KernelId kernel =
-        device.ForWords(Body::kJoin, sizes | slots[0].address(), plan.row_count * plan.row_stride);
+    const int64_t row_bytes = params.ends[count - 1];
+    // The rows of a broadcast take no more memory than one, but the items still have to be counted.
+    const int64_t reach = (plan.row_count - 1) * std::max(longest_stride, row_bytes) + row_bytes;
+    KernelId kernel = device.ForWords(Body::kJoin, sizes | slots[0].address(), reach);
     const int64_t word = VectorBytes(kernel);
-    for (int i = 0; i < count; ++i) params.ends[i] /= word;
+    for (int i = 0; i < count; ++i) {
+      params.ends[i] /= word;
+      params.strides[i] /= static_cast<Int>(word);
+    }
     params.row = DividerOf(params.ends[count - 1]);
     params.rows = plan.row_count;
     const bool by_rows =
-        device.is_cpu() && plan.row_stride > kMaxNarrowRowBytes && plan.row_count >= kGroupSize;
+        device.is_cpu() && RowSpan(plan) > kMaxNarrowRowBytes && plan.row_count >= kGroupSize;
     kernel.variant = by_rows ? 1 : 0;
     params.rows_per_item =
-        device.is_cpu() ? std::clamp<int64_t>(kCpuBlockBytes / plan.row_stride, 1, kCpuSteps) : 1;
+        device.is_cpu() ? std::clamp<int64_t>(kCpuBlockBytes / RowSpan(plan), 1, kCpuSteps) : 1;
     params.count =
         CeilDiv(plan.row_count, params.rows_per_item) * (by_rows ? 1 : params.row.divisor);
     params.joined_stride = plan.row_stride / word;
@@ -196,11 +179,19 @@ void JoinPieces(const GpuDevice& device, const JoinedRows& plan, Pointer joined,
   }
 }
 
-// On a CPU, a plain copy is quicker than looking up each word's piece.
+bool StridesFit(const JoinedRows& plan) {
+  return plan.row_count == 1 || std::ranges::all_of(plan.pieces, [](const Piece& piece) {
+           return FitsPieceStride(piece.row_stride);
+         });
+}
+
+// On a CPU, a plain copy is quicker than looking up each word's piece. On any device, it takes the
+// pieces whose rows are too far apart for a join.
 template <typename Plan>
 Refusal CheckLargePieces(const GpuDevice& device, const Plan& plan) {
+  if (!StridesFit(plan)) return kAccept;
   if (!device.is_cpu()) return "a GPU looks pieces up for free";
-  if (plan.row_stride <= kMaxNarrowRowBytes) return "the rows are narrow";
+  if (RowSpan(plan) <= kMaxNarrowRowBytes) return "the rows are narrow";
   const auto is_few_lines = [](const Piece& piece) {
     return piece.bytes % 64 == 0 && piece.bytes < 4096;
   };
@@ -225,11 +216,9 @@ void RunPieceByPiece(const GpuDevice& device, const Plan& plan, const Operands& 
   }
 }
 
-Refusal CheckConcat(const GpuDevice&, const ConcatPlan& plan) {
-  const bool dense = std::ranges::all_of(plan.pieces, [&](const Piece& piece) {
-    return piece.row_stride == piece.bytes || piece.row_stride == 0 || plan.row_count == 1;
-  });
-  return dense ? kAccept : "an input is not dense";
+template <typename Plan>
+Refusal CheckJoin(const GpuDevice&, const Plan& plan) {
+  return StridesFit(plan) ? kAccept : "a piece's rows are 2 GiB apart or more";
 }
 
 void RunConcat(const GpuDevice& device, const ConcatPlan& plan, const Operands& io) {
@@ -242,15 +231,47 @@ void RunSplit(const GpuDevice& device, const SplitPlan& plan, const Operands& io
 
 }  // namespace
 
+void CopyWords(const GpuDevice& device, const CopyPlan& plan, Pointer src, Pointer dst) {
+  const KernelId kernel =
+      device.ForWords(Body::kCopy, SizesOf(plan, src, dst), Reach(plan.loops) + plan.run_bytes);
+  const int64_t word = VectorBytes(kernel);
+  Loop storage[kMaxRank + 1];
+  size_t count = std::ranges::copy(plan.loops, storage).out - storage;
+  if (plan.run_bytes > word || count == 0) storage[count++] = {plan.run_bytes / word, {word, word}};
+  const std::span<Loop> loops(storage, count);
+  if (!device.is_cpu()) return LaunchCopy(device, kernel, loops, kOneStep, src, dst);
+
+  // A vector is a cache line already, so items that step along an outer loop would only jump about.
+  size_t at = word == 64 ? count - 1 : FindLine(loops);
+  if (plan.run_bytes == word && IsTransposition(plan) && at == count - 1) {
+    // Neighbouring items then share the source's cache lines.
+    const auto columns = loops.begin() + static_cast<int64_t>(ContiguousSourceLoop(plan));
+    std::rotate(columns, columns + 1, loops.end());
+    --at;
+  }
+  const Loop line = loops[at];
+  const Loop steps{line.size < 2 * kCpuSteps ? line.size : kCpuSteps,
+                   {line.stride[kSrc], line.stride[kDst]}};
+  loops[at] = {line.size / steps.size,
+               {steps.size * line.stride[kSrc], steps.size * line.stride[kDst]}};
+  LaunchCopy(device, kernel, loops, steps, src, dst);
+  if (const int64_t rest = line.size % steps.size) {
+    loops[at].size = 1;
+    LaunchCopy(device, kernel, loops, {rest, {line.stride[kSrc], line.stride[kDst]}},
+               src + (line.size - rest) * line.stride[kSrc],
+               dst + (line.size - rest) * line.stride[kDst]);
+  }
+}
+
 void RegisterMovement(GpuTable& table) {
   table.Add<RunSplat, CheckSplat>("splat", kAnyType);
   table.Add<RunFillByCopy>("replicate", kAnyType);
   table.Add<RunTranspose, CheckTranspose>("transpose", kAnyType);
   table.Add<RunCopy>("words", kAnyType);
   table.Add<RunPieceByPiece<ConcatPlan>, CheckLargePieces<ConcatPlan>>("copies", kAnyType);
-  table.Add<RunConcat, CheckConcat>("words", kAnyType);
+  table.Add<RunConcat, CheckJoin<ConcatPlan>>("words", kAnyType);
   table.Add<RunPieceByPiece<SplitPlan>, CheckLargePieces<SplitPlan>>("copies", kAnyType);
-  table.Add<RunSplit>("words", kAnyType);
+  table.Add<RunSplit, CheckJoin<SplitPlan>>("words", kAnyType);
 }
 
 }  // namespace opkiln::gpu

@@ -2,14 +2,15 @@
 # time, and a digest of all that the library and a plugin must agree on.
 
 file(GLOB kernel_files CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/kernels/*)
-set(embedded ${kernel_files} ${CMAKE_CURRENT_LIST_DIR}/../opencl/prelude.inc)
-set(agreed ${kernel_files} ${CMAKE_CURRENT_LIST_DIR}/driver.h)
+set(embedded ${kernel_files} ${PROJECT_SOURCE_DIR}/cpp/backends/opencl/prelude.inc)
+set(agreed ${kernel_files} ${CMAKE_CURRENT_LIST_DIR}/driver.h ${CMAKE_CURRENT_LIST_DIR}/bodies.def
+    ${PROJECT_SOURCE_DIR}/cpp/kernels/functions.def)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${embedded} ${agreed})
 
 set(entries "")
 foreach(path ${embedded})
   file(READ ${path} text)
-  cmake_path(GET path FILENAME name)
+  cmake_path(RELATIVE_PATH path BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/cpp OUTPUT_VARIABLE name)
   string(APPEND entries "{\"${name}\", R\"source(${text})source\"},\n")
 endforeach()
 file(CONFIGURE OUTPUT ${generated}/kernel_sources.h @ONLY CONTENT [[

@@ -1,9 +1,10 @@
 // Pools and convolutions.
-#include <bit>
 #include <cmath>
 
 #include "backends/gpu/arguments.h"
 #include "backends/gpu/kernels.h"
+#include "backends/gpu/product.h"
+#include "backends/gpu/reduce.h"
 
 namespace opkiln::gpu {
 namespace {
@@ -26,11 +27,7 @@ KernelId KernelFor(const GpuDevice& device, Body body, const Window& window, con
   for (const WindowAxis& axis : {window.rows, window.columns}) {
     reach = std::max(reach, axis.input + axis.before + axis.after + axis.extent() + axis.stride);
   }
-  const DType dtype = io.outputs[0].dtype;
-  // A CPU's wide vectors need no alignment, so they serve any pixel that is as long.
-  const KernelId widest = device.ForElements(body, dtype, 0, 0, reach);
-  if (widest.width == 16 && dtype.bytes > 1 && lengths >= 16) return widest;
-  return device.ForElements(body, dtype, lengths, addresses, reach);
+  return device.ForRuns(body, io.outputs[0].dtype, lengths, 0, addresses, reach);
 }
 
 // An item takes `item_channels` of `tile_rows` by `tile_columns` pixels.
@@ -60,25 +57,16 @@ Refusal CheckGlobalPool(const GpuDevice& device, const PoolPlan& plan) {
 
 void RunGlobalPool(const GpuDevice& device, const PoolPlan& plan, const Operands& io) {
   const Window& w = plan.window;
-  const KernelId kernel = KernelFor(device, Body::kPoolGlobal, w, io, w.channels);
   const int64_t pixels = w.rows.input * w.columns.input;
-  const int64_t vectors = w.channels / kernel.width;
-  const auto group_vectors =
-      static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min<int64_t>(vectors, 8)));
   const double cells =
       plan.kind == PoolKind::kAverageWithPad
           ? static_cast<double>(w.rows.PaddedTaps(0)) * static_cast<double>(w.columns.PaddedTaps(0))
           : static_cast<double>(pixels);
-  const GlobalPoolParams params{.pixels = pixels,
-                                .vectors = vectors,
-                                .group_vectors = group_vectors,
-                                .blocks = DividerOf(CeilDiv(vectors, group_vectors)),
-                                .is_mean = plan.is_average() ? 1 : 0,
-                                .divisor = BitsOf(cells, io.outputs[0].dtype),
-                                .per_subtotal = PerSubtotal(pixels)};
-  const Pointer slots[] = {io.inputs[0], io.outputs[0]};
-  device.LaunchGroups(kernel, params, slots, w.batch * params.blocks.divisor,
-                      pixels < 256 ? 64 : kMaxGroupSize);
+  const ReducePlan images{.kind = plan.is_average() ? Reduction::kMean : Reduction::kMax,
+                          .outer = w.batch,
+                          .length = pixels,
+                          .inner = w.channels};
+  ReduceColumns(device, images, cells, io);
 }
 
 Refusal CheckSlidingPool(const GpuDevice&, const PoolPlan& plan) {
@@ -110,8 +98,6 @@ void RunPoolIndices(const GpuDevice& device, const PoolPlan& plan, const Operand
   device.LaunchItems(KernelFor(device, Body::kPoolIndices, plan.window, io, 1),
                      ParamsOf(plan.window, plan.window.channels, 1), slots);
 }
-
-static_assert(kHardSwishActivation == static_cast<int>(Activation::kHardSwish));
 
 void LaunchDepthwise(const GpuDevice& device, const DepthwisePlan& plan, const Operands& io,
                      KernelId kernel, WindowParams params) {
@@ -167,35 +153,23 @@ ConvParams ParamsOf(const ConvPlan& plan, int64_t tile_pixels, int64_t strip_fil
           .channels = w.channels,
           .filters = plan.filters,
           .group_filters = plan.group_filters(),
-          .has_bias = plan.epilogue.has_bias ? 1 : 0,
-          .has_residual = plan.epilogue.has_residual ? 1 : 0,
-          .activation = static_cast<Long>(plan.epilogue.activation)};
-}
-
-std::array<Pointer, 5> SlotsOf(const ConvPlan& plan, const Operands& io) {
-  return {io.inputs[0], io.inputs[1], plan.epilogue.has_bias ? Pointer(io.inputs[2]) : Pointer(),
-          plan.epilogue.has_residual ? Pointer(io.inputs.back()) : Pointer(), io.outputs[0]};
+          .epilogue = EpilogueOf(plan.epilogue)};
 }
 
 Refusal CheckConvTiles(const GpuDevice& device, const ConvPlan& plan) {
-  constexpr int64_t kLocalBytes = int64_t{8} * kConvTileDepth * (kConvTilePitch + kConvTileFilters);
-  if (device.is_cpu()) return "barriers are slow on a CPU";
-  if (device.facts().local_bytes < kLocalBytes) return "local memory is small";
-  return plan.group_filters() >= kConvTileFilters / 4 ? kAccept : "there are few filters";
+  return CheckProductTiles(device, plan.group_filters());
 }
 
 void RunConvTiles(const GpuDevice& device, const ConvPlan& plan, const Operands& io) {
-  const ConvParams params = ParamsOf(plan, kConvTilePixels, kConvTileFilters);
+  const ConvParams params = ParamsOf(plan, kProductTileRows, kProductTileColumns);
   device.LaunchGroups(KernelFor(device, Body::kConvTiles, plan.window, io, 1), params,
-                      SlotsOf(plan, io), params.count, kConvTilePixels * kConvTileFilters / 16);
+                      ProductSlots(plan.epilogue, io), params.count, kProductTileItems);
 }
 
 void RunConv(const GpuDevice& device, const ConvPlan& plan, const Operands& io) {
   const KernelId kernel = KernelFor(device, Body::kConv, plan.window, io, plan.group_filters());
-  const ConvParams params =
-      ParamsOf(plan, kernel.width == 16 ? 2 * kConvPixels : kConvPixels, kernel.width);
-  // Items are long and may be few, so small groups spread them over more compute units.
-  device.LaunchItems(kernel, params, SlotsOf(plan, io), device.is_cpu() ? 8 : 64);
+  const ConvParams params = ParamsOf(plan, ItemRows(kernel), kernel.width);
+  device.LaunchItems(kernel, params, ProductSlots(plan.epilogue, io), ProductGroupSize(device));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "backends/gpu/params.h"
+#include "backends/gpu/source.h"
 #include "backends/opencl/programs.h"
 #include "core/dims.h"
 #include "kernel_fingerprint.h"
@@ -27,12 +28,12 @@ struct OpenDevice {
   const FoundDevice& found;
   cl_context context;
   cl_command_queue queue;
-  std::unordered_map<uint32_t, BuiltKernel> kernels;
+  std::unordered_map<std::string, BuiltKernel> kernels;  // By gpu::SourceKey.
   int64_t unflushed_items = 0;
 };
 
 struct State {
-  ProgramCache cache{""};
+  gpu::ProgramCache cache{""};
   std::vector<FoundDevice> devices;
   std::vector<gpu::DeviceFacts> facts;
 };
@@ -115,10 +116,9 @@ Status Download(void* device, void* handle, void* dst, int64_t bytes) {
 }
 
 BuiltKernel& KernelFor(OpenDevice& device, const gpu::KernelLaunch& launch) {
-  BuiltKernel& built = device.kernels[launch.kernel.Key()];
+  BuiltKernel& built = device.kernels[gpu::SourceKey(launch)];
   if (built.kernel == nullptr) {
-    built.kernel =
-        BuildKernel(device.context, device.found, Shared().cache, launch.kernel, launch.slot_count);
+    built.kernel = BuildKernel(device.context, device.found, Shared().cache, launch);
   }
   if (built.max_group_size == 0) {
     Check(Cl().clGetKernelWorkGroupInfo(built.kernel, device.found.id, CL_KERNEL_WORK_GROUP_SIZE,
@@ -186,7 +186,7 @@ const gpu::Driver& GetDriver(const std::string& cache_folder) {
                                        .download = Download,
                                        .launch = Launch,
                                        .finish = Finish};
-  Shared().cache = ProgramCache(cache_folder);
+  Shared().cache = gpu::ProgramCache(cache_folder);
   return kDriver;
 }
 

@@ -1,5 +1,5 @@
-// The names that kernels/common.inc lists, in OpenCL C 1.2. The driver defines STORED, ACC, WIDTH,
-// INDEX and VARIANT; IS_HALF, IS_BFLOAT, IS_FLOAT or IS_DOUBLE; and BUFFERS and BUFFER(i).
+// The names that kernels/common.inc lists, in OpenCL C 1.2. gpu/source.h lists the macros that
+// come before this file, and the driver adds BUFFERS and BUFFER(i).
 #pragma OPENCL FP_CONTRACT OFF
 #if defined(IS_DOUBLE) && defined(cl_khr_fp64)
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -30,7 +30,9 @@
 
 typedef long Long;
 typedef ulong Ulong;
+typedef int Int;
 typedef uint Uint;
+typedef uchar Byte;
 typedef STORED T;
 typedef ACC Acc;
 typedef WIDE(ACC) Vec;
@@ -44,19 +46,39 @@ FUNCTION Index GroupSize() { return (Index)get_local_size(0); }
 #define Barrier() barrier(CLK_LOCAL_MEM_FENCE)
 FUNCTION Uint MulHi(Uint a, Uint b) { return (Uint)((ulong)a * b >> 32); }
 #define Fma fma
+#define Select(test, a, b) ((test) ? (a) : (b))
+#if WIDTH == 1
+// PoCL's scalar functions round differently from its vector ones, and a result must not depend on
+// where in an array its input lies. What the unused lanes cost on a GPU is not measured.
+#define MATH1(name, x) name((PASTE(ACC, 4))(x)).s0
+#define MATH2(name, x, y) name((PASTE(ACC, 4))(x), (PASTE(ACC, 4))(y)).s0
+#else
+#define MATH1(name, x) name(x)
+#define MATH2(name, x, y) name(x, y)
+#endif
 #if defined(IS_INTEGER)
-enum { kIsFloat = 0 };
+#define MAY_BE_FLOAT 0
 #define Exp(x) (x)  // Never reached, but it must compile.
 #else
-enum { kIsFloat = 1 };
-#if WIDTH == 1
-// PoCL's scalar exp rounds differently from its vector one, and a result must not depend on where
-// in an array its input lies. What the unused lanes cost on a GPU is not measured.
-#define Exp(x) exp((PASTE(ACC, 4))(x)).s0
-#else
-#define Exp exp
+#define MAY_BE_FLOAT 1
+#define Exp(x) MATH1(exp, x)
 #endif
-#endif
+#define MAY_BE_INTEGER !MAY_BE_FLOAT
+enum { kIsFloat = MAY_BE_FLOAT };
+
+#define CONVERT(type, v) PASTE(convert_, WIDE(type))(v)
+#define AS(type, v) PASTE(as_, WIDE(type))(v)
+#define ToVec(v) CONVERT(ACC, v)
+FUNCTION WIDE(RING) ToRing(Vec v) { return AS(RING, v); }
+FUNCTION Vec FromRing(WIDE(RING) v) { return AS(ACC, v); }
+FUNCTION WIDE(float) FromHalves(WIDE(ushort) bits) {
+  return WIDE(vload_half)(0, (const half*)&bits);
+}
+FUNCTION WIDE(ushort) ToHalves(WIDE(float) v) {
+  WIDE(ushort) bits;
+  PASTE(WIDE(vstore_half), _rte)(v, 0, (half*)&bits);
+  return bits;
+}
 
 #if defined(IS_DOUBLE)
 FUNCTION Acc FromBits(Ulong bits) { return as_double(bits); }
@@ -74,6 +96,7 @@ typedef WIDE(STORED) InMemory
 #if defined(IS_HALF)
 // These need no extension.
 FUNCTION Acc LoadOne(GLOBAL const T* src) { return vload_half(0, (GLOBAL const half*)src); }
+FUNCTION void StoreOne(Acc v, GLOBAL T* dst) { vstore_half_rte(v, 0, (GLOBAL half*)dst); }
 #if WIDTH == 4
 #define LOAD_HALVES vloada_half4
 #define STORE_HALVES vstorea_half4_rte
@@ -88,13 +111,15 @@ FUNCTION Acc LoadOne(GLOBAL const T* src) { return as_float((uint)*src << 16); }
 FUNCTION Vec Load(GLOBAL const T* src) {
   return WIDE(as_float)(WIDE(convert_uint)(*(GLOBAL const InMemory*)src) << 16);
 }
+#define BFLOAT_BITS(v, bits) \
+  ((v != v ? bits | 0x400000U : bits + 0x7FFFU + (bits >> 16 & 1U)) >> 16)
+FUNCTION void StoreOne(Acc v, GLOBAL T* dst) { *dst = (T)BFLOAT_BITS(v, as_uint(v)); }
 FUNCTION void Store(Vec v, GLOBAL T* dst) {
-  const WIDE(uint) bits = WIDE(as_uint)(v);
-  const WIDE(uint) rounded = v != v ? bits | 0x400000U : bits + 0x7FFFU + (bits >> 16 & 1U);
-  *(GLOBAL InMemory*)dst = WIDE(convert_ushort)(rounded >> 16);
+  *(GLOBAL InMemory*)dst = CONVERT(ushort, BFLOAT_BITS(v, AS(uint, v)));
 }
 #else
 FUNCTION Acc LoadOne(GLOBAL const T* src) { return *src; }
+FUNCTION void StoreOne(Acc v, GLOBAL T* dst) { *dst = v; }
 FUNCTION Vec Load(GLOBAL const T* src) { return *(GLOBAL const InMemory*)src; }
 FUNCTION void Store(Vec v, GLOBAL T* dst) { *(GLOBAL InMemory*)dst = v; }
 #endif

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "kernel_sources.h"
+#include "backends/gpu/source.h"
 
 namespace opkiln::opencl {
 namespace {
@@ -10,47 +10,15 @@ namespace {
 using ProgramHolder =
     std::unique_ptr<Program, decltype([](cl_program program) { Cl().clReleaseProgram(program); })>;
 
-std::string_view FileText(std::string_view name) {
-  for (const auto& [file, text] : kKernelSources) {
-    if (name == file) return text;
-  }
-  throw std::logic_error(Join("no kernel source ", name));
-}
-
 // OpenCL 1.2 cannot pass buffers in an array, so each is an argument.
-std::string SourceOf(gpu::Body body, int slot_count) {
+std::string BufferMacros(int slot_count) {
   std::string arguments;
   std::string choice;
   for (int i = 0; i < slot_count; ++i) {
     arguments += Join(i > 0 ? ", " : "", "__global char* buffer", i);
     choice += i + 1 < slot_count ? Join("(i) == ", i, " ? buffer", i, " : ") : Join("buffer", i);
   }
-  std::string source = Join("#define BUFFERS ", arguments, "\n#define BUFFER(i) (", choice, ")\n");
-  for (const std::string& file : {Join("prelude.inc"), Join("params.h"), Join("common.inc"),
-                                  Join(gpu::kBodyNames[static_cast<int>(body)], ".inc")}) {
-    source += Join("#line 1 \"", file, "\"\n", FileText(file));
-  }
-  return source;
-}
-
-std::string OptionsOf(const FoundDevice& device, gpu::KernelId kernel) {
-  struct Element {
-    const char* stored;
-    const char* accumulator;
-    const char* kind;
-  };
-  // In the order of ScalarType, from kInt8.
-  constexpr Element kElements[] = {
-      {"char", "char", "INTEGER"},   {"short", "short", "INTEGER"}, {"int", "int", "INTEGER"},
-      {"long", "long", "INTEGER"},   {"uchar", "uchar", "INTEGER"}, {"ushort", "ushort", "INTEGER"},
-      {"uint", "uint", "INTEGER"},   {"ulong", "ulong", "INTEGER"}, {"ushort", "float", "HALF"},
-      {"ushort", "float", "BFLOAT"}, {"float", "float", "FLOAT"},   {"double", "double", "DOUBLE"}};
-  const Element& element =
-      kElements[static_cast<int>(kernel.element) - static_cast<int>(ScalarType::kInt8)];
-  return Join("-cl-std=CL1.2 -w -DSTORED=", element.stored, " -DACC=", element.accumulator,
-              " -DIS_", element.kind, " -DWIDTH=", int{kernel.width},
-              " -DINDEX=", kernel.long_index ? "long" : "int", " -DVARIANT=", int{kernel.variant},
-              device.divides_exactly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+  return Join("#define BUFFERS ", arguments, "\n#define BUFFER(i) (", choice, ")\n");
 }
 
 // Null if the driver will not have the binary.
@@ -84,10 +52,12 @@ std::string BinaryOf(cl_program program) {
 }  // namespace
 
 // A kernel keeps its program alive.
-cl_kernel BuildKernel(cl_context context, const FoundDevice& device, const ProgramCache& cache,
-                      gpu::KernelId kernel, int slot_count) {
-  const std::string source = SourceOf(kernel.body, slot_count);
-  const std::string options = OptionsOf(device, kernel);
+cl_kernel BuildKernel(cl_context context, const FoundDevice& device, const gpu::ProgramCache& cache,
+                      const gpu::KernelLaunch& launch) {
+  const std::string source =
+      BufferMacros(launch.slot_count) + gpu::SourceOf(launch, "backends/opencl/prelude.inc");
+  const std::string options = Join(
+      "-cl-std=CL1.2 -w", device.divides_exactly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
   const std::string key = Join(device.identity, "\n", options, "\n", source);
   if (cl_kernel cached = FromBinary(context, device.id, cache.Load(key), options)) return cached;
 
@@ -100,9 +70,9 @@ cl_kernel BuildKernel(cl_context context, const FoundDevice& device, const Progr
     const std::string log = QueryText("clGetProgramBuildInfo", [&](auto... result) {
       return Cl().clGetProgramBuildInfo(program.get(), device.id, CL_PROGRAM_BUILD_LOG, result...);
     });
-    throw CallError("clBuildProgram", code,
-                    Join(" for the kernel ", gpu::kBodyNames[static_cast<int>(kernel.body)],
-                         " with ", options, "\n", log));
+    throw CallError(
+        "clBuildProgram", code,
+        Join(" for the kernel ", gpu::NameOf(launch.kernel), " with ", options, "\n", log));
   }
   if (const std::string binary = BinaryOf(program.get()); !binary.empty()) cache.Store(key, binary);
   cl_kernel built = Cl().clCreateKernel(program.get(), "run", &code);

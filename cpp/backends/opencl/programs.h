@@ -1,13 +1,13 @@
 // From a kernel body to an OpenCL kernel.
 #pragma once
 
+#include "backends/gpu/program_cache.h"
 #include "backends/opencl/discovery.h"
-#include "backends/opencl/program_cache.h"
 
 namespace opkiln::opencl {
 
 // A failed build throws a CallError that holds the log.
-cl_kernel BuildKernel(cl_context context, const FoundDevice& device, const ProgramCache& cache,
-                      gpu::KernelId kernel, int slot_count);
+cl_kernel BuildKernel(cl_context context, const FoundDevice& device, const gpu::ProgramCache& cache,
+                      const gpu::KernelLaunch& launch);
 
 }  // namespace opkiln::opencl

@@ -3,11 +3,13 @@
 
 #include "backends/gpu/driver.h"
 #include "backends/sycl/lanes.h"
+#include "kernels/map.h"
 
 #define FUNCTION __attribute__((always_inline)) static
 #define GLOBAL
 #define LOCAL
 #define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("nounroll")
 #define LOCAL_ARRAY(type, name, count) \
   type* const name =                   \
       *sycl::ext::oneapi::group_local_memory_for_overwrite<type[count]>(Item().get_group())
@@ -20,6 +22,16 @@
   }                                                 \
   __attribute__((always_inline)) void Run() const
 #define SLOT(i) slots[i]
+#define Select(test, a, b) ((test) ? (a) : (b))
+#define MATH1(name, x) Ops::Apply([](auto v) { return sycl::name(v); }, Vec(x))
+#define MATH2(name, x, y) Ops::Apply([](auto... v) { return sycl::name(v...); }, Vec(x), Vec(y))
+#define WIDE(type) typename Ops::template Wide<type>
+#define CONVERT(type, v) Ops::template Convert<type>(v)
+#define AS(type, v) __builtin_bit_cast(WIDE(type), v)
+#define ToVec(v) CONVERT(Acc, v)
+// A template's member is compiled only if it is called.
+#define MAY_BE_FLOAT 1
+#define MAY_BE_INTEGER 1
 
 namespace opkiln::gpu {
 
@@ -39,116 +51,10 @@ second:
 template <Body kBody, typename Element, int kWidth, typename Index, int kVariant>
 struct Functor;
 
-template <typename Element, int kWidth, typename Index, int kVariant>
-struct Functor<Body::kFill, Element, kWidth, Index, kVariant> {
-#include "backends/sycl/prelude.inc"
-// The body.
-#include "backends/gpu/kernels/fill.inc"
-};
-
-template <typename Element, int kWidth, typename Index, int kVariant>
-struct Functor<Body::kCopy, Element, kWidth, Index, kVariant> {
-#include "backends/sycl/prelude.inc"
-// The body.
-#include "backends/gpu/kernels/copy.inc"
-};
-
-template <typename Element, int kWidth, typename Index, int kVariant>
-struct Functor<Body::kTranspose, Element, kWidth, Index, kVariant> {
-#include "backends/sycl/prelude.inc"
-// The body.
-#include "backends/gpu/kernels/transpose.inc"
-};
-
-template <typename Element, int kWidth, typename Index, int kVariant>
-struct Functor<Body::kJoin, Element, kWidth, Index, kVariant> {
-#include "backends/sycl/prelude.inc"
-// The body.
-#include "backends/gpu/kernels/join.inc"
-};
-
-template <typename Element, int kWidth, typename Index, int kVariant>
-struct Functor<Body::kAddN, Element, kWidth, Index, kVariant> {
-#include "backends/sycl/prelude.inc"
-// The body.
-#include "backends/gpu/kernels/add_n.inc"
-};
-
-template <typename Element, int kWidth, typename Index, int kVariant>
-struct Functor<Body::kBinary, Element, kWidth, Index, kVariant> {
-#include "backends/sycl/prelude.inc"
-// The body.
-#include "backends/gpu/kernels/binary.inc"
-};
-
-template <typename Element, int kWidth, typename Index, int kVariant>
-struct Functor<Body::kUnary, Element, kWidth, Index, kVariant> {
-#include "backends/sycl/prelude.inc"
-// The body.
-#include "backends/gpu/kernels/unary.inc"
-};
-
-template <typename Element, int kWidth, typename Index, int kVariant>
-struct Functor<Body::kSoftmaxItems, Element, kWidth, Index, kVariant> {
-#include "backends/sycl/prelude.inc"
-// The body.
-#include "backends/gpu/kernels/softmax_items.inc"
-};
-
-template <typename Element, int kWidth, typename Index, int kVariant>
-struct Functor<Body::kSoftmaxGroups, Element, kWidth, Index, kVariant> {
-#include "backends/sycl/prelude.inc"
-// The body.
-#include "backends/gpu/kernels/softmax_groups.inc"
-};
-
-template <typename Element, int kWidth, typename Index, int kVariant>
-struct Functor<Body::kPool, Element, kWidth, Index, kVariant> {
-#include "backends/sycl/prelude.inc"
-// The body.
-#include "backends/gpu/kernels/pool.inc"
-};
-
-template <typename Element, int kWidth, typename Index, int kVariant>
-struct Functor<Body::kPoolIndices, Element, kWidth, Index, kVariant> {
-#include "backends/sycl/prelude.inc"
-// The body.
-#include "backends/gpu/kernels/pool_indices.inc"
-};
-
-template <typename Element, int kWidth, typename Index, int kVariant>
-struct Functor<Body::kPoolGlobal, Element, kWidth, Index, kVariant> {
-#include "backends/sycl/prelude.inc"
-// The body.
-#include "backends/gpu/kernels/pool_global.inc"
-};
-
-template <typename Element, int kWidth, typename Index, int kVariant>
-struct Functor<Body::kDepthwise, Element, kWidth, Index, kVariant> {
-#include "backends/sycl/prelude.inc"
-// The body.
-#include "backends/gpu/kernels/depthwise.inc"
-};
-
-template <typename Element, int kWidth, typename Index, int kVariant>
-struct Functor<Body::kDepthwiseTiles, Element, kWidth, Index, kVariant> {
-#include "backends/sycl/prelude.inc"
-// The body.
-#include "backends/gpu/kernels/depthwise_tiles.inc"
-};
-
-template <typename Element, int kWidth, typename Index, int kVariant>
-struct Functor<Body::kConv, Element, kWidth, Index, kVariant> {
-#include "backends/sycl/prelude.inc"
-// The body.
-#include "backends/gpu/kernels/conv.inc"
-};
-
-template <typename Element, int kWidth, typename Index, int kVariant>
-struct Functor<Body::kConvTiles, Element, kWidth, Index, kVariant> {
-#include "backends/sycl/prelude.inc"
-// The body.
-#include "backends/gpu/kernels/conv_tiles.inc"
-};
+#define FUNCTOR(Name)                                                   \
+  template <typename Element, int kWidth, typename Index, int kVariant> \
+  struct Functor<Body::k##Name, Element, kWidth, Index, kVariant>
+// plugin.cmake writes a FUNCTOR for each body, which holds prelude.inc and then the body's file.
+#include "sycl_functors.inc"
 
 }  // namespace opkiln::gpu

@@ -9,6 +9,12 @@
 
 namespace opkiln::gpu {
 
+// OpenCL's names.
+using uchar = uint8_t;
+using ushort = uint16_t;
+using uint = uint32_t;
+using ulong = uint64_t;
+
 // Clang's own vectors have OpenCL's operators, which sycl::vec lacks.
 template <typename T, int kWidth>
 struct VectorOf {
@@ -27,6 +33,8 @@ struct Lanes {
                                     std::conditional_t<kIsHalf<Element>, uint16_t, Element>>;
   using Acc = Accumulator<Element>;
   using Vec = Wide<Acc>;
+  using Ring = Wide<typename std::conditional_t<std::is_integral_v<Acc>, std::make_unsigned<Acc>,
+                                                std::type_identity<Acc>>::type>;
   static constexpr size_t kAlignment =
       sizeof(Stored) * (kWidth == 16 && sizeof(Stored) > 1 ? 1 : kWidth);
   using InMemory __attribute__((aligned(kAlignment))) = Wide<Stored>;

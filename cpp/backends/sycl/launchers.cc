@@ -28,7 +28,7 @@ void Submit(sycl::queue& queue, const KernelLaunch& launch, sycl::nd_range<1> ra
 
 template <Body kBody, typename Element, int kWidth, typename Index, int kVariant>
 void AddOne(Launchers& launchers) {
-  constexpr auto kElement = static_cast<ScalarType>(__builtin_ctz(TypesServedBy<Element>()));
+  constexpr auto kElement = kScalarTypeOf<Element>;
   constexpr KernelId kId{kBody, kElement, kWidth, sizeof(Index) == 8, kVariant};
   if constexpr (Exists(kId)) {
     using Kernel = Functor<kBody, Element, kWidth, Index, kVariant>;
@@ -58,9 +58,9 @@ void AddBody(Launchers& launchers, Types<Elements...>) {
 
 template <>
 void AddLaunchers<OPKILN_PART>(Launchers& launchers) {
-  [&]<size_t... kBodies>(std::index_sequence<kBodies...>) {
-    (AddBody<static_cast<Body>(kBodies)>(launchers, kIntegerTypes + kFloatTypes), ...);
-  }(std::make_index_sequence<std::size(kBodyNames)>());
+  [&]<size_t... kIndices>(std::index_sequence<kIndices...>) {
+    (AddBody<static_cast<Body>(kIndices)>(launchers, kIntegerTypes + kFloatTypes), ...);
+  }(std::make_index_sequence<std::size(kBodies)>());
 }
 
 }  // namespace opkiln::gpu

@@ -5,6 +5,16 @@ set(sycl_flags -fsycl -fsycl-device-code-split=per_kernel -O2 -fPIC -fvisibility
 set(sycl_compile_flags -std=c++20 -fp-model=precise -ffp-contract=off -fno-strict-aliasing
     -Wall -Wno-psabi -Wno-overriding-option -fno-sycl-id-queries-fit-in-int -I${PROJECT_SOURCE_DIR}/cpp -I${generated})
 
+# A functor for each row of bodies.def. A macro could not make these, as it cannot include a file.
+file(STRINGS ${CMAKE_CURRENT_LIST_DIR}/../gpu/bodies.def bodies REGEX "^BODY\\(")
+set(functors "")
+foreach(body ${bodies})
+  string(REGEX MATCH "^BODY\\(([A-Za-z0-9]+), *([a-z0-9_]+)," matched ${body})
+  string(APPEND functors "FUNCTOR(${CMAKE_MATCH_1}) {\n#include \"backends/sycl/prelude.inc\"\n"
+         "#include \"backends/gpu/kernels/${CMAKE_MATCH_2}.inc\"\n};\n")
+endforeach()
+file(CONFIGURE OUTPUT ${generated}/sycl_functors.inc @ONLY CONTENT "@functors@")
+
 set(sycl_objects)
 function(opkiln_sycl_object name source)
   set(object ${CMAKE_BINARY_DIR}/sycl_${name}.o)

@@ -14,7 +14,7 @@ FUNCTION void Barrier() { Item().barrier(sycl::access::fence_space::local_space)
 FUNCTION Uint MulHi(Uint a, Uint b) { return static_cast<Uint>(Ulong{a} * b >> 32); }
 
 FUNCTION Vec Exp(Vec x) {
-  if constexpr (kIsFloat) return Ops::Apply([](auto v) { return sycl::exp(v); }, x);
+  if constexpr (kIsFloat) return MATH1(exp, x);
   return x;  // Never reached, but it must compile.
 }
 FUNCTION Vec Fma(Vec a, Vec b, Vec c) {
@@ -23,7 +23,20 @@ FUNCTION Vec Fma(Vec a, Vec b, Vec c) {
 FUNCTION Acc FromBits(Ulong bits) { return Ops::FromBits(bits); }
 FUNCTION Acc LowestFinite() { return std::numeric_limits<Acc>::lowest(); }
 FUNCTION Acc LoadOne(const T* src) { return Lanes<Element, 1>::Load(src); }
+FUNCTION void StoreOne(Acc v, T* dst) { Lanes<Element, 1>::Store(v, dst); }
 FUNCTION Vec Load(const T* src) { return Ops::Load(src); }
 FUNCTION void Store(Vec v, T* dst) { Ops::Store(v, dst); }
+FUNCTION typename Ops::Ring ToRing(Vec v) { return __builtin_bit_cast(typename Ops::Ring, v); }
+FUNCTION Vec FromRing(typename Ops::Ring v) { return __builtin_bit_cast(Vec, v); }
+
+// A kernel that mentions float16 runs only on a device that has it, so the others get stubs.
+FUNCTION WIDE(float) FromHalves(WIDE(ushort) bits) {
+  if constexpr (std::is_same_v<Element, Float16>) return CONVERT(float, AS(T, bits));
+  return 0;
+}
+FUNCTION WIDE(ushort) ToHalves(WIDE(float) v) {
+  if constexpr (std::is_same_v<Element, Float16>) return AS(ushort, CONVERT(T, v));
+  return 0;
+}
 
 #include "backends/gpu/kernels/common.inc"

@@ -3,7 +3,7 @@ KERNEL(AddNParams, 2 + kMaxPieces) {
   const Index i = GlobalId();
   if (i >= (Index)p.count) return;
   Index row = i;
-  const Index column = p.terms == kPaddedTerms ? TakeDigit(&row, p.row) : 0;
+  const Index column = p.has_rows != 0 ? TakeDigit(&row, p.row) : 0;
   GLOBAL Vec* carry = (GLOBAL Vec*)SLOT(1);
 
   Vec sum = p.carries_in != 0 ? carry[i] : Zero();
@@ -11,8 +11,9 @@ KERNEL(AddNParams, 2 + kMaxPieces) {
   for (int k = 0; k < kMaxPieces; ++k) {
     if (k >= p.term_count) break;
     GLOBAL const T* src = (GLOBAL const T*)SLOT(2 + k);
-    const Index length = p.terms == kPaddedTerms ? (Index)p.values[k] : 1;
-    Vec term = column < length ? Load(src + (row * length + column) * kWidth) : Zero();
+    const Index stride = p.terms == kPaddedTerms ? (Index)p.values[k] : (Index)p.strides[k];
+    const bool is_padding = p.terms == kPaddedTerms && column >= stride;
+    Vec term = is_padding ? Zero() : Load(src + (row * stride + column) * kWidth);
     if (p.terms == kWeightedTerms) term = (Vec)(FromBits(p.values[k])) * term;
     sum = k == 0 && p.carries_in == 0 ? term : (Vec)(sum + term);
   }

@@ -5,12 +5,24 @@
 //   FUNCTION, GLOBAL, LOCAL, UNROLL, LOCAL_ARRAY(type, name, count)
 //   T, Acc, Vec             an element in memory, in arithmetic, and kWidth of those
 //   Index, kVariant, kIsFloat
-//   Load, Store             between elements and a Vec, aligned unless the vector is a
-//                           CPU's 16 elements of 2 or 4 bytes; LoadOne reads one Acc
+//   Load, Store             between elements and a Vec, aligned unless the vector is a CPU's 16
+//                           elements of 2 or 4 bytes; LoadOne and StoreOne move one Acc
 //   FromBits                an Acc from an argument
 //   GlobalId, GroupId, Lane, GroupSize, Barrier, MulHi, Exp, Fma, LowestFinite
+//   Select(test, a, b)      `test ? a : b` in each lane
+//   MATH1(name, x), MATH2   one of OpenCL's built-in functions, on Vecs
 //
-// A comparison of vectors gives a vector, so conditions on values use `?:` and never `if`.
+// A comparison of vectors gives a vector, so conditions on values use Select, and never `if` or
+// `?:`. A body that mixes types also has these, over OpenCL's names for types, such as `uchar`:
+//
+//   WIDE(type)              kWidth of them
+//   CONVERT(type, v)        converts each lane, and ToVec(v) does so to Acc
+//   AS(type, v)             gives each lane's bits another type of the same size
+//   FromHalves, ToHalves    between float16's bits and floats, where the element is float16
+//   ToRing, FromRing        between a Vec and the type in which integers wrap
+//   MAY_BE_FLOAT, MAY_BE_INTEGER   for an #if around functions that compile only for such an Acc
+//
+// A body may include another file of this folder, by its whole path.
 
 FUNCTION Index Quotient(Index n, Divider d) {
   if (sizeof(Index) == 8) return n / (Index)d.divisor;
@@ -46,20 +58,26 @@ FUNCTION OffsetPair OffsetsOf(const LoopNest* loops, Index i) {
 FUNCTION Index Smaller(Index a, Index b) { return a < b ? a : b; }
 
 FUNCTION Vec Zero() { return (Vec)((Acc)0); }
+FUNCTION Vec One() { return (Vec)((Acc)1); }
+
+typedef union {
+  Vec whole;
+  Acc lanes[kWidth];
+} VecLanes;
 
 // x, unless it is beyond the bound. NaN stays NaN.
-FUNCTION Vec AtLeast(Vec bound, Vec x) { return bound > x ? bound : x; }
-FUNCTION Vec AtMost(Vec bound, Vec x) { return bound < x ? bound : x; }
+FUNCTION Vec AtLeast(Vec bound, Vec x) { return Select(bound > x, bound, x); }
+FUNCTION Vec AtMost(Vec bound, Vec x) { return Select(bound < x, bound, x); }
 
 // NaN if either is. Of equals, the first.
 FUNCTION Vec MaxOrNaN(Vec first, Vec second) {
-  return second != second ? second : AtLeast(second, first);
+  return Select(second != second, second, AtLeast(second, first));
 }
 FUNCTION Vec MinOrNaN(Vec first, Vec second) {
-  return second != second ? second : AtMost(second, first);
+  return Select(second != second, second, AtMost(second, first));
 }
 
-FUNCTION Vec Rectified(Vec x) { return x <= Zero() ? Zero() : x; }
+FUNCTION Vec Rectified(Vec x) { return Select(x <= Zero(), Zero(), x); }
 
 FUNCTION Vec HardSwish(Vec x) {
   const Vec bounded = AtLeast((Vec)((Acc)-3), x);
@@ -155,10 +173,10 @@ FUNCTION Index TapOffset(const ConvParams* conv, Corner corner, Index row, Index
   return ((corner.image_row + y) * (Index)conv->columns.input + x) * (Index)conv->channels;
 }
 
-FUNCTION void FinishSum(const ConvParams* conv, Vec sum, Index pixel, Index filter,
+// Stores a product's sum at dst[at], which is in `column`.
+FUNCTION void FinishSum(EpilogueParams epilogue, Vec sum, Index at, Index column,
                         GLOBAL const T* bias, GLOBAL const T* residual, GLOBAL T* dst) {
-  const Index at = pixel * (Index)conv->filters + filter;
-  if (conv->has_bias != 0) sum += Load(bias + filter);
-  if (conv->has_residual != 0) sum += Load(residual + at);
-  Store(Activated(sum, conv->activation), dst + at);
+  if (epilogue.has_bias != 0) sum += Load(bias + column);
+  if (epilogue.has_residual != 0) sum += Load(residual + at);
+  Store(Activated(sum, epilogue.activation), dst + at);
 }

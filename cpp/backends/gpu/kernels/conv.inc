@@ -1,7 +1,7 @@
 // Slots: src, weights, bias, residual, dst. An item keeps a vector of filters for a few adjacent
 // pixels in registers, so that they share the loads of the weights.
 KERNEL(ConvParams, 5) {
-  enum { kPixels = kWidth == 16 ? 2 * kConvPixels : kConvPixels };
+  enum { kPixels = kWidth == 16 ? 2 * kProductItemRows : kProductItemRows };
   Index i = GlobalId();
   if (i >= (Index)p.count) return;
   const Index strip = TakeDigit(&i, p.strips);
@@ -59,7 +59,7 @@ KERNEL(ConvParams, 5) {
   UNROLL
   for (int k = 0; k < kPixels; ++k) {
     if (i * kPixels + k >= (Index)p.pixels) continue;
-    FinishSum(&p, totals[k], i * kPixels + k, filter, (GLOBAL const T*)SLOT(2),
-              (GLOBAL const T*)SLOT(3), (GLOBAL T*)SLOT(4));
+    FinishSum(p.epilogue, totals[k], (i * kPixels + k) * (Index)p.filters + filter, filter,
+              (GLOBAL const T*)SLOT(2), (GLOBAL const T*)SLOT(3), (GLOBAL T*)SLOT(4));
   }
 }

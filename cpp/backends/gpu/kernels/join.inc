@@ -12,7 +12,7 @@ KERNEL(JoinParams, 1 + kMaxPieces) {
       for (Index k = 0, start = 0; start < (Index)p.row.divisor; start = (Index)p.ends[k++]) {
         const Index length = (Index)p.ends[k] - start;
         GLOBAL Vec* joined = (GLOBAL Vec*)SLOT(0) + (row * (Index)p.joined_stride + start);
-        GLOBAL Vec* piece = pieces[k] + ((p.repeated >> k & 1) != 0 ? 0 : row * length);
+        GLOBAL Vec* piece = pieces[k] + row * (Index)p.strides[k];
         GLOBAL const Vec* src = p.splits != 0 ? joined : piece;
         GLOBAL Vec* dst = p.splits != 0 ? piece : joined;
         for (Index j = 0; j < length; ++j) dst[j] = src[j];
@@ -31,7 +31,7 @@ KERNEL(JoinParams, 1 + kMaxPieces) {
   for (int k = 0; k < kMaxPieces; ++k) {
     const Index end = (Index)p.ends[k];
     if (column < end) {
-      stride = (p.repeated >> k & 1) != 0 ? 0 : end - start;
+      stride = (Index)p.strides[k];
       piece = (GLOBAL Vec*)SLOT(1 + k) + (row * stride + column - start);
       break;
     }

@@ -1,6 +1,6 @@
 // The arguments of the kernel bodies, in the common subset of C++ and OpenCL C. The includer
-// defines Long, Ulong and Uint. Every struct is a whole number of 8-byte fields, so all compilers
-// lay it out alike. With its buffers, none exceeds the 1024 bytes that OpenCL promises.
+// defines Long, Ulong, Int, Uint and Byte. No struct has padding, so all compilers lay it out
+// alike. With its buffers, none exceeds the 1024 bytes that OpenCL promises.
 // NOLINTBEGIN(modernize-use-using, performance-enum-size)
 
 enum {
@@ -10,11 +10,14 @@ enum {
   kTileSide = 32,
   kTileRows = 2,  // A depthwise tile's outputs.
   kTileColumns = 4,
-  kConvPixels = 4,       // What an item of a convolution takes; twice that with a CPU's vectors.
-  kConvTilePixels = 32,  // What a group takes, in steps of kConvTileDepth terms.
-  kConvTileFilters = 64,
-  kConvTileDepth = 16,
-  kConvTilePitch = kConvTilePixels + 4,  // Spreads a pixel's terms over local memory's banks.
+  // The rows that an item of a product takes; twice that with a CPU's vectors. A convolution's rows
+  // are its pixels, and its columns are its filters.
+  kProductItemRows = 4,
+  kProductTileRows = 32,  // What a group takes, in steps of kProductTileDepth terms.
+  kProductTileColumns = 64,
+  kProductTileDepth = 16,
+  kProductTilePitch = kProductTileRows + 4,  // Spreads a row's terms over local memory's banks.
+  kProductTileItems = kProductTileRows * kProductTileColumns / 16,
 };
 
 // For n < 2^31, n / divisor is (MulHi(n, magic) + n) >> shift.
@@ -70,20 +73,109 @@ typedef struct {
   Long rows_per_item;
   Long joined_stride;
   Long ends[kMaxPieces];
-  Ulong repeated;  // A bit for each piece that has one row for all.
+  Int strides[kMaxPieces];  // Between the rows of each piece.
   Long splits;
 } JoinParams;
+
+typedef struct {
+  Long count;
+  Divider chunks;  // The items that share a run.
+  Divider indices;
+  Long length;
+  Long run;  // In vectors, as is the part of it that an item takes.
+  Long chunk;
+  Long has_long_indices;
+} GatherParams;
+
+typedef struct {
+  Long count;  // Of indices.
+  Long per_group;
+  Long length;
+} CheckIndicesParams;
+
+// What a group found among its indices.
+typedef struct {
+  Long is_bad;
+  Long first_bad;
+} IndexStatus;
 
 enum { kPlainTerms, kWeightedTerms, kPaddedTerms };
 typedef struct {
   Long count;
+  Long has_rows;  // Without them, each vector is a row.
   Divider row;
   Long terms;
   Long term_count;
   Long carries_in;
   Long carries_out;
-  Ulong values[kMaxPieces];  // A weight's bits, or the vectors in a row.
+  Ulong values[kMaxPieces];  // A weight's bits, or the vectors in a padded term's row.
+  Int strides[kMaxPieces];   // Between the rows of other terms, in vectors.
 } AddNParams;
+
+// As ScalarType has them.
+enum {
+  kBoolType,
+  kInt8Type,
+  kInt16Type,
+  kInt32Type,
+  kInt64Type,
+  kUInt8Type,
+  kUInt16Type,
+  kUInt32Type,
+  kUInt64Type,
+  kFloat16Type,
+  kBFloat16Type,
+  kFloat32Type,
+  kFloat64Type,
+};
+
+// An operand is the number of an input, of a constant or of a step, each counted from its own
+// first.
+enum {
+  kMaxMapInputs = 8,
+  kMaxMapConstants = 16,
+  kMaxMapSteps = 32,
+  kMaxMapStrides = 32,
+  kFirstMapConstant = kMaxMapInputs,
+  kFirstMapStep = kFirstMapConstant + kMaxMapConstants,
+  kMapBlockVectors = 32,  // What an item takes on a CPU.
+};
+
+typedef struct {
+  Byte fn;
+  Byte result;  // Its type.
+  Byte arity;
+  Byte is_kept;  // Whether a step after the next one reads the result.
+  Byte in[3];
+} MapStep;
+
+// All that a map computes, and nothing of shapes, layouts or the constants' values. The last step
+// gives the output. Unused bytes are 0, so that equal code has equal bytes.
+typedef struct {
+  Int input_count;
+  Int step_count;
+  Byte input_types[kMaxMapInputs];
+  MapStep steps[kMaxMapSteps];
+} MapCode;
+
+// The two innermost loops make a plane, which is cut into vectors, even across its rows.
+typedef struct {
+  Long count;
+  Long vectors;
+  Long plane_size;
+  Divider plane_vectors;
+  Int rank;                     // At least 2.
+  Int row_magic;                // 2^16 / min(size[0], 16), rounded up.
+  Divider size[kMaxLoops - 1];  // Innermost first. The outermost is not needed.
+  Byte dense;                   // A bit for each input that has the output's layout.
+  Byte aligned;                 // A bit for each input whose whole vectors are aligned.
+  Byte output_is_aligned;
+  Byte strides_per_input;
+  Byte unused[4];
+  Long strides[kMaxMapStrides];  // In elements, innermost first. Each input has an equal share.
+  Ulong constants[kMaxMapConstants];  // Bits of the type that the kernel computes in.
+  MapCode code;
+} MapParams;
 
 enum { kAddOp, kMultiplyOp, kMaximumOp, kMinimumOp, kSubtractOp, kDivideOp };
 typedef struct {
@@ -144,15 +236,41 @@ typedef struct {
   Divider multiplier;
 } WindowParams;
 
+enum { kReduceWhole, kReduceParts, kCombineParts };
+// A task is one vector of results, or a part of the terms of one.
 typedef struct {
-  Long pixels;
-  Long vectors;        // In a pixel.
-  Long group_vectors;  // How many of them a group takes: a power of two.
-  Divider blocks;      // Groups per image.
+  Long tasks;
+  Long group_tasks;  // A power of two. The items of a group share each task's terms.
+  Long phase;
+  Divider vectors;  // Across the columns. A row has one, whose lanes are combined at the end.
+  Divider parts;
+  Long terms;  // The vectors that make up a result, and a part of them.
+  Long part_terms;
+  Long length;
+  Long inner;
+  Long is_rows;
   Long is_mean;
   Ulong divisor;
-  Long per_subtotal;
-} GlobalPoolParams;
+} ReduceParams;
+
+typedef struct {
+  Long has_bias;
+  Long has_residual;
+  Long activation;
+} EpilogueParams;
+
+typedef struct {
+  Long count;
+  Divider strips;  // Of the columns: one for each item, or for each group of items.
+  Divider bands;   // The same of the rows.
+  Long m;
+  Long n;
+  Long k;
+  Long lda;
+  Long ldb;
+  LoopNest batch;  // In elements.
+  EpilogueParams epilogue;
+} MatMulParams;
 
 typedef struct {
   Long count;
@@ -169,9 +287,7 @@ typedef struct {
   Long channels;
   Long filters;
   Long group_filters;
-  Long has_bias;
-  Long has_residual;
-  Long activation;
+  EpilogueParams epilogue;
 } ConvParams;
 
 // NOLINTEND(modernize-use-using, performance-enum-size)

@@ -1,9 +1,6 @@
 // The maximum or the sum of every lane of every item's `v`, for all of them.
 FUNCTION Acc ReduceGroup(LOCAL Acc* shared, Vec v, bool is_sum) {
-  union {
-    Vec whole;
-    Acc lanes[kWidth];
-  } parts;
+  VecLanes parts;
   parts.whole = v;
   Acc own = parts.lanes[0];
   UNROLL

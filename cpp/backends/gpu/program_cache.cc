@@ -1,4 +1,4 @@
-#include "backends/opencl/program_cache.h"
+#include "backends/gpu/program_cache.h"
 
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 
 #include "core/errors.h"
 
-namespace opkiln::opencl {
+namespace opkiln::gpu {
 namespace {
 
 std::string Digest(std::string_view bytes) {
@@ -47,4 +47,4 @@ void ProgramCache::Store(const std::string& key, const std::string& binary) cons
   if (!file || error) std::filesystem::remove(draft, error);
 }
 
-}  // namespace opkiln::opencl
+}  // namespace opkiln::gpu

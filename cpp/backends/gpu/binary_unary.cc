@@ -7,77 +7,6 @@
 namespace opkiln::gpu {
 namespace {
 
-// Calls launch(first, count) for stretches of a dense array. All but the last are whole vectors,
-// and each is short enough for 32-bit indices.
-template <typename Launch>
-void ForEachStretch(int64_t count, DType dtype, Launch launch) {
-  for (int64_t first = 0; first < count;) {
-    int64_t n = std::min(count - first, GpuDevice::kMaxShortReach);
-    if (n * dtype.bytes > kMinSplitBytes) n -= n % 64;
-    launch(first, n);
-    first += n;
-  }
-}
-
-int64_t AddressesOf(Tensors tensors) {
-  int64_t addresses = 0;
-  for (const Tensor& x : tensors) addresses |= Pointer(x).address();
-  return addresses;
-}
-
-// Sums elements [first, first + count), kMaxPieces inputs to a launch.
-void SumStretch(const GpuDevice& device, const AddNPlan& plan, const Operands& io, int64_t first,
-                int64_t count) {
-  const DType dtype = Wrapping(io.outputs[0].dtype);
-  const bool padded = !plan.row_lengths.empty();
-  int64_t lengths = padded ? plan.row_length : count;
-  for (const int64_t length : plan.row_lengths) lengths |= length;
-  const KernelId kernel = device.ForElements(
-      Body::kAddN, dtype, lengths, AddressesOf(io.inputs) | AddressesOf(io.outputs), count);
-
-  const size_t inputs = io.inputs.size();
-  // The output cannot hold the running sum: it may be too narrow, or be a later input.
-  const Pointer carry = inputs > kMaxPieces
-                            ? device.queue().Temporary(count * AccumulatorBytes(dtype), nullptr)
-                            : Pointer();
-  for (size_t done = 0; done < inputs; done += kMaxPieces) {
-    AddNParams params{.count = count / kernel.width,
-                      .row = DividerOf(padded ? plan.row_length / kernel.width : 1),
-                      .terms = padded                 ? kPaddedTerms
-                               : plan.weights.empty() ? kPlainTerms
-                                                      : kWeightedTerms,
-                      .term_count = static_cast<Long>(std::min<size_t>(inputs - done, kMaxPieces)),
-                      .carries_in = done > 0 ? 1 : 0,
-                      .carries_out = done + kMaxPieces < inputs ? 1 : 0,
-                      .values = {}};
-    Pointer slots[2 + kMaxPieces] = {Pointer(io.outputs[0]) + first * dtype.bytes, carry};
-    for (int i = 0; i < params.term_count; ++i) {
-      slots[2 + i] = Pointer(io.inputs[done + i]) + first * dtype.bytes;
-      if (padded) params.values[i] = plan.row_lengths[done + i] / kernel.width;
-      if (!plan.weights.empty()) params.values[i] = BitsOf(plan.weights[done + i], dtype);
-    }
-    device.LaunchItems(kernel, params, slots);
-  }
-}
-
-Refusal CheckSum(const GpuDevice&, const AddNPlan& plan) {
-  if (!plan.row_lengths.empty()) return "the rows differ in length";
-  return plan.row_count == 1 ? kAccept : "an input is not dense";
-}
-
-void RunSum(const GpuDevice& device, const AddNPlan& plan, const Operands& io) {
-  ForEachStretch(plan.row_length, io.outputs[0].dtype,
-                 [&](int64_t first, int64_t count) { SumStretch(device, plan, io, first, count); });
-}
-
-Refusal CheckPaddedSum(const GpuDevice&, const AddNPlan& plan) {
-  return plan.row_lengths.empty() ? "the rows have one length" : kAccept;
-}
-
-void RunPaddedSum(const GpuDevice& device, const AddNPlan& plan, const Operands& io) {
-  SumStretch(device, plan, io, 0, plan.row_count * plan.row_length);
-}
-
 static_assert(kAddOp == static_cast<int>(BinaryOp::kAdd) &&
               kDivideOp == static_cast<int>(BinaryOp::kDivide));
 
@@ -214,9 +143,7 @@ void RunChannels(const GpuDevice& device, const UnaryPlan& plan, const Operands&
 
 }  // namespace
 
-void RegisterElementwise(GpuTable& table) {
-  table.Add<RunSum, CheckSum>("lanes", kRealTypes);
-  table.Add<RunPaddedSum, CheckPaddedSum>("padded", kRealTypes);
+void RegisterBinaryAndUnary(GpuTable& table) {
   table.Add<RunFlat, CheckFlat>("flat", kRealTypes);
   table.Add<RunNarrow, CheckNarrow>("narrow", kRealTypes);
   table.Add<RunBroadcast, CheckBroadcast>("broadcast", kRealTypes);

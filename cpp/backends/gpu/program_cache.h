@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string>
 
-namespace opkiln::opencl {
+namespace opkiln::gpu {
 
 // A file is named by the hash of its key. It holds a checksum, the whole key, and the binary.
 class ProgramCache {
@@ -21,4 +21,4 @@ class ProgramCache {
   std::filesystem::path folder_;
 };
 
-}  // namespace opkiln::opencl
+}  // namespace opkiln::gpu

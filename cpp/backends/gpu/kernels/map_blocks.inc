@@ -1,0 +1,2 @@
+// A map for a CPU, whose items each take a block of vectors.
+#include "backends/gpu/kernels/map.inc"

@@ -1,0 +1,75 @@
+#include "backends/gpu/arguments.h"
+#include "backends/gpu/kernels.h"
+#include "backends/gpu/product.h"
+
+namespace opkiln::gpu {
+namespace {
+
+// A is read one element at a time, so only the other operands have to suit a vector.
+KernelId ProductKernel(const GpuDevice& device, Body body, const MatMulPlan& plan,
+                       const Operands& io) {
+  const DType dtype = io.outputs[0].dtype;
+  int64_t addresses = AddressesOf(io.inputs.subspan(1)) | AddressesOf(io.outputs);
+  for (const Loop& loop : plan.batch) addresses |= loop.stride[1];
+  const int64_t in_matrix = std::max(std::abs(plan.lda) * (plan.m - 1) + plan.k,
+                                     std::abs(plan.ldb) * (plan.k - 1) + plan.n);
+  const int64_t reach = std::max(Reach(plan.batch) / dtype.bytes + in_matrix,
+                                 IterationCount(plan.batch) * plan.m * plan.n);
+  return device.ForRuns(body, dtype, plan.n, plan.ldb, addresses, reach);
+}
+
+// Calls launch(params, slots), for items or groups that each take `rows` by `columns` sums.
+template <typename Launch>
+void ForEachProduct(const MatMulPlan& plan, const Operands& io, int64_t rows, int64_t columns,
+                    Launch launch) {
+  const int64_t item_bytes = io.outputs[0].dtype.bytes;
+  const int64_t strips = CeilDiv(plan.n, columns);
+  const int64_t bands = CeilDiv(plan.m, rows);
+  int64_t done_bytes = 0;
+  ForEachNest(plan.batch, [&](Loops inner, const Odometer& at) {
+    const auto [a, b, bias, residual, dst] = ProductSlots(plan.epilogue, io);
+    const Pointer slots[] = {a + at.offset(0), b + at.offset(1), bias, residual + done_bytes,
+                             dst + done_bytes};
+    launch(MatMulParams{.count = IterationCount(inner) * bands * strips,
+                        .strips = DividerOf(strips),
+                        .bands = DividerOf(bands),
+                        .m = plan.m,
+                        .n = plan.n,
+                        .k = plan.k,
+                        .lda = plan.lda,
+                        .ldb = plan.ldb,
+                        .batch = NestOf(inner, item_bytes),
+                        .epilogue = EpilogueOf(plan.epilogue)},
+           slots);
+    done_bytes += IterationCount(inner) * plan.m * plan.n * item_bytes;
+  });
+}
+
+Refusal CheckMatMulTiles(const GpuDevice& device, const MatMulPlan& plan) {
+  return CheckProductTiles(device, plan.n);
+}
+
+void RunMatMulTiles(const GpuDevice& device, const MatMulPlan& plan, const Operands& io) {
+  const KernelId kernel = ProductKernel(device, Body::kMatMulTiles, plan, io);
+  ForEachProduct(plan, io, kProductTileRows, kProductTileColumns,
+                 [&](const MatMulParams& params, std::span<const Pointer> slots) {
+                   device.LaunchGroups(kernel, params, slots, params.count, kProductTileItems);
+                 });
+}
+
+void RunMatMul(const GpuDevice& device, const MatMulPlan& plan, const Operands& io) {
+  const KernelId kernel = ProductKernel(device, Body::kMatMul, plan, io);
+  ForEachProduct(plan, io, ItemRows(kernel), kernel.width,
+                 [&](const MatMulParams& params, std::span<const Pointer> slots) {
+                   device.LaunchItems(kernel, params, slots, ProductGroupSize(device));
+                 });
+}
+
+}  // namespace
+
+void RegisterMatMul(GpuTable& table) {
+  table.Add<RunMatMulTiles, CheckMatMulTiles>("tiles", kFloatTypes);
+  table.Add<RunMatMul>("direct", kFloatTypes);
+}
+
+}  // namespace opkiln::gpu

@@ -1,0 +1,26 @@
+// What the selectors of matrix products and of convolutions share.
+#pragma once
+
+#include "backends/gpu/device.h"
+
+namespace opkiln::gpu {
+
+// Whether groups should work on tiles in local memory. The two ways sum in different orders, so the
+// answer must not depend on the number of rows.
+inline Refusal CheckProductTiles(const GpuDevice& device, int64_t columns) {
+  constexpr int64_t kLocalBytes =
+      int64_t{8} * kProductTileDepth * (kProductTilePitch + kProductTileColumns);
+  if (device.is_cpu()) return "barriers are slow on a CPU";
+  if (device.facts().local_bytes < kLocalBytes) return "local memory is small";
+  return columns >= kProductTileColumns / 4 ? kAccept : "there are few columns or filters";
+}
+
+// The rows that an item takes when it works alone.
+constexpr int64_t ItemRows(KernelId kernel) {
+  return kernel.width == 16 ? 2 * kProductItemRows : kProductItemRows;
+}
+
+// Such items are long and may be few, so small groups spread them over more compute units.
+inline int32_t ProductGroupSize(const GpuDevice& device) { return device.is_cpu() ? 8 : 64; }
+
+}  // namespace opkiln::gpu

@@ -1,0 +1,111 @@
+#include "backends/gpu/reduce.h"
+
+#include <bit>
+
+#include "backends/gpu/arguments.h"
+#include "backends/gpu/kernels.h"
+
+namespace opkiln::gpu {
+namespace {
+
+constexpr int64_t kMinItemTerms = 4;  // Fewer do not repay an item's share of the barriers.
+// Each gives the items of a GPU's group 16 vectors apiece.
+constexpr int64_t kMinRowPartTerms = 4096;
+constexpr int64_t kMinColumnPartTerms = 512;
+constexpr int64_t kMaxReduceParts = 1024;
+constexpr int64_t kCpuGroupTerms = 1024;  // Repays the start of a group on a CPU.
+
+KernelId ReduceKernel(const GpuDevice& device, const ReducePlan& plan, const Operands& io,
+                      int64_t run, int64_t addresses) {
+  const DType dtype = io.outputs[0].dtype;
+  KernelId kernel = device.ForRuns(Body::kReduce, dtype, run, 0, addresses,
+                                   plan.outer * plan.length * plan.inner);
+  const int64_t local_bytes = AccumulatorBytes(dtype) * kernel.width * kMaxGroupSize;
+  if (!device.is_cpu() && local_bytes > device.facts().local_bytes) kernel.width = 1;
+  return kernel;
+}
+
+// The tasks that a group takes, if each has `terms` terms.
+int64_t GroupTasks(const GpuDevice& device, const ReduceParams& params, int64_t terms) {
+  const auto floor = [](int64_t n) {
+    return static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(n, 1, kMaxGroupSize)));
+  };
+  if (device.is_cpu()) return floor(kCpuGroupTerms / terms);
+  const int64_t sharing = floor(terms / kMinItemTerms);
+  if (params.is_rows != 0) return kMaxGroupSize / sharing;
+  // Neighbouring items read neighbouring columns, up to a cache line of them or more. They share a
+  // task only as far as the device would otherwise be idle.
+  const int64_t wanted = floor(device.parallelism() / params.tasks);
+  return std::max(kMaxGroupSize / std::min(sharing, wanted),
+                  floor(std::min<int64_t>(params.vectors.divisor, 8)));
+}
+
+// With several parts, one launch reduces each part, and a second combines them.
+void LaunchReduce(const GpuDevice& device, const ReducePlan& plan, double divisor,
+                  const Operands& io, KernelId kernel, bool is_rows, bool splits) {
+  const DType dtype = io.outputs[0].dtype;
+  const int64_t vectors = is_rows ? 1 : CeilDiv(plan.inner, kernel.width);
+  const int64_t terms = is_rows ? plan.length / kernel.width : plan.length;
+  const int64_t least = is_rows ? kMinRowPartTerms : kMinColumnPartTerms;
+  const int64_t part_terms = splits ? RoundUp(CeilDiv(terms, kMaxReduceParts), least) : terms;
+  const int64_t parts = CeilDiv(terms, part_terms);
+  ReduceParams params{.tasks = plan.outer * parts * vectors,
+                      .group_tasks = 0,
+                      .phase = parts > 1 ? kReduceParts : kReduceWhole,
+                      .vectors = DividerOf(vectors),
+                      .parts = DividerOf(parts),
+                      .terms = terms,
+                      .part_terms = std::min(part_terms, terms),
+                      .length = plan.length,
+                      .inner = plan.inner,
+                      .is_rows = is_rows ? 1 : 0,
+                      .is_mean = plan.kind == Reduction::kMean ? 1 : 0,
+                      .divisor = BitsOf(divisor, dtype)};
+  const int64_t partial_bytes = params.tasks * kernel.width * AccumulatorBytes(dtype);
+  const Pointer slots[] = {
+      io.inputs[0], io.outputs[0],
+      parts > 1 ? device.queue().Temporary(partial_bytes, nullptr) : Pointer()};
+  const auto launch = [&] {
+    params.group_tasks = GroupTasks(device, params, params.part_terms);
+    device.LaunchGroups(kernel, params, slots, CeilDiv(params.tasks, params.group_tasks));
+  };
+  launch();
+  if (parts == 1) return;
+  params.tasks = plan.outer * vectors;
+  params.phase = kCombineParts;
+  params.parts = DividerOf(1);
+  params.terms = params.part_terms = parts;
+  launch();
+}
+
+Refusal CheckReduceRows(const GpuDevice&, const ReducePlan& plan) {
+  return plan.inner == 1 ? kAccept : "the axis is not the innermost";
+}
+
+// How a row is shared out does not depend on the number of rows, and so nor do its bits.
+void RunReduceRows(const GpuDevice& device, const ReducePlan& plan, const Operands& io) {
+  const KernelId kernel = ReduceKernel(device, plan, io, plan.length, AddressesOf(io.inputs));
+  LaunchReduce(device, plan, static_cast<double>(plan.length), io, kernel, /*is_rows=*/true,
+               /*splits=*/true);
+}
+
+void RunReduceColumns(const GpuDevice& device, const ReducePlan& plan, const Operands& io) {
+  ReduceColumns(device, plan, static_cast<double>(plan.length), io);
+}
+
+}  // namespace
+
+void ReduceColumns(const GpuDevice& device, const ReducePlan& plan, double divisor,
+                   const Operands& io) {
+  const KernelId kernel =
+      ReduceKernel(device, plan, io, plan.inner, AddressesOf(io.inputs) | AddressesOf(io.outputs));
+  LaunchReduce(device, plan, divisor, io, kernel, /*is_rows=*/false,
+               /*splits=*/plan.outer * plan.inner / kernel.width < device.parallelism());
+}
+
+void RegisterReduce(GpuTable& table) {
+  table.Add<RunReduceRows, CheckReduceRows>("rows", kRealTypes);
+  table.Add<RunReduceColumns>("columns", kRealTypes);
+}
+
+}  // namespace opkiln::gpu
