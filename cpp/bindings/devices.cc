@@ -28,9 +28,7 @@ py::tuple LoadDriver(const std::string& name, const py::bytes& path) {
   [[maybe_unused]] static const int at_exit = Py_AtExit(
       [] { Devices::Get().ForEach([](gpu::Accelerator& device) { device.StopForExit(); }); });
 
-  Devices& all = Devices::Get();
-  name == "sycl" ? all.LoadSycl(path) : all.LoadOpenCl(path);
-  const DriverState& driver = name == "sycl" ? all.sycl : all.opencl;
+  const DriverState& driver = Devices::Get().Load(name, std::string(path));
   py::list devices;
   for (const gpu::Accelerator& device : driver.devices) devices.append(DescribeDevice(device));
   return py::make_tuple(devices, Steal(PyUnicode_DecodeFSDefault(driver.why_none.c_str())));

@@ -150,11 +150,11 @@ ForeignArray ImportDeviceDLPack(py::handle producer, Name name) {
   const DLTensor& tensor = *consumed.tensor;
   RequireRank(tensor, name);
   gpu::Accelerator* device = nullptr;
-  for (gpu::Accelerator& candidate : Devices::Get().sycl.devices) {
-    if (tensor.device.device_type == kDLOneAPI &&
-        candidate.facts().dlpack_id == tensor.device.device_id)
+  Devices::Get().ForEach([&](gpu::Accelerator& candidate) {
+    const int32_t id = candidate.facts().dlpack_id;
+    if (tensor.device.device_type == kDLOneAPI && id >= 0 && id == tensor.device.device_id)
       device = &candidate;
-  }
+  });
   Require<ValueError>(device != nullptr, name, " is on DLPack device (",
                       static_cast<int>(tensor.device.device_type), ", ", tensor.device.device_id,
                       "), which is none of devices()");

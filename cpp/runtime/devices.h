@@ -3,16 +3,14 @@
 
 #include <deque>
 #include <string>
+#include <string_view>
 
 #include "backends/gpu/accelerator.h"
 
 namespace opkiln {
 
 struct DriverState {
-  explicit DriverState(const char* name) : name(name) {}
-
-  const char* name;
-  bool loaded = false;
+  std::string name;
   std::deque<gpu::Accelerator> devices;
   std::string why_none;  // With the remedy.
 };
@@ -22,17 +20,14 @@ class Devices {
  public:
   static Devices& Get();
 
-  // Each lists its driver's devices, once. Having none is no error.
-  void LoadSycl(const std::string& plugin_path);
-  void LoadOpenCl(const std::string& cache_folder);
-
-  DriverState sycl{"sycl"};
-  DriverState opencl{"opencl"};
+  // Lists the devices of the driver with this name, once. Having none is no error. `path` is the
+  // driver's plugin, or else the folder in which it keeps compiled programs.
+  const DriverState& Load(std::string_view name, const std::string& path);
 
   template <typename Visit>
   void ForEach(Visit visit) {
-    for (DriverState* driver : {&sycl, &opencl}) {
-      for (gpu::Accelerator& device : driver->devices) visit(device);
+    for (DriverState& driver : loaded_) {
+      for (gpu::Accelerator& device : driver.devices) visit(device);
     }
   }
 
@@ -41,10 +36,8 @@ class Devices {
 
  private:
   Devices();
-  bool StartLoading(DriverState& state) const;
-  void List(DriverState& state, const gpu::Driver& driver, const char* prefix,
-            const char* remedy) const;
 
+  std::deque<DriverState> loaded_;
   std::optional<int64_t> cache_limit_;
   bool forked_with_driver_ = false;
 };

@@ -15,7 +15,6 @@ import numpy as np
 from opkiln import _core
 from opkiln._convert import extended_dtype
 
-NAMES = ("sycl", "opencl")
 # The OpenCL loader of Intel's wheels, after the libraries that it needs.
 _INTEL_LOADER = ("libintlc.so.5", "libsvml.so", "libirng.so", "libimf.so", "libOpenCL.so.1")
 # A loader that is still starting shows a second thread only some of its platforms.
@@ -95,6 +94,15 @@ def _program_cache() -> str:
     return os.path.join(root, "opkiln", "programs") if os.path.isabs(root) else ""
 
 
+def _sycl_plugin() -> str:
+    return os.path.join(os.path.dirname(_core.__file__), "libopkiln_sycl.so.1")
+
+
+# Each driver, with the path that it is loaded with: its plugin, or where it keeps its programs.
+_PATHS = {"sycl": _sycl_plugin, "opencl": _program_cache}
+NAMES = tuple(_PATHS)
+
+
 @functools.cache
 def _register_intel_runtime() -> None:
     """Let OpenCL find the CPU runtime of the `sycl` extra, beside the system's drivers.
@@ -119,8 +127,7 @@ def _register_intel_runtime() -> None:
 
 @functools.cache
 def load(name: str) -> Driver:
-    plugin = os.path.join(os.path.dirname(_core.__file__), "libopkiln_sycl.so.1")
-    path = plugin if name == "sycl" else _program_cache()
+    path = _PATHS[name]()
     with _loading:
         _register_intel_runtime()
         found, why_none = _core.load_driver(name, os.fsencode(path))
