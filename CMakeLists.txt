@@ -34,36 +34,44 @@ include_directories(SYSTEM ${generated})
 include(cpp/backends/gpu/sources.cmake)
 
 # Everything but the bindings, shared by the module and the C++ tests. Most of a file's build time
-# is its headers, so files are compiled in batches, and their private names must differ.
-file(GLOB sources CONFIGURE_DEPENDS
-     cpp/core/*.cc cpp/ops/*.cc cpp/backends/cpu/*.cc cpp/backends/gpu/*.cc
-     cpp/backends/opencl/*.cc cpp/runtime/*.cc)
-add_library(opkiln STATIC ${sources} cpp/backends/cpu/simd/tables.cc)
+# is its headers, so a folder's files are compiled together, and their private names must differ.
+set(families move map reduce matmul window)
+list(TRANSFORM families PREPEND backends/cpu/ OUTPUT_VARIABLE family_folders)
+add_library(opkiln STATIC cpp/backends/cpu/simd/tables.cc)
+foreach(folder core ops backends/cpu ${family_folders} backends/gpu backends/opencl runtime graph)
+  file(GLOB sources CONFIGURE_DEPENDS cpp/${folder}/*.cc)
+  string(REPLACE / _ batch ${folder})
+  target_sources(opkiln PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${batch})
+endforeach()
 target_link_libraries(opkiln PUBLIC Threads::Threads PRIVATE hwy::hwy ${CMAKE_DL_LIBS})
-set_target_properties(opkiln PROPERTIES UNITY_BUILD ${OPKILN_UNITY} UNITY_BUILD_BATCH_SIZE 16)
+set_target_properties(opkiln PROPERTIES UNITY_BUILD ${OPKILN_UNITY} UNITY_BUILD_MODE GROUP)
 
-# The row kernels, once per vector width. Highway's pragmas enable the instructions, never -march.
+# Compiles row kernels for one instruction set. Highway's pragmas enable it, never -march.
+function(opkiln_row_kernels family target pattern)
+  set(name simd_${family}_${target})
+  file(GLOB sources CONFIGURE_DEPENDS cpp/backends/cpu/${family}/simd/${pattern})
+  add_library(${name} OBJECT ${sources})
+  target_link_libraries(${name} PRIVATE hwy::hwy)
+  target_compile_definitions(${name} PRIVATE HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_${target})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${OPKILN_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  if(OPKILN_SANITIZE MATCHES address)  # These two checks would keep every vector in memory.
+    target_compile_options(${name} PRIVATE -fno-sanitize-address-use-after-scope -fno-sanitize=null)
+  endif()
+  target_sources(opkiln PRIVATE $<TARGET_OBJECTS:${name}>)
+endfunction()
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(simd_targets NEON_WITHOUT_AES)
 else()
-  set(simd_targets SSE2 AVX2 AVX3 AVX3_DL)
+  set(simd_targets SSE2 AVX2 AVX3)
+  # Of what later AVX-512 processors add, only byte permutes matter.
+  opkiln_row_kernels(move AVX3_DL shuffle.cc)
 endif()
-file(GLOB simd_sources CONFIGURE_DEPENDS cpp/backends/cpu/simd/*.cc)
-list(FILTER simd_sources EXCLUDE REGEX "/tables.cc$")
-foreach(target ${simd_targets})
-  set(target_sources ${simd_sources})
-  if(target STREQUAL AVX3_DL)  # Of what later AVX-512 processors add, only byte permutes matter.
-    set(target_sources cpp/backends/cpu/simd/shuffle.cc)
-  endif()
-  add_library(simd_${target} OBJECT ${target_sources})
-  target_link_libraries(simd_${target} PRIVATE hwy::hwy)
-  target_compile_definitions(simd_${target} PRIVATE
-                             HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_${target})
-  set_target_properties(simd_${target} PROPERTIES UNITY_BUILD ${OPKILN_UNITY} UNITY_BUILD_BATCH_SIZE 0)
-  if(OPKILN_SANITIZE MATCHES address)  # These two checks would keep every vector in memory.
-    target_compile_options(simd_${target} PRIVATE -fno-sanitize-address-use-after-scope -fno-sanitize=null)
-  endif()
-  target_sources(opkiln PRIVATE $<TARGET_OBJECTS:simd_${target}>)
+foreach(family ${families})
+  foreach(target ${simd_targets})
+    opkiln_row_kernels(${family} ${target} *.cc)
+  endforeach()
 endforeach()
 
 if(OPKILN_PYTHON)

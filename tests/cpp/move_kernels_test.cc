@@ -52,10 +52,10 @@ TEST(MoveKernels, CopyAndStreamRunsOfAnySizeAndAlignment) {
     for (const int64_t bytes : RunSizes()) {
       const GuardedBuffer src(RandomBytes(bytes, bytes), edge);
       for (const int64_t inset : {0, 1, 31, 63}) {
-        for (const auto copy : {tables.move.copy, tables.move.stream}) {
+        for (const auto copy : {tables.move->copy, tables.move->stream}) {
           const GuardedBuffer dst(bytes, edge, inset);
           copy(src.data(), dst.data(), bytes);
-          tables.move.fence();
+          tables.move->fence();
           ASSERT_TRUE(SameBytes(dst.bytes(), src.bytes())) << "inset " << inset;
         }
       }
@@ -74,7 +74,7 @@ TEST(MoveKernels, FillKeepsThePhaseOfAMisalignedItem) {
         for (const int64_t inset : {0, 1, 8, 63}) {
           for (const bool stream : {false, true}) {
             const GuardedBuffer dst(bytes, edge, inset);
-            tables.move.fill(item.data(), item_bytes, dst.data(), bytes, stream);
+            tables.move->fill(item.data(), item_bytes, dst.data(), bytes, stream);
             ASSERT_TRUE(SameBytes(dst.bytes(), expected))
                 << Join(item_bytes, "-byte items, inset ", inset, ", stream ", stream);
           }
@@ -91,7 +91,7 @@ TEST(MoveKernels, CopyRowsFollowsAnyStride) {
         const RowSpan from{1 + bytes % 4, bytes, stride};
         ASSERT_TRUE(MovesRows(
             from, {from.count, bytes, bytes + 3}, edge,
-            [&](Source src, Target dst) { tables.move.copy_rows(src, dst, bytes, from.count); },
+            [&](Source src, Target dst) { tables.move->copy_rows(src, dst, bytes, from.count); },
             [&](int64_t row, int64_t i) { return from.Start(row) + i; }));
       }
     }
@@ -105,7 +105,7 @@ TEST(MoveKernels, CopyRowsReadsNothingPastTheLastOfEveryOtherItem) {
         const RowSpan from{count, bytes, 2 * bytes};
         ASSERT_TRUE(MovesRows(
             from, {count, bytes, bytes}, edge,
-            [&](Source src, Target dst) { tables.move.copy_rows(src, dst, bytes, count); },
+            [&](Source src, Target dst) { tables.move->copy_rows(src, dst, bytes, count); },
             [&](int64_t row, int64_t i) { return from.Start(row) + i; }));
       }
     }
@@ -119,7 +119,7 @@ TEST(MoveKernels, CopyRunsReordersEachRow) {
       const RowSpan rows{2, 3 * bytes, 3 * bytes + 1};
       ASSERT_TRUE(MovesRows(
           rows, rows, edge,
-          [&](Source src, Target dst) { tables.move.copy_runs(src, dst, reversed, bytes, 2); },
+          [&](Source src, Target dst) { tables.move->copy_runs(src, dst, reversed, bytes, 2); },
           [&](int64_t row, int64_t i) {
             return rows.Start(row) + reversed[i / bytes].src + i % bytes;
           }));
@@ -129,10 +129,10 @@ TEST(MoveKernels, CopyRunsReordersEachRow) {
 
 TEST(MoveKernels, RepeatRowsReadsNoWindowPastTheLastItem) {
   ForEachIsaAndEdge([](const SimdTables& tables, Edge edge) {
-    if (tables.move.repeat_rows == nullptr) return;
+    if (tables.move->repeat_rows == nullptr) return;
     for (int64_t item_bytes = 1; item_bytes <= kShuffleWindow; ++item_bytes) {
       const int64_t fewest = CeilDiv(kShuffleWindow, item_bytes);
-      const int64_t whole = CeilDiv(tables.move.vector_bytes, item_bytes);
+      const int64_t whole = CeilDiv(tables.move->vector_bytes, item_bytes);
       for (const int64_t repeats :
            {fewest, std::max(fewest, whole - 1), whole, whole + 1, 2 * whole, 3 * whole + 1}) {
         const int64_t bytes = repeats * item_bytes;
@@ -142,7 +142,7 @@ TEST(MoveKernels, RepeatRowsReadsNoWindowPastTheLastItem) {
             ASSERT_TRUE(MovesRows(
                 from, {count, bytes, bytes + 1}, edge,
                 [&](Source src, Target dst) {
-                  tables.move.repeat_rows(src, item_bytes, dst, bytes, count);
+                  tables.move->repeat_rows(src, item_bytes, dst, bytes, count);
                 },
                 [&](int64_t row, int64_t i) { return from.Start(row) + i % item_bytes; }));
           }
@@ -162,7 +162,7 @@ TEST(MoveKernels, TransposeHandlesRaggedTiles) {
           const testing::AssertionResult transposed = MovesRows(
               from, {columns, rows * item, rows * item + 1}, edge,
               [&](Source src, Target dst) {
-                fits = tables.move.transpose(src, dst, item, rows, columns);
+                fits = tables.move->transpose(src, dst, item, rows, columns);
               },
               [&](int64_t column, int64_t i) {
                 return from.Start(i / item) + column * item + i % item;

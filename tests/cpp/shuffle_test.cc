@@ -1,5 +1,5 @@
 // Which tables a thread keeps. The tests of the ops cover what a shuffle moves.
-#include "backends/cpu/shuffle.h"
+#include "backends/cpu/move/shuffle.h"
 
 #include <gtest/gtest.h>
 
@@ -19,10 +19,10 @@ Kept Taking(const MoveKernels& kernels, int64_t offset, int64_t bytes, int64_t s
 TEST(Shuffle, IsSharedOnlyByTheSameLayoutAndInstructionSet) {
   std::set<Kept> distinct;
   for (const SimdTables& tables : SupportedSimdTables()) {
-    if (!tables.move.CanShuffle()) continue;
+    if (!tables.move->CanShuffle()) continue;
     const auto layouts = [&] {
-      return std::array{Taking(tables.move, 0, 3, 5), Taking(tables.move, 1, 3, 5),
-                        Taking(tables.move, 0, 2, 5), Taking(tables.move, 0, 3, -5)};
+      return std::array{Taking(*tables.move, 0, 3, 5), Taking(*tables.move, 1, 3, 5),
+                        Taking(*tables.move, 0, 2, 5), Taking(*tables.move, 0, 3, -5)};
     };
     const auto first = layouts();
     EXPECT_EQ(layouts(), first);
@@ -31,7 +31,7 @@ TEST(Shuffle, IsSharedOnlyByTheSameLayoutAndInstructionSet) {
 }
 
 TEST(Shuffle, IsDroppedUnlessItStaysInUse) {
-  const MoveKernels& kernels = SupportedSimdTables().front().move;
+  const MoveKernels& kernels = *SupportedSimdTables().front().move;
   if (!kernels.CanShuffle()) GTEST_SKIP() << "the processor cannot permute bytes";
   const std::weak_ptr idle = Taking(kernels, 0, 1, 2);
   const std::weak_ptr busy = Taking(kernels, 1, 1, 2);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "backends/cpu/simd/tables.h"
+#include "backends/cpu/move/rows.h"
 #include "kernels/kernel_table.h"
 
 namespace opkiln {
@@ -31,13 +31,13 @@ class CpuDevice {
   CpuDevice(const SimdTables& tables, int threads, bool eager = false)
       : tables_(&tables), threads_(threads), eager_(eager) {}
 
-  const MoveKernels& move() const { return tables_->move; }
-  template <typename T>
-  const RowKernels<T>& simd() const {
-    return std::get<RowKernels<T>>(tables_->rows);
-  }
-
-  const WinogradKernels& winograd(int64_t side) const { return tables_->winograd[side / 4]; }
+  const char* isa() const { return tables_->isa; }
+  // The row kernels, by family.
+  const MoveKernels& move() const { return *tables_->move; }
+  const MapKernels& map() const { return *tables_->map; }
+  const ReduceKernels& reduce() const { return *tables_->reduce; }
+  const MatMulKernels& matmul() const { return *tables_->matmul; }
+  const WindowKernels& window() const { return *tables_->window; }
 
   int threads() const { return threads_; }
   CpuDevice WithThreads(int threads) const { return {*tables_, threads, eager_}; }

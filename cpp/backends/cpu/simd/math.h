@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "backends/cpu/simd/target.h"
+#include "kernels/epilogue.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opkiln::HWY_NAMESPACE {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "backends/cpu/simd/tables.h"
+#include "core/dims.h"
 #include "hwy/cache_control.h"
 #include "hwy/highway.h"
 
@@ -18,22 +19,5 @@ inline constexpr int64_t kLine = 64;  // Bytes in a cache line.
 
 inline const uint8_t* U8(const std::byte* p) { return reinterpret_cast<const uint8_t*>(p); }
 inline uint8_t* U8(std::byte* p) { return reinterpret_cast<uint8_t*>(p); }
-
-// Each fills its part of the tables.
-void AddMoveKernels(SimdTables& tables);
-void AddShuffleKernels(SimdTables& tables);
-void AddTransposeKernels(SimdTables& tables);
-void AddSumKernels(SimdTables& tables);
-void AddElementwiseKernels(SimdTables& tables);
-void AddSoftmaxKernels(SimdTables& tables);
-void AddPoolKernels(SimdTables& tables);
-void AddDepthwiseKernels(SimdTables& tables);
-void AddConvKernels(SimdTables& tables);
-void AddWinogradKernels(SimdTables& tables);
-
-template <typename... Ts, typename Visit>
-void ForEachType(SimdTables& tables, Types<Ts...>, Visit visit) {
-  (visit(std::get<RowKernels<Ts>>(tables.rows)), ...);
-}
 
 }  // namespace opkiln::HWY_NAMESPACE

@@ -1,0 +1,217 @@
+// The matrix products of a convolution. A tile of up to six pixels by a strip of filters stays in
+// registers: each term loads the strip's weights once, and broadcasts one input per pixel.
+#include "backends/cpu/matmul/rows.h"
+#include "backends/cpu/simd/lanes.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opkiln::HWY_NAMESPACE {
+namespace {
+
+constexpr int kStripVectors = kRegisters >= 32 ? 4 : 2;
+
+// Calls visit(p, v, access) for each vector of a tile. `rest` lanes of a pixel's last one count.
+template <int kPixels, int kVectors, typename Real, typename Visit>
+HWY_INLINE void ForEachSum(int64_t rest, Visit visit) {
+  HWY_UNROLL(6)
+  for (int p = 0; p < kPixels; ++p) {
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      if (v + 1 < kVectors || rest == kLanes<Real>) {
+        visit(p, v, Whole{});
+      } else {
+        visit(p, v, Partial{rest});
+      }
+    }
+  }
+}
+
+// `next` advances by `next_step` bytes a term.
+template <int kPixels, int kVectors, typename Real>
+HWY_NOINLINE void MultiplyTile(const ConvBlock<Real>& block, int64_t pixel, const char* next,
+                               int64_t next_step) {
+  constexpr int64_t kStep = kLanes<Real>;
+  const Tag<Real> d;
+  Vec<Real> sum[kPixels * kVectors];
+  HWY_UNROLL(24)
+  for (int i = 0; i < kPixels * kVectors; ++i) sum[i] = hn::Zero(d);
+
+  const Real* weights = block.weights;
+  const int64_t weight_step = block.weight_step;
+  const int64_t length = block.length;
+  const Real* const* sources = block.sources + pixel;
+  int64_t segments = block.segments;
+  do {
+    const Real* ends[kPixels];
+    HWY_UNROLL(6)
+    for (int p = 0; p < kPixels; ++p) ends[p] = sources[p] + length;
+    int64_t k = -length;
+    do {
+      Vec<Real> strip[kVectors];
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) strip[v] = Whole{}.Load(weights + v * kStep);
+      __builtin_prefetch(next, 0, 2);
+      next += next_step;
+      weights += weight_step;
+      HWY_UNROLL(6)
+      for (int p = 0; p < kPixels; ++p) {
+        const Vec<Real> x = hn::Set(d, ends[p][k]);
+        HWY_UNROLL(4)
+        for (int v = 0; v < kVectors; ++v)
+          sum[p * kVectors + v] = hn::MulAdd(x, strip[v], sum[p * kVectors + v]);
+      }
+    } while (++k != 0);
+    sources += block.pixels;
+  } while (--segments != 0);
+
+  const int64_t rest = block.filters - (kVectors - 1) * kStep;
+  const int64_t dst_step = block.dst_step;
+  const auto add = [&](const Real* terms, int64_t step) HWY_ATTR __attribute__((always_inline)) {
+    ForEachSum<kPixels, kVectors, Real>(
+        rest, [&](int p, int v, auto access) HWY_ATTR __attribute__((always_inline)) {
+          sum[p * kVectors + v] =
+              hn::Add(sum[p * kVectors + v], access.Load(terms + p * step + v * kStep));
+        });
+  };
+  Real* dst = block.dst + pixel * dst_step;
+  if (block.adds_to_dst) add(dst, dst_step);
+  if (block.bias != nullptr) {
+    ForEachSum<1, kVectors, Real>(
+        rest, [&](int, int v, auto access) HWY_ATTR __attribute__((always_inline)) {
+          const Vec<Real> bias = access.Load(block.bias + v * kStep);
+          HWY_UNROLL(6)
+          for (int p = 0; p < kPixels; ++p)
+            sum[p * kVectors + v] = hn::Add(sum[p * kVectors + v], bias);
+        });
+  }
+  if (block.residual != nullptr) add(block.residual + pixel * dst_step, dst_step);
+  Activate(block.activation, sum);
+  ForEachSum<kPixels, kVectors, Real>(
+      rest, [&](int p, int v, auto access) HWY_ATTR __attribute__((always_inline)) {
+        access.Store(sum[p * kVectors + v], dst + p * dst_step + v * kStep);
+      });
+}
+
+template <typename Real, int kVectors = kStripVectors>
+void MultiplyBlock(const ConvBlock<Real>& block) {
+  if constexpr (kVectors > 1) {
+    if (block.filters <= (kVectors - 1) * kLanes<Real>)
+      return MultiplyBlock<Real, kVectors - 1>(block);
+  }
+  constexpr int64_t kMost = ConvKernels<Real>::kTilePixels;
+  static constexpr decltype(&MultiplyTile<1, kVectors, Real>) kTiles[kMost] = {
+      MultiplyTile<1, kVectors, Real>, MultiplyTile<2, kVectors, Real>,
+      MultiplyTile<3, kVectors, Real>, MultiplyTile<4, kVectors, Real>,
+      MultiplyTile<5, kVectors, Real>, MultiplyTile<6, kVectors, Real>};
+  const int64_t terms = block.segments * block.length;
+  const auto* next =
+      reinterpret_cast<const char*>(block.next != nullptr ? block.next : block.weights);
+  const int64_t row_bytes = block.next != nullptr ? kVectors * kVector : 0;
+  const int64_t next_step = HWY_MIN(CeilDiv(row_bytes, CeilDiv(block.pixels, kMost)), kLine);
+  for (int64_t pixel = 0; pixel < block.pixels; next += terms * next_step) {
+    // The last two tiles share their pixels evenly, as a tile of one or two is bound by its loads.
+    const int64_t left = block.pixels - pixel;
+    const int64_t count = left <= kMost ? left : HWY_MIN(left / 2, kMost);
+    kTiles[count - 1](block, pixel, next, next_step);
+    pixel += count;
+  }
+}
+
+// Adds kTerms rows of the weights to a pixel's sums.
+template <int kTerms, typename T>
+HWY_INLINE void AddRows(const Accumulator<T>* src, const T* weights, int64_t weight_step, int64_t n,
+                        Accumulator<T>* sums) {
+  Vec<T> x[kTerms];
+  HWY_UNROLL(8)
+  for (int k = 0; k < kTerms; ++k) x[k] = hn::Set(Tag<T>(), src[k]);
+  const auto add = [&](int64_t i, auto access) HWY_ATTR {
+    Vec<T> sum = Whole{}.Load(sums + i);
+    HWY_UNROLL(8)
+    for (int k = 0; k < kTerms; ++k)
+      sum = hn::MulAdd(x[k], access.Load(weights + k * weight_step + i), sum);
+    Whole{}.Store(sum, sums + i);
+  };
+  ForEachVector<T>(n, add);
+}
+
+template <typename T>
+HWY_FLATTEN void StreamBlock(const ConvBlock<Accumulator<T>>& block, const T* weights,
+                             Accumulator<T>* sums) {
+  constexpr int kTerms = 8;
+  const int64_t n = block.filters;
+  const int64_t pitch = RoundUp(n, kLanes<T>);
+  std::fill_n(sums, block.pixels * pitch, 0);
+  for (int64_t segment = 0; segment < block.segments; ++segment) {
+    for (int64_t k = 0, count = 0; k < block.length;
+         k += count, weights += count * block.weight_step) {
+      count = block.length - k >= kTerms ? kTerms : 1;
+      for (int64_t p = 0; p < block.pixels; ++p) {
+        const Accumulator<T>* src = block.sources[segment * block.pixels + p] + k;
+        count == 1 ? AddRows<1>(src, weights, block.weight_step, n, sums + p * pitch)
+                   : AddRows<kTerms>(src, weights, block.weight_step, n, sums + p * pitch);
+      }
+    }
+  }
+  for (int64_t p = 0; p < block.pixels; ++p) {
+    const auto finish = [&](int64_t i, auto access) HWY_ATTR {
+      const int64_t at = p * block.dst_step + i;
+      Vec<T> sum[1] = {Whole{}.Load(sums + p * pitch + i)};
+      if (block.adds_to_dst) sum[0] = hn::Add(sum[0], access.Load(block.dst + at));
+      if (block.bias != nullptr) sum[0] = hn::Add(sum[0], access.Load(block.bias + i));
+      if (block.residual != nullptr) sum[0] = hn::Add(sum[0], access.Load(block.residual + at));
+      Activate(block.activation, sum);
+      access.Store(sum[0], block.dst + at);
+    };
+    ForEachVector<T>(n, finish);
+  }
+}
+
+template <typename T>
+void PackRows(const T* src, int64_t src_step, int64_t rows, int64_t n, Accumulator<T>* dst) {
+  constexpr int64_t kRowsAhead = 8;  // The rows are too far apart for the processor to foresee.
+  if (n < kLanes<T>) {
+    HWY_UNROLL(4)
+    for (; rows > 0; --rows, src += src_step, dst += kLanes<T>)
+      Whole{}.Store(Partial{n}.Load(src), dst);
+  }
+  for (; rows > 0; --rows, src += src_step) {
+    for (int64_t i = 0; i < n; i += kLanes<T>, dst += kLanes<T>) {
+      __builtin_prefetch(src + kRowsAhead * src_step + i);
+      Whole{}.Store(i + kLanes<T> <= n ? Whole{}.Load(src + i) : Partial{n - i}.Load(src + i), dst);
+    }
+  }
+}
+
+template <typename T>
+void UnpackRows(const Accumulator<T>* src, int64_t rows, int64_t n, T* dst, int64_t dst_step) {
+  for (; rows > 0; --rows, src += RoundUp(n, kLanes<T>), dst += dst_step) {
+    ForEachVector<T>(
+        n, [&](int64_t i, auto access) HWY_ATTR { access.Store(Whole{}.Load(src + i), dst + i); });
+  }
+}
+
+template <typename T>
+void WidenRow(const T* src, int64_t n, Accumulator<T>* dst) {
+  if (n < kLanes<T>) return Partial{n}.Store(Partial{n}.Load(src), dst);
+  ForEachTile(n, kLanes<T>,
+              [&](int64_t i) HWY_ATTR { Whole{}.Store(Whole{}.Load(src + i), dst + i); });
+}
+
+}  // namespace
+
+MatMulKernels* NewMatMulKernels() {
+  auto* matmul = new MatMulKernels{};
+  matmul->gemm.ForEach([]<typename T>(ConvKernels<T>& kernels) {
+    using Real = Accumulator<T>;
+    kernels = {.lanes = kLanes<T>,
+               .strip_vectors = kStripVectors,
+               .block = MultiplyBlock<Real>,
+               .stream = StreamBlock<T>,
+               .pack = PackRows<T>,
+               .unpack = UnpackRows<T>,
+               .widen = WidenRow<T>};
+  });
+  return matmul;
+}
+
+}  // namespace opkiln::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
