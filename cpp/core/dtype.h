@@ -69,6 +69,10 @@ inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, 
 template <typename T>
 using Accumulator = std::conditional_t<kIsHalf<T>, float, T>;
 
+constexpr DType AccumulatorOf(DType t) {
+  return IsFloat(t) && t.bytes == 2 ? DTypeOf(ScalarType::kFloat32) : t;
+}
+
 // Prints NumPy's name for the type. The bindings supply the names of opaque types.
 std::ostream& operator<<(std::ostream& out, DType dtype);
 void SetOpaqueTypeNamer(std::string (*namer)(const void* opaque));

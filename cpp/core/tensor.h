@@ -54,6 +54,11 @@ inline const int64_t* DenseStrides(Arena& arena, Dims shape, int64_t item_bytes)
   return strides.data();
 }
 
+// It has its own copy of the shape.
+inline Tensor DenseTensor(Arena& arena, void* buffer, DType dtype, Dims shape) {
+  return {buffer, 0, dtype, arena.Copy(shape.span()), DenseStrides(arena, shape, dtype.bytes)};
+}
+
 // The first axis from which `x` is contiguous to the end.
 inline int FirstDenseAxis(const Tensor& x) {
   int64_t expected = x.dtype.bytes;

@@ -6,7 +6,7 @@
 
 #include "backends/cpu/simd/tables.h"
 #include "core/scalar.h"
-#include "kernels/elementwise.h"
+#include "kernels/map.h"
 
 namespace opkiln {
 
@@ -24,27 +24,16 @@ struct SumPass {
   T* dst;
 };
 
-// Untyped, so that signed integers can share the unsigned ones' sums and products.
-struct BinaryRow {
-  const std::byte* a;
-  const std::byte* b;
+// The operands and the result of one instruction, for a row. They are untyped, so that signed
+// integers can share the kernels of unsigned ones.
+struct MapRow {
+  const std::byte* src[kMaxArity];
   std::byte* dst;
-  bool b_is_scalar;
+  // A bit for each operand that is one item for the whole row. If all are set, the row is one item.
+  unsigned repeated;
   bool stream;
 };
-using BinaryKernel = void (*)(const BinaryRow& row, int64_t n);
-
-template <typename T>
-struct UnaryRow {
-  const T* src;
-  T* dst;
-  Scalar low;
-  Scalar high;
-  Accumulator<T> slope;
-  const Accumulator<T>* slopes;  // One per element, in place of `slope`. May be null.
-  bool stream;
-  Accumulator<T> offset{};
-};
+using MapKernel = void (*)(const MapRow& row, int64_t n);
 
 template <typename T>
 struct SumKernels {
@@ -53,16 +42,22 @@ struct SumKernels {
 // Signed integers use the kernels of the unsigned ones.
 inline constexpr auto kSummedTypes = Types<uint8_t, uint16_t, uint32_t, uint64_t>() + kFloatTypes;
 
-template <typename T>
-struct ElementwiseKernels {
-  BinaryKernel binary[kBinaryOpCount];
-  void (*unary[kUnaryOpCount])(const UnaryRow<T>& row, int64_t n);
-};
-inline constexpr auto kNumberTypes = kRealTypes + kComplexTypes;
-
 struct MapKernels {
+  MapKernel For(const Instr& instr) const {
+    const auto type = static_cast<int>(instr.type);
+    return instr.fn == Fn::kCast ? casts[type][static_cast<int>(instr.result)]
+                                 : functions[static_cast<int>(instr.fn)][type];
+  }
+  MapKernel& Function(Fn fn, ScalarType type) {
+    return functions[static_cast<int>(fn)][static_cast<int>(type)];
+  }
+  MapKernel& Cast(ScalarType from, ScalarType to) {
+    return casts[static_cast<int>(from)][static_cast<int>(to)];
+  }
+
+  MapKernel functions[kFnCount][kScalarTypeCount];
+  MapKernel casts[kScalarTypeCount][kScalarTypeCount];
   ByType<SumKernels, decltype(kSummedTypes)> sums;
-  ByType<ElementwiseKernels, decltype(kNumberTypes)> elementwise;
 };
 
 }  // namespace opkiln

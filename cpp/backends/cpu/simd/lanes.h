@@ -117,9 +117,13 @@ struct Whole {
   HWY_INLINE Vec<T> Load(const T* src) const {
     return Widen<T>(LoadAs(StoredTag<T>(), src));
   }
+  template <typename D, typename T>
+  HWY_INLINE void StoreAs(hn::Vec<D> v, D d, T* dst) const {
+    hn::StoreU(v, d, reinterpret_cast<Stored<T>*>(dst));
+  }
   template <typename T>
   HWY_INLINE void Store(Vec<T> v, T* dst) const {
-    hn::StoreU(Narrow<T>(v), StoredTag<T>(), reinterpret_cast<Stored<T>*>(dst));
+    StoreAs(Narrow<T>(v), StoredTag<T>(), dst);
   }
 };
 
@@ -149,11 +153,15 @@ struct Partial {
   HWY_INLINE Vec<T> Load(const T* src) const {
     return Widen<T>(LoadAs(StoredTag<T>(), src));
   }
+  template <typename D, typename T>
+  HWY_INLINE void StoreAs(hn::Vec<D> v, D d, T* dst) const {
+    auto* lanes = reinterpret_cast<Stored<T>*>(dst);
+    if constexpr (kMasked<T>) return hn::StoreN(v, d, lanes, count);
+    StoreInSteps(v, d, lanes, count);
+  }
   template <typename T>
   HWY_INLINE void Store(Vec<T> v, T* dst) const {
-    auto* lanes = reinterpret_cast<Stored<T>*>(dst);
-    if constexpr (kMasked<T>) return hn::StoreN(Narrow<T>(v), StoredTag<T>(), lanes, count);
-    StoreInSteps(Narrow<T>(v), StoredTag<T>(), lanes, count);
+    StoreAs(Narrow<T>(v), StoredTag<T>(), dst);
   }
 
  private:

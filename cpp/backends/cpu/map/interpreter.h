@@ -1,0 +1,51 @@
+#pragma once
+
+#include "backends/cpu/device.h"
+#include "backends/cpu/map/rows.h"
+#include "backends/cpu/scratch.h"
+
+namespace opkiln::cpu {
+
+// Runs a MapPlan's code on rows. One instruction is one call of its row kernel. Longer code takes a
+// row in blocks, so that the values between instructions stay in L1.
+class Interpreter {
+ public:
+  // The start of the thread's scratch is the caller's. The blocks lie after it.
+  static constexpr int64_t kCallerScratchBytes = MapPlan::kMaxInputs * kStagingBytes;
+
+  // `repeated` has a bit for each input that is one item for a whole row.
+  Interpreter(const CpuDevice& device, const MapPlan& plan, unsigned repeated, bool stream);
+
+  // `inputs` are the rows, of n items each.
+  void operator()(const std::byte* const* inputs, std::byte* dst, int64_t n) const;
+
+  // Of the bytes that an element reads and writes, and of its arithmetic.
+  Cost element_cost() const { return cost_; }
+  // The size of the widest input or output.
+  int64_t widest_bytes() const { return widest_bytes_; }
+
+ private:
+  static constexpr int64_t kBlockBytes = 4096;
+  static_assert(kCallerScratchBytes + MapPlan::kMaxInstrs * kBlockBytes <= kMaxScratchBytes);
+
+  struct Step {
+    MapKernel kernel;
+    uint8_t repeated;  // As MapRow has it.
+    uint8_t block;     // Where the result goes, if it is not the last.
+    bool is_uniform;   // All its operands repeat, so it is computed for one item.
+  };
+
+  void RunLast(const std::byte* const* values, std::byte* dst, int64_t n) const;
+
+  const MapPlan& plan_;
+  const MoveKernels& move_;
+  bool stream_;
+  Step steps_[MapPlan::kMaxInstrs];
+  int64_t input_steps_[MapPlan::kMaxInputs];  // Bytes from item to item.
+  int64_t output_bytes_;
+  int64_t widest_bytes_;
+  int64_t block_items_ = 0;
+  Cost cost_;
+};
+
+}  // namespace opkiln::cpu
