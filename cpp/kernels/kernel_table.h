@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <string>
 #include <type_traits>
@@ -19,13 +20,15 @@ inline constexpr Refusal kAccept = nullptr;
 
 // Constant weights in the form that a kernel likes, made once for many runs.
 using Prepared = std::shared_ptr<const void>;
+// Gives constant weights as a dense array. That may be a copy, so hold it no longer than need be.
+using DenseWeights = std::function<std::shared_ptr<const void>()>;
 
 // A functor is a `template <typename Device, typename T> struct` with
 //
 //   using Plan = ...;
 //   void operator()(const Device&, const Plan&, const Operands&) const;
 //   static Refusal Check(const Device&, const Plan&);   // Optional. Without it, it takes all.
-//   static Prepared Prepare(const Device&, const Plan&, const Tensor& weights);   // Optional.
+//   static Prepared Prepare(const Device&, const Plan&, const DenseWeights&);   // Optional.
 template <typename Device>
 class KernelTable {
  public:
@@ -33,7 +36,7 @@ class KernelTable {
     std::string name;  // "kernel.candidate"
     Refusal (*check)(const Device&, const Plan&);
     void (*run)(const Device&, const Plan&, const Operands&);
-    Prepared (*prepare)(const Device&, const Plan&, const Tensor&);  // May be null.
+    Prepared (*prepare)(const Device&, const Plan&, const DenseWeights&);  // May be null.
   };
 
   // Add the most specialised candidate first, and end with one that accepts everything.
@@ -96,7 +99,7 @@ class KernelTable {
     using P = typename Functor::Plan;
     decltype(Candidate::prepare) prepare = nullptr;
     if constexpr (requires { &Functor::Prepare; }) {
-      prepare = [](const Device& device, const Plan& plan, const Tensor& weights) -> Prepared {
+      prepare = [](const Device& device, const Plan& plan, const DenseWeights& weights) -> Prepared {
         return Functor::Prepare(device, *std::get_if<P>(&plan), weights);
       };
     }

@@ -41,7 +41,7 @@ inline bool IsTransposition(const CopyPlan& plan) {
 }
 
 // Converts the input to the output's dtype or byte order, as NumPy does. Both have one shape and
-// any strides. Host only: the bindings run it, since only NumPy knows all of its dtypes.
+// any strides. It is for the conversions that Fn::kCast lacks, on the host, and NumPy runs it.
 struct CastPlan {
   static constexpr const char* kName = "cast";
 };

@@ -4,7 +4,6 @@
 
 #include "core/tensor.h"
 #include "kernels/add_n.h"
-#include "kernels/elementwise.h"
 #include "kernels/gather.h"
 #include "kernels/map.h"
 #include "kernels/matmul.h"
@@ -17,8 +16,7 @@ namespace opkiln {
 
 // What a kernel is to do: sizes and scalars, never a tensor's address. Its lists live in the
 // context's arena.
-using Plan = std::variant<FillPlan, CopyPlan, CastPlan, ConcatPlan, SplitPlan, AddNPlan, BinaryPlan,
-                          UnaryPlan, SoftmaxPlan, PoolPlan, DepthwisePlan, ConvPlan, MapPlan,
+using Plan = std::variant<FillPlan, CopyPlan, CastPlan, ConcatPlan, SplitPlan, AddNPlan, SoftmaxPlan, PoolPlan, DepthwisePlan, ConvPlan, MapPlan,
                           GatherPlan, ReducePlan, MatMulPlan>;
 
 // The tensors of one launch. A kernel takes their addresses from here and all else from its plan.

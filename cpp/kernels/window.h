@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <optional>
 
 #include "core/dims.h"
 #include "kernels/epilogue.h"
@@ -107,8 +106,6 @@ struct ConvPlan {
   int64_t filters;
   Epilogue epilogue;
   bool constant_weights = false;  // The kernel's Prepare will be called.
-  // Only on the host, for a 1x1 window: the elements between the pixels of a sliced input.
-  std::optional<int64_t> pitch = std::nullopt;
 
   int64_t pixels() const { return window.batch * window.rows.output * window.columns.output; }
   int64_t group_channels() const { return window.channels / groups; }

@@ -17,7 +17,6 @@ TEST_F(GpuSelectors, LaunchOnlyKernelsThatExistAndReachEveryCandidate) {
     }
   }
   for (const std::string& name : table.names()) {
-    if (name.starts_with("binary.") || name.starts_with("unary.")) continue;
     EXPECT_TRUE(chosen.contains(name)) << name;
   }
 }
@@ -311,22 +310,6 @@ TEST_F(GpuSelectors, CarryAHalfSumBetweenLaunchesInFloat) {
   const auto last = queue.launches[1].As<gpu::AddNParams>();
   EXPECT_TRUE(first.carries_in == 0 && first.carries_out == 1);
   EXPECT_TRUE(last.carries_in == 1 && last.carries_out == 0 && last.term_count == 1);
-}
-
-TEST_F(GpuSelectors, ChooseBinaryAndUnaryCandidatesByShape) {
-  const auto add = [&](const std::vector<Loop>& loops) {
-    return Run(BinaryPlan{BinaryOp::kAdd, loops}, {Flat(1), Flat(1)}, {Flat(1)});
-  };
-  const auto leaky_relu = [&](int64_t slope_count) {
-    const std::vector<double> slopes(slope_count, 0.5);
-    return Run(UnaryPlan{UnaryOp::kLeakyRelu, 96, {}, {}, slopes}, {Flat(96)}, {Flat(96)});
-  };
-  EXPECT_EQ(add({{100, {4, 4}}}), "binary.flat");
-  EXPECT_EQ(add({{1000, {12, 0}}, {3, {4, 4}}}), "binary.broadcast");
-  EXPECT_EQ(leaky_relu(1), "unary.uniform");
-  EXPECT_EQ(leaky_relu(8), "unary.channels");
-  facts = kProcessor;
-  EXPECT_EQ(add({{1000, {12, 0}}, {3, {4, 4}}}), "binary.narrow");
 }
 
 // Errors would show first on either side of the largest multiples.

@@ -9,7 +9,6 @@ namespace opkiln::gpu {
 void RegisterMovement(GpuTable& table);
 void RegisterGather(GpuTable& table);
 void RegisterMap(GpuTable& table);
-void RegisterBinaryAndUnary(GpuTable& table);
 void RegisterAddN(GpuTable& table);
 void RegisterReduce(GpuTable& table);
 void RegisterMatMul(GpuTable& table);
@@ -20,7 +19,6 @@ inline void RegisterKernels(GpuTable& table) {
   RegisterMovement(table);
   RegisterGather(table);
   RegisterMap(table);
-  RegisterBinaryAndUnary(table);
   RegisterAddN(table);
   RegisterReduce(table);
   RegisterMatMul(table);

@@ -177,28 +177,6 @@ typedef struct {
   MapCode code;
 } MapParams;
 
-enum { kAddOp, kMultiplyOp, kMaximumOp, kMinimumOp, kSubtractOp, kDivideOp };
-typedef struct {
-  Long count;
-  Long op;
-  Long first_is_scalar;  // Along the innermost loop.
-  Long second_is_scalar;
-  LoopNest loops;  // In elements.
-  Steps steps;
-  Divider step_items;  // The items that share steps: a step's worth of the output.
-} BinaryParams;
-
-enum { kReluOp, kLeakyReluOp, kClipOp, kSigmoidOp, kHardSigmoidOp, kHardSwishOp, kChannelsReluOp };
-typedef struct {
-  Long count;
-  Long op;
-  Ulong low;  // Bits of the type that the kernel computes in.
-  Ulong high;
-  Ulong slope;
-  Ulong offset;
-  Divider channels;
-} UnaryParams;
-
 enum { kWholeRows, kSumParts, kScaleParts };
 typedef struct {
   Long count;
