@@ -4,6 +4,8 @@
 #include <atomic>
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/matmul/blocking.h"
+#include "core/memory.h"
 #include "backends/cpu/window/conv.h"
 #include "backends/cpu/window/rows.h"
 
@@ -18,8 +20,8 @@ constexpr int64_t kMinTilesPerSide = 8;
 constexpr int64_t kBlockTiles = 30;
 
 struct WinogradWeights {
-  std::shared_ptr<void> transformed;  // [strip][cell][channel][filter]
-  Prepared direct;
+  std::shared_ptr<void> transformed;  // [panel][cell][channel][filter]
+  DenseWeights direct;                // Asked for only if the direct kernel must take over.
 };
 
 // The calling thread's memory, or null if there is none to be had.
@@ -44,44 +46,50 @@ class Winograd {
         plan_(plan),
         simd_(device.matmul().gemm.For<float>()),
         transforms_(device.window().winograd[side / 4]),
-        strips_(plan, simd_),
+        panels_(plan.filters, simd_),
         side_(side),
         cells_((side + 2) * (side + 2)),
         channels_(plan.window.channels) {}
 
-  Prepared Prepare(const float* weights) const {
+  Prepared Prepare(const DenseWeights& dense) const {
+    const std::shared_ptr<const void> held = dense();
+    const auto* weights = static_cast<const float*>(held.get());
     const std::shared_ptr<void> transformed =
         AllocateAligned(WeightsOffset(RoundUp(plan_.filters, simd_.lanes)) * 4);
     device_.ParallelFor(
         channels_, {.bytes = 8 * cells_ * plan_.filters}, [&](int64_t first, int64_t last) {
-          for (int64_t i = 0; i < strips_.count(); ++i) {
-            const Range strip = strips_.At(i);
-            const int64_t width = RoundUp(strip.size(), simd_.lanes);
-            float* dst = static_cast<float*>(transformed.get()) + WeightsOffset(strip.first);
+          for (int64_t i = 0; i < panels_.count(); ++i) {
+            const Range panel = panels_.At(i);
+            const int64_t width = RoundUp(panel.size(), simd_.lanes);
+            float* dst = static_cast<float*>(transformed.get()) + WeightsOffset(panel.first);
             for (int64_t c = first; c < last; ++c) {
-              transforms_.weights(weights + c * plan_.filters + strip.first,
-                                  channels_ * plan_.filters, strip.size(), dst + c * width,
+              transforms_.weights(weights + c * plan_.filters + panel.first,
+                                  channels_ * plan_.filters, panel.size(), dst + c * width,
                                   channels_ * width);
             }
           }
         });
     return std::make_shared<WinogradWeights>(
-        WinogradWeights{transformed, PackConvWeights(device_, plan_, weights)});
+        WinogradWeights{transformed, dense});
   }
 
   // A tile mixes the inputs of many windows, so an infinity or a NaN spoils outputs that do not
   // depend on it. If one turns up, the direct kernel does the work again.
-  void Run(Operands io) const {
+  void Run(const Operands& io) const {
     const auto& weights = *static_cast<const WinogradWeights*>(io.prepared);
     std::atomic<bool> failed{false};
-    ForEachChunk(
-        device_, TileCount(plan_.window, side_), kBlockTiles, strips_, 1, cells_ * channels_,
-        [&](Range tiles, int64_t, Range strips) {
-          if (!RunBlock(io, static_cast<const float*>(weights.transformed.get()), tiles, strips))
+    ForEachRowBlock(
+        device_, TileCount(plan_.window, side_), kBlockTiles, panels_, 1, cells_ * channels_,
+        [&](Range tiles, int64_t, Range panels) {
+          if (!RunBlock(io, static_cast<const float*>(weights.transformed.get()), tiles, panels))
             failed = true;
         });
-    io.prepared = weights.direct.get();
-    if (failed) RunConv(device_, plan_, io);
+    if (!failed) return;
+    const std::shared_ptr<const void> dense = weights.direct();
+    std::vector<Tensor> inputs(io.inputs.begin(), io.inputs.end());
+    inputs[1].buffer = const_cast<void*>(dense.get());
+    inputs[1].offset = 0;
+    RunDirectConv(device_, plan_, {inputs, io.outputs});
   }
 
  private:
@@ -116,33 +124,33 @@ class Winograd {
     transforms_.input(cells, channels_, dst, dst_step);
   }
 
-  bool TransformOutput(const Operands& io, Corner corner, Range strip, const float* products,
+  bool TransformOutput(const Operands& io, Corner corner, Range panel, const float* products,
                        int64_t product_step) const {
     const int64_t height = plan_.window.rows.output;
     const int64_t width = plan_.window.columns.output;
     const int64_t offset =
-        ((corner.image * height + corner.y) * width + corner.x) * plan_.filters + strip.first;
+        ((corner.image * height + corner.y) * width + corner.x) * plan_.filters + panel.first;
     return transforms_.output(
         {.products = products,
          .product_step = product_step,
-         .filters = strip.size(),
+         .filters = panel.size(),
          .rows = std::min(side_, height - corner.y),
          .columns = std::min(side_, width - corner.x),
          .row_step = width * plan_.filters,
          .pixel_step = plan_.filters,
          .dst = Data<float>(io.outputs[0]) + offset,
-         .bias = plan_.epilogue.has_bias ? Data<float>(io.inputs[2]) + strip.first : nullptr,
+         .bias = plan_.epilogue.has_bias ? Data<float>(io.inputs[2]) + panel.first : nullptr,
          .residual = plan_.epilogue.has_residual ? Data<float>(io.inputs.back()) + offset : nullptr,
          .activation = plan_.epilogue.activation});
   }
 
-  bool RunBlock(const Operands& io, const float* weights, Range tiles, Range strips) const {
-    constexpr int64_t kStrip = ConvKernels<float>::kMaxStripBytes / 4;
+  bool RunBlock(const Operands& io, const float* weights, Range tiles, Range panels) const {
+    constexpr int64_t kPanel = kMaxPanelBytes / 4;
     const int64_t count = tiles.size();
     const int64_t pitch = RoundUp(channels_, 16);
     // An odd number of cache lines from cell to cell spreads a tile over the cache's sets.
     const int64_t input_step = (count * pitch / 16 | 1) * 16;
-    const int64_t product_step = count * kStrip + 16;
+    const int64_t product_step = count * kPanel + 16;
     float* inputs = ThreadFloats(cells_ * (input_step + product_step));
     if (inputs == nullptr) return false;
     float* products = inputs + cells_ * input_step;
@@ -153,35 +161,35 @@ class Winograd {
       TransformInput(Data<float>(io.inputs[0]), corners[t], inputs + t * pitch, input_step);
     }
     bool finite = true;
-    for (int64_t i = strips.first; i < strips.last; ++i) {
-      const Range strip = strips_.At(i);
-      const int64_t width = RoundUp(strip.size(), simd_.lanes);
+    for (int64_t i = panels.first; i < panels.last; ++i) {
+      const Range panel = panels_.At(i);
+      const int64_t width = RoundUp(panel.size(), simd_.lanes);
       const float* sources[kBlockTiles];
       for (int64_t cell = 0; cell < cells_; ++cell) {
         for (int64_t t = 0; t < count; ++t) sources[t] = inputs + cell * input_step + t * pitch;
-        const float* matrix = weights + WeightsOffset(strip.first) + cell * channels_ * width;
-        simd_.block({.sources = sources,
-                     .pixels = count,
+        const float* matrix = weights + WeightsOffset(panel.first) + cell * channels_ * width;
+        simd_.block({.rows = sources,
+                     .m = count,
                      .segments = 1,
                      .length = channels_,
-                     .weights = matrix,
-                     .weight_step = width,
-                     .filters = width,
-                     .dst = products + cell * product_step,
-                     .dst_step = width,
+                     .b = matrix,
+                     .ldb = width,
+                     .n = width,
+                     .c = products + cell * product_step,
+                     .ldc = width,
                      .next = matrix + channels_ * width});
       }
       for (int64_t t = 0; t < count; ++t)
-        finite &= TransformOutput(io, corners[t], strip, products + t * width, product_step);
+        finite &= TransformOutput(io, corners[t], panel, products + t * width, product_step);
     }
     return finite;
   }
 
   const CpuDevice& device_;
   const ConvPlan& plan_;
-  const ConvKernels<float>& simd_;
+  const GemmKernels<float>& simd_;
   const WinogradKernels& transforms_;
-  const Strips strips_;
+  const Panels panels_;
   const int64_t side_;
   const int64_t cells_;
   const int64_t channels_;
@@ -207,8 +215,8 @@ struct BySide {
       if (w.channels > kMaxWinogradChannels) return "there are many channels";
       return TileCount(w, kSide) >= kMinTilesPerSide * kSide ? kAccept : "there are few tiles";
     }
-    static Prepared Prepare(const Device& device, const Plan& plan, const Tensor& weights) {
-      return Winograd(device, plan, kSide).Prepare(Data<T>(weights));
+    static Prepared Prepare(const Device& device, const Plan& plan, const DenseWeights& weights) {
+      return Winograd(device, plan, kSide).Prepare(weights);
     }
     void operator()(const Device& device, const Plan& plan, const Operands& io) const {
       Winograd(device, plan, kSide).Run(io);

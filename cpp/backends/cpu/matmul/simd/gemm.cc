@@ -1,5 +1,5 @@
-// The matrix products of a convolution. A tile of up to six pixels by a strip of filters stays in
-// registers: each term loads the strip's weights once, and broadcasts one input per pixel.
+// The microkernel. The sums of up to six rows by one panel stay in registers: each term loads the
+// panel's row of B once, and broadcasts one item of A for each row.
 #include "backends/cpu/matmul/rows.h"
 #include "backends/cpu/simd/lanes.h"
 
@@ -7,13 +7,13 @@ HWY_BEFORE_NAMESPACE();
 namespace opkiln::HWY_NAMESPACE {
 namespace {
 
-constexpr int kStripVectors = kRegisters >= 32 ? 4 : 2;
+constexpr int kPanelVectors = kRegisters >= 32 ? 4 : 2;
 
-// Calls visit(p, v, access) for each vector of a tile. `rest` lanes of a pixel's last one count.
-template <int kPixels, int kVectors, typename Real, typename Visit>
+// Calls visit(p, v, access) for each vector of a tile. `rest` lanes of a row's last one count.
+template <int kRows, int kVectors, typename Real, typename Visit>
 HWY_INLINE void ForEachSum(int64_t rest, Visit visit) {
   HWY_UNROLL(6)
-  for (int p = 0; p < kPixels; ++p) {
+  for (int p = 0; p < kRows; ++p) {
     HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) {
       if (v + 1 < kVectors || rest == kLanes<Real>) {
@@ -26,99 +26,99 @@ HWY_INLINE void ForEachSum(int64_t rest, Visit visit) {
 }
 
 // `next` advances by `next_step` bytes a term.
-template <int kPixels, int kVectors, typename Real>
-HWY_NOINLINE void MultiplyTile(const ConvBlock<Real>& block, int64_t pixel, const char* next,
+template <int kRows, int kVectors, typename Real>
+HWY_NOINLINE void MultiplyTile(const GemmBlock<Real>& block, int64_t row, const char* next,
                                int64_t next_step) {
   constexpr int64_t kStep = kLanes<Real>;
   const Tag<Real> d;
-  Vec<Real> sum[kPixels * kVectors];
+  Vec<Real> sum[kRows * kVectors];
   HWY_UNROLL(24)
-  for (int i = 0; i < kPixels * kVectors; ++i) sum[i] = hn::Zero(d);
+  for (int i = 0; i < kRows * kVectors; ++i) sum[i] = hn::Zero(d);
 
-  const Real* weights = block.weights;
-  const int64_t weight_step = block.weight_step;
+  const Real* b = block.b;
+  const int64_t ldb = block.ldb;
   const int64_t length = block.length;
-  const Real* const* sources = block.sources + pixel;
+  const Real* const* rows = block.rows + row;
   int64_t segments = block.segments;
   do {
-    const Real* ends[kPixels];
+    const Real* ends[kRows];
     HWY_UNROLL(6)
-    for (int p = 0; p < kPixels; ++p) ends[p] = sources[p] + length;
+    for (int p = 0; p < kRows; ++p) ends[p] = rows[p] + length;
     int64_t k = -length;
     do {
-      Vec<Real> strip[kVectors];
+      Vec<Real> panel[kVectors];
       HWY_UNROLL(4)
-      for (int v = 0; v < kVectors; ++v) strip[v] = Whole{}.Load(weights + v * kStep);
+      for (int v = 0; v < kVectors; ++v) panel[v] = Whole{}.Load(b + v * kStep);
       __builtin_prefetch(next, 0, 2);
       next += next_step;
-      weights += weight_step;
+      b += ldb;
       HWY_UNROLL(6)
-      for (int p = 0; p < kPixels; ++p) {
+      for (int p = 0; p < kRows; ++p) {
         const Vec<Real> x = hn::Set(d, ends[p][k]);
         HWY_UNROLL(4)
         for (int v = 0; v < kVectors; ++v)
-          sum[p * kVectors + v] = hn::MulAdd(x, strip[v], sum[p * kVectors + v]);
+          sum[p * kVectors + v] = hn::MulAdd(x, panel[v], sum[p * kVectors + v]);
       }
     } while (++k != 0);
-    sources += block.pixels;
+    rows += block.m;
   } while (--segments != 0);
 
-  const int64_t rest = block.filters - (kVectors - 1) * kStep;
-  const int64_t dst_step = block.dst_step;
+  const int64_t rest = block.n - (kVectors - 1) * kStep;
+  const int64_t dst_step = block.ldc;
   const auto add = [&](const Real* terms, int64_t step) HWY_ATTR __attribute__((always_inline)) {
-    ForEachSum<kPixels, kVectors, Real>(
+    ForEachSum<kRows, kVectors, Real>(
         rest, [&](int p, int v, auto access) HWY_ATTR __attribute__((always_inline)) {
           sum[p * kVectors + v] =
               hn::Add(sum[p * kVectors + v], access.Load(terms + p * step + v * kStep));
         });
   };
-  Real* dst = block.dst + pixel * dst_step;
-  if (block.adds_to_dst) add(dst, dst_step);
+  Real* dst = block.c + row * dst_step;
+  if (block.adds_to_c) add(dst, dst_step);
   if (block.bias != nullptr) {
     ForEachSum<1, kVectors, Real>(
         rest, [&](int, int v, auto access) HWY_ATTR __attribute__((always_inline)) {
           const Vec<Real> bias = access.Load(block.bias + v * kStep);
           HWY_UNROLL(6)
-          for (int p = 0; p < kPixels; ++p)
+          for (int p = 0; p < kRows; ++p)
             sum[p * kVectors + v] = hn::Add(sum[p * kVectors + v], bias);
         });
   }
-  if (block.residual != nullptr) add(block.residual + pixel * dst_step, dst_step);
+  if (block.residual != nullptr) add(block.residual + row * dst_step, dst_step);
   Activate(block.activation, sum);
-  ForEachSum<kPixels, kVectors, Real>(
+  ForEachSum<kRows, kVectors, Real>(
       rest, [&](int p, int v, auto access) HWY_ATTR __attribute__((always_inline)) {
         access.Store(sum[p * kVectors + v], dst + p * dst_step + v * kStep);
       });
 }
 
-template <typename Real, int kVectors = kStripVectors>
-void MultiplyBlock(const ConvBlock<Real>& block) {
+template <typename Real, int kVectors = kPanelVectors>
+void MultiplyBlock(const GemmBlock<Real>& block) {
   if constexpr (kVectors > 1) {
-    if (block.filters <= (kVectors - 1) * kLanes<Real>)
+    if (block.n <= (kVectors - 1) * kLanes<Real>)
       return MultiplyBlock<Real, kVectors - 1>(block);
   }
-  constexpr int64_t kMost = ConvKernels<Real>::kTilePixels;
+  constexpr int64_t kMost = kTileRows;
   static constexpr decltype(&MultiplyTile<1, kVectors, Real>) kTiles[kMost] = {
       MultiplyTile<1, kVectors, Real>, MultiplyTile<2, kVectors, Real>,
       MultiplyTile<3, kVectors, Real>, MultiplyTile<4, kVectors, Real>,
       MultiplyTile<5, kVectors, Real>, MultiplyTile<6, kVectors, Real>};
   const int64_t terms = block.segments * block.length;
   const auto* next =
-      reinterpret_cast<const char*>(block.next != nullptr ? block.next : block.weights);
+      reinterpret_cast<const char*>(block.next != nullptr ? block.next : block.b);
   const int64_t row_bytes = block.next != nullptr ? kVectors * kVector : 0;
-  const int64_t next_step = HWY_MIN(CeilDiv(row_bytes, CeilDiv(block.pixels, kMost)), kLine);
-  for (int64_t pixel = 0; pixel < block.pixels; next += terms * next_step) {
-    // The last two tiles share their pixels evenly, as a tile of one or two is bound by its loads.
-    const int64_t left = block.pixels - pixel;
+  const int64_t next_step = HWY_MIN(CeilDiv(row_bytes, CeilDiv(block.m, kMost)), kLine);
+  for (int64_t row = 0; row < block.m; next += terms * next_step) {
+    // The last two tiles share their rows evenly, as a tile of one or two is bound by its loads.
+    const int64_t left = block.m - row;
     const int64_t count = left <= kMost ? left : HWY_MIN(left / 2, kMost);
-    kTiles[count - 1](block, pixel, next, next_step);
-    pixel += count;
+    kTiles[count - 1](block, row, next, next_step);
+    row += count;
   }
 }
 
-// Adds kTerms rows of the weights to a pixel's sums.
+// Adds kTerms rows of B to a row's sums.
 template <int kTerms, typename T>
-HWY_INLINE void AddRows(const Accumulator<T>* src, const T* weights, int64_t weight_step, int64_t n,
+HWY_INLINE void AddRows(const Accumulator<T>* src, const T* b, int64_t ldb, int64_t n,
                         Accumulator<T>* sums) {
   Vec<T> x[kTerms];
   HWY_UNROLL(8)
@@ -127,39 +127,39 @@ HWY_INLINE void AddRows(const Accumulator<T>* src, const T* weights, int64_t wei
     Vec<T> sum = Whole{}.Load(sums + i);
     HWY_UNROLL(8)
     for (int k = 0; k < kTerms; ++k)
-      sum = hn::MulAdd(x[k], access.Load(weights + k * weight_step + i), sum);
+      sum = hn::MulAdd(x[k], access.Load(b + k * ldb + i), sum);
     Whole{}.Store(sum, sums + i);
   };
   ForEachVector<T>(n, add);
 }
 
 template <typename T>
-HWY_FLATTEN void StreamBlock(const ConvBlock<Accumulator<T>>& block, const T* weights,
+HWY_FLATTEN void StreamBlock(const GemmBlock<Accumulator<T>>& block, const T* b,
                              Accumulator<T>* sums) {
   constexpr int kTerms = 8;
-  const int64_t n = block.filters;
+  const int64_t n = block.n;
   const int64_t pitch = RoundUp(n, kLanes<T>);
-  std::fill_n(sums, block.pixels * pitch, 0);
+  std::fill_n(sums, block.m * pitch, 0);
   for (int64_t segment = 0; segment < block.segments; ++segment) {
     for (int64_t k = 0, count = 0; k < block.length;
-         k += count, weights += count * block.weight_step) {
+         k += count, b += count * block.ldb) {
       count = block.length - k >= kTerms ? kTerms : 1;
-      for (int64_t p = 0; p < block.pixels; ++p) {
-        const Accumulator<T>* src = block.sources[segment * block.pixels + p] + k;
-        count == 1 ? AddRows<1>(src, weights, block.weight_step, n, sums + p * pitch)
-                   : AddRows<kTerms>(src, weights, block.weight_step, n, sums + p * pitch);
+      for (int64_t p = 0; p < block.m; ++p) {
+        const Accumulator<T>* src = block.rows[segment * block.m + p] + k;
+        count == 1 ? AddRows<1>(src, b, block.ldb, n, sums + p * pitch)
+                   : AddRows<kTerms>(src, b, block.ldb, n, sums + p * pitch);
       }
     }
   }
-  for (int64_t p = 0; p < block.pixels; ++p) {
+  for (int64_t p = 0; p < block.m; ++p) {
     const auto finish = [&](int64_t i, auto access) HWY_ATTR {
-      const int64_t at = p * block.dst_step + i;
+      const int64_t at = p * block.ldc + i;
       Vec<T> sum[1] = {Whole{}.Load(sums + p * pitch + i)};
-      if (block.adds_to_dst) sum[0] = hn::Add(sum[0], access.Load(block.dst + at));
+      if (block.adds_to_c) sum[0] = hn::Add(sum[0], access.Load(block.c + at));
       if (block.bias != nullptr) sum[0] = hn::Add(sum[0], access.Load(block.bias + i));
       if (block.residual != nullptr) sum[0] = hn::Add(sum[0], access.Load(block.residual + at));
       Activate(block.activation, sum);
-      access.Store(sum[0], block.dst + at);
+      access.Store(sum[0], block.c + at);
     };
     ForEachVector<T>(n, finish);
   }
@@ -200,10 +200,10 @@ void WidenRow(const T* src, int64_t n, Accumulator<T>* dst) {
 
 MatMulKernels* NewMatMulKernels() {
   auto* matmul = new MatMulKernels{};
-  matmul->gemm.ForEach([]<typename T>(ConvKernels<T>& kernels) {
+  matmul->gemm.ForEach([]<typename T>(GemmKernels<T>& kernels) {
     using Real = Accumulator<T>;
     kernels = {.lanes = kLanes<T>,
-               .strip_vectors = kStripVectors,
+               .panel_vectors = kPanelVectors,
                .block = MultiplyBlock<Real>,
                .stream = StreamBlock<T>,
                .pack = PackRows<T>,
