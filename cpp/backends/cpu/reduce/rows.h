@@ -27,7 +27,13 @@ struct SoftmaxKernels {
   void (*scale)(const Real* src, Real factor, T* dst, int64_t n);
 };
 
+template <typename T>
+struct MeanKernels {
+  void (*rows)(const T* src, int64_t length, int64_t rows, T* dst);  // The rows are dense.
+};
+
 struct ReduceKernels {
+  ByType<MeanKernels, decltype(kFloatTypes)> means;
   ByType<SoftmaxKernels, decltype(kFloatTypes)> softmax;
 };
 

@@ -282,6 +282,8 @@ void Columns(const T* src, T* dst, int64_t length, int64_t stride, int64_t n) {
 
 }  // namespace
 
+void AddMeanKernels(ReduceKernels& reduce);
+
 ReduceKernels* NewReduceKernels() {
   auto* reduce = new ReduceKernels{};
   reduce->softmax.ForEach([]<typename T>(SoftmaxKernels<T>& kernels) {
@@ -292,6 +294,7 @@ ReduceKernels* NewReduceKernels() {
                .exp_and_sum = ExpAndSum<T>,
                .scale = Scale<T>};
   });
+  AddMeanKernels(*reduce);
   return reduce;
 }
 
