@@ -1,6 +1,7 @@
 #include "ops/blocks.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "core/fold.h"
 #include "ops/copy.h"
@@ -14,15 +15,21 @@ constexpr int64_t kMinBlockBytes = int64_t{1} << 10;  // Per input: pays for its
 }  // namespace
 
 void StageBlocks(Context& ctx, Tensors inputs, const Tensor& out,
-                 const std::function<bool(const Tensor&)>& usable,
+                 const std::function<std::optional<DType>(size_t)>& staged_as,
                  const std::function<void(Tensors, const Tensor&)>& launch) {
   Arena& arena = ctx.arena();
-  const std::span<bool> staged = arena.New<bool>(inputs.size());
-  std::ranges::transform(inputs, staged.begin(), std::not_fn(usable));
-  const int64_t staged_count = std::ranges::count(staged, true);
+  const std::span<std::optional<DType>> staged = arena.New<std::optional<DType>>(inputs.size());
+  int64_t staged_count = 0;
+  int64_t item_bytes = 1;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<DType> dtype = *std::construct_at(&staged[i], staged_as(i));
+    if (!dtype) continue;
+    ++staged_count;
+    item_bytes = std::max<int64_t>(item_bytes, dtype->bytes);
+  }
 
   // A block is `step` indices of `axis`, and all of the later axes.
-  const int64_t limit = std::max(kStagedBytes / staged_count, kMinBlockBytes) / out.dtype.bytes;
+  const int64_t limit = std::max(kStagedBytes / staged_count, kMinBlockBytes) / item_bytes;
   int axis = 0;
   while (axis + 1 < out.rank() && out.shape.From(axis + 1).Product() > limit) ++axis;
   const bool scalar = out.rank() == 0;
@@ -31,8 +38,8 @@ void StageBlocks(Context& ctx, Tensors inputs, const Tensor& out,
   const int64_t step = std::min(length, limit / inner);
 
   // Each input's scratch starts on a cache line.
-  const int64_t scratch_shape[] = {staged_count, RoundUp(step * inner, 64)};
-  const Tensor scratch = ctx.Scratch(out.dtype, scratch_shape);
+  const int64_t scratch_shape[] = {staged_count, RoundUp(step * inner * item_bytes, 64) / 8};
+  const Tensor scratch = ctx.Scratch(DTypeOf(ScalarType::kUInt64), scratch_shape);
   const std::span<int64_t> shape = arena.Copy(out.shape.From(axis).span());
   const std::span<Tensor> blocks = arena.New<Tensor>(inputs.size());
 
@@ -53,9 +60,11 @@ void StageBlocks(Context& ctx, Tensors inputs, const Tensor& out,
       const Tensor out_block = block_of(out);
       for (size_t i = 0, slot = 0; i < inputs.size(); ++i) {
         blocks[i] = block_of(inputs[i]);
-        if (!staged[i]) continue;
-        const Tensor copy = scratch.View(shape, out_block.strides,
-                                         static_cast<int64_t>(slot++) * scratch.strides[0]);
+        const std::optional<DType> dtype = staged[i];
+        if (!dtype) continue;
+        Tensor copy = scratch.View(shape, DenseStrides(arena, shape, dtype->bytes),
+                                   static_cast<int64_t>(slot++) * scratch.strides[0]);
+        copy.dtype = *dtype;
         CopyInto(ctx, blocks[i], copy);
         blocks[i] = copy;
       }

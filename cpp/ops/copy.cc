@@ -1,5 +1,8 @@
 #include "ops/copy.h"
 
+#include "ops/blocks.h"
+#include "ops/map.h"
+
 namespace opkiln {
 
 CopyPlan PlanCopy(Arena& arena, const Tensor& src, const Tensor& dst) {
@@ -15,17 +18,35 @@ CopyPlan PlanCopy(Arena& arena, const Tensor& src, const Tensor& dst) {
   return plan;
 }
 
+// Fn::kCast saturates a float that an integer type cannot hold, where NumPy warns.
+bool ConvertsNatively(DType from, DType to) {
+  return CanCast(from, to) && !(IsFloat(from) && IsInteger(to));
+}
+
 void CopyInto(Context& ctx, const Tensor& src, const Tensor& dst) {
   if (dst.bytes() == 0) return;
-  if (src.dtype != dst.dtype) return ctx.Launch(CastPlan{}, One(src), One(dst));
-  ctx.Launch(PlanCopy(ctx.arena(), src, dst), One(src), One(dst));
+  if (src.dtype == dst.dtype) return ctx.Launch(PlanCopy(ctx.arena(), src, dst), One(src), One(dst));
+  if (!ConvertsNatively(src.dtype, dst.dtype)) return ctx.Launch(CastPlan{}, One(src), One(dst));
+  if (IsReady(dst, dst.dtype)) {
+    MapCode code(ctx);
+    return code.LaunchInto(code.Cast(code.Input(src, src.dtype), dst.dtype.scalar), dst, /*copies_transposed=*/false);
+  }
+  StageBlocks(
+      ctx, One(src), dst, [&](size_t) { return dst.dtype; },
+      [&](Tensors converted, const Tensor& block) { CopyInto(ctx, converted[0], block); });
 }
 
 Tensor Dense(Context& ctx, const Tensor& x, DType dtype) {
   if (IsReady(x, dtype)) return x;
+  if (const std::optional<Tensor> found = ctx.FindCopy(x, dtype)) return *found;
   const Tensor copy = ctx.Scratch(dtype, x.shape);
   CopyInto(ctx, x, copy);
+  ctx.KeepCopy(x, copy);
   return copy;
+}
+
+Tensor ViewOrCopy(Context& ctx, const Tensor& x, DType dtype) {
+  return ctx.allows_views() && x.dtype == dtype ? x : CopyOf(ctx, x, dtype);
 }
 
 Tensor CopyOf(Context& ctx, const Tensor& x, DType dtype) {

@@ -1,4 +1,4 @@
-// Lowerings to the Copy and Cast kernels that many ops share.
+// The copies and conversions that many ops share.
 #pragma once
 
 #include "kernels/context.h"
@@ -8,11 +8,17 @@ namespace opkiln {
 // For tensors of one shape and dtype, which are not empty.
 CopyPlan PlanCopy(Arena& arena, const Tensor& src, const Tensor& dst);
 
+// Whether CopyInto converts with a kernel of ours, which cannot fail. Otherwise NumPy does.
+bool ConvertsNatively(DType from, DType to);
+
 // dst[...] = src, for one shape and any strides. Converts if the dtypes differ.
 void CopyInto(Context& ctx, const Tensor& src, const Tensor& dst);
 
 // A dense result that holds `x` as `dtype`.
 Tensor CopyOf(Context& ctx, const Tensor& x, DType dtype);
+
+// The result that holds `x`: in a graph `x` itself, and elsewhere a copy.
+Tensor ViewOrCopy(Context& ctx, const Tensor& x, DType dtype);
 
 // Whether arithmetic kernels can read `x` as it is.
 inline bool IsReady(const Tensor& x, DType dtype) {

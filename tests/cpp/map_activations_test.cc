@@ -1,10 +1,8 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
-#include <optional>
 #include <utility>
 
-#include "ops/network_ops.h"
 #include "sweep.h"
 #include "values.h"
 
@@ -12,8 +10,10 @@ namespace opkiln::test {
 namespace {
 
 // An infinity stands for no bound.
-std::optional<Scalar> BoundOf(DType dtype, double value) {
-  return std::isinf(value) ? std::nullopt : std::optional(ScalarOf(dtype, value));
+Tensor BoundOf(GuardedContext& ctx, DType dtype, double value) {
+  if (std::isinf(value)) return kAbsent;
+  const Array bound = ArrayOf(dtype, {}, {value});
+  return DenseTensor(ctx.arena(), ctx.Place(bound).buffer, dtype, {nullptr, 0});
 }
 
 void SweepRelu(Sweep& sweep, const Array& x, const Reals& slopes, double high) {
@@ -26,7 +26,8 @@ void SweepRelu(Sweep& sweep, const Array& x, const Reals& slopes, double high) {
   const Array expected = ArrayOf(x.dtype, x.shape, values);
   sweep.Run(Join("relu of ", Describe(x), ", ", slopes.size(), " slopes"),
             [&](GuardedContext& ctx) {
-              const Tensor out = Relu(ctx, ctx.Place(x), slopes, BoundOf(x.dtype, high), x.dtype);
+              const Tensor out = ctx.Call("relu", {ctx.Place(x), BoundOf(ctx, x.dtype, high)},
+                                          x.dtype, {std::span<const double>(slopes)});
               EXPECT_TRUE(SameValues(out, expected));
             });
 }
@@ -39,8 +40,8 @@ void SweepClip(Sweep& sweep, const Array& x, double low, double high) {
   }
   const Array expected = ArrayOf(x.dtype, x.shape, values);
   sweep.Run("clip of " + Describe(x), [&](GuardedContext& ctx) {
-    const Tensor out =
-        Clip(ctx, ctx.Place(x), BoundOf(x.dtype, low), BoundOf(x.dtype, high), x.dtype);
+    const Tensor out = ctx.Call(
+        "clip", {ctx.Place(x), BoundOf(ctx, x.dtype, low), BoundOf(ctx, x.dtype, high)}, x.dtype);
     EXPECT_TRUE(SameValues(out, expected));
   });
 }
@@ -52,8 +53,8 @@ Reals SlopesFor(int64_t channels) {
   return slopes;
 }
 
-TEST(Unary, RectifiesAndClipsRowsOfAnyLength) {
-  Sweep sweep("unary");
+TEST(Activations, RectifiesAndClipsRowsOfAnyLength) {
+  Sweep sweep("map");
   for (const DType dtype : DTypesWhere(IsReal)) {
     for (const int64_t length : {0, 1, 7, 16, 33, 127, 1155}) {
       const Array x = WholeNumbers(dtype, {length}, Layout::kDense, length);
@@ -65,13 +66,12 @@ TEST(Unary, RectifiesAndClipsRowsOfAnyLength) {
 }
 
 // At these points each curve is exact, or rounds to its limit in every dtype.
-TEST(Unary, FollowsEachCurveInRowsOfAnyLength) {
+TEST(Activations, FollowsEachCurveInRowsOfAnyLength) {
   const Reals points = {kNaN, -kInf, -1024, -0.0, 0, 1024, kInf};
-  const std::pair<UnaryOp, Reals> curves[] = {
-      {UnaryOp::kSigmoid, {kNaN, 0, 0, 0.5, 0.5, 1, 1}},
-      {UnaryOp::kHardSigmoid, {kNaN, 0, 0, 0.75, 0.75, 1, 1}},
-      {UnaryOp::kHardSwish, {kNaN, -0.0, -0.0, -0.0, 0, 1024, kInf}}};
-  Sweep sweep("unary");
+  const std::pair<Fn, Reals> curves[] = {{Fn::kSigmoid, {kNaN, 0, 0, 0.5, 0.5, 1, 1}},
+                                         {Fn::kHardSigmoid, {kNaN, 0, 0, 0.75, 0.75, 1, 1}},
+                                         {Fn::kHardSwish, {kNaN, -0.0, -0.0, -0.0, 0, 1024, kInf}}};
+  Sweep sweep("map");
   for (const DType dtype : DTypesWhere(IsFloat)) {
     for (const int64_t length : {1, 7, 16, 33, 1155}) {
       const auto cycled = [&](const Reals& cycle) {
@@ -82,18 +82,17 @@ TEST(Unary, FollowsEachCurveInRowsOfAnyLength) {
       const Array x = cycled(points);
       for (const auto& curve : curves) {
         const Array expected = cycled(curve.second);
-        sweep.Run(Join("op ", static_cast<int>(curve.first), " of ", Describe(x)),
-                  [&](GuardedContext& ctx) {
-                    EXPECT_TRUE(SameValues(Curve(ctx, curve.first, ctx.Place(x), 0.25, 0.75, dtype),
-                                           expected));
-                  });
+        sweep.Run(Join(InfoOf(curve.first).name, " of ", Describe(x)), [&](GuardedContext& ctx) {
+          EXPECT_TRUE(SameValues(
+              ctx.Call(InfoOf(curve.first).name, {ctx.Place(x)}, dtype, {0.25, 0.75}), expected));
+        });
       }
     }
   }
 }
 
-TEST(Unary, GivesEachChannelItsSlope) {
-  Sweep sweep("unary");
+TEST(Activations, GivesEachChannelItsSlope) {
+  Sweep sweep("map");
   for (const DType dtype : DTypesWhere(IsFloat)) {
     for (const Ints& shape : {Ints{9, 1}, Ints{1, 2}, Ints{700, 3}, Ints{65, 17}, Ints{3, 1100}}) {
       for (const Layout layout : {Layout::kDense, Layout::kTransposed}) {
@@ -101,22 +100,22 @@ TEST(Unary, GivesEachChannelItsSlope) {
       }
     }
   }
-  sweep.ExpectEveryCandidateRan("unary.gathered");
+  sweep.ExpectEveryCandidateRan();
 }
 
-TEST(Unary, GathersAnyLayout) {
-  Sweep sweep("unary");
+TEST(Activations, GathersAnyLayout) {
+  Sweep sweep("map");
   for (const ScalarType scalar : {ScalarType::kInt8, ScalarType::kFloat16, ScalarType::kFloat64}) {
     for (const Ints& shape : {Ints{700, 3}, Ints{2, 1100}}) {
       for (const Layout layout : kLayouts)
         SweepRelu(sweep, WholeNumbers(DTypeOf(scalar), shape, layout, 0), {0}, 6);
     }
   }
-  sweep.ExpectEveryCandidateRan("unary.channels");
+  sweep.ExpectEveryCandidateRan();
 }
 
-TEST(Unary, KeepsNanInfinitiesAndSignedZeros) {
-  Sweep sweep("unary");
+TEST(Activations, KeepsNanInfinitiesAndSignedZeros) {
+  Sweep sweep("map");
   for (const DType dtype : DTypesWhere(IsFloat)) {
     const Array x = SpecialValues(dtype, {41, 5}, 0);
     for (const Reals& slopes : {Reals{0}, Reals{0.5}, SlopesFor(5)}) {

@@ -1,0 +1,216 @@
+#include "ops/map.h"
+
+#include <bit>
+#include <cstring>
+
+#include "ops/array_ops.h"
+#include "ops/axis_order.h"
+#include "ops/blocks.h"
+#include "ops/copy.h"
+
+namespace opkiln {
+namespace {
+
+// An operand this small is converted whole, before it is broadcast.
+constexpr int64_t kMaxConvertedBytes = int64_t{1} << 20;
+
+bool IsHalf(ScalarType type) {
+  return type == ScalarType::kFloat16 || type == ScalarType::kBFloat16;
+}
+
+// The type that a value must have just before it becomes `to`, where one cast does not do.
+std::optional<ScalarType> StopOnTheWay(ScalarType from, ScalarType to) {
+  using enum ScalarType;
+  if (to == kComplex128) return from == kFloat64 || from == kComplex64 ? std::nullopt : std::optional(kFloat64);
+  if (from == kFloat32 || to == kFloat32 || (from == kFloat64 && to == kFloat16)) return std::nullopt;
+  return to == kComplex64 || IsHalf(from) || IsHalf(to) ? std::optional(kFloat32) : std::nullopt;
+}
+
+bool KernelReads(const Tensor& x, ScalarType type, bool copies_transposed) {
+  if (x.dtype.scalar != type || !IsAligned(x)) return false;
+  int64_t inner_stride = 0;
+  bool has_contiguous_axis = false;
+  for (int i = 0; i < x.rank(); ++i) {
+    if (x.shape[i] == 1) continue;
+    inner_stride = x.strides[i];
+    has_contiguous_axis |= inner_stride == x.dtype.bytes;
+    if ((inner_stride & (x.dtype.bytes - 1)) != 0) return false;
+  }
+  return inner_stride == 0 || inner_stride == x.dtype.bytes || !has_contiguous_axis || !copies_transposed;
+}
+
+}  // namespace
+
+bool CanCast(DType from, DType to) {
+  if (from.scalar == ScalarType::kOpaque || to.scalar == ScalarType::kOpaque) return false;
+  return !IsComplex(from) || (IsComplex(to) && from.bytes <= to.bytes);
+}
+
+bool MapCode::HasRoom(size_t count, size_t most) {
+  overflowed_ |= count == most;
+  return !overflowed_;
+}
+
+MapValue MapCode::Input(const Tensor& x, DType fallback) {
+  if (IsAbsent(x)) return {};
+  if (x.size() == 1 && Holds(kBoolAndReals, x.dtype.scalar)) {
+    if (const std::byte* known = ctx_.Peek(x)) {
+      Scalar value{0};
+      for (int i = 0; i < x.dtype.bytes; ++i) value.bits |= static_cast<uint64_t>(known[i]) << 8 * i;
+      return {Constant(x.dtype.scalar, value).id, x.dtype.scalar, &x};
+    }
+  }
+  const ScalarType type = x.dtype.scalar == ScalarType::kOpaque ? fallback.scalar : x.dtype.scalar;
+  if (!HasRoom(input_count_, MapPlan::kMaxInputs)) return {0, type, &x};
+  inputs_[input_count_] = x;
+  input_types_[input_count_] = type;
+  return {static_cast<uint8_t>(input_count_++), type, &x};
+}
+
+MapValue MapCode::Constant(ScalarType type, Scalar value) {
+  if (!HasRoom(constant_count_, MapPlan::kMaxConstants)) return {0, type};
+  constants_[constant_count_] = {type, value};
+  return {static_cast<uint8_t>(kFirstConstant + constant_count_++), type};
+}
+
+MapValue MapCode::Factor(double value, DType dtype) {
+  if (dtype.scalar == ScalarType::kFloat64)
+    return Constant(dtype.scalar, {std::bit_cast<uint64_t>(value)});
+  return Constant(ScalarType::kFloat32, {std::bit_cast<uint32_t>(static_cast<float>(value))});
+}
+
+bool MapCode::IsKnownNumber(MapValue value) const {
+  return value.id >= kFirstConstant && value.id < kFirstInstr &&
+         !IsNaN(constants_[value.id - kFirstConstant].value, DTypeOf(value.type));
+}
+
+MapValue MapCode::Append(const Instr& instr) {
+  if (!HasRoom(instr_count_, MapPlan::kMaxInstrs)) return {0, instr.result};
+  code_[instr_count_] = instr;
+  return {static_cast<uint8_t>(kFirstInstr + instr_count_++), instr.result};
+}
+
+MapValue MapCode::Cast(MapValue value, ScalarType type) {
+  if (value.type == type) return value;
+  if (const std::optional<ScalarType> stop = StopOnTheWay(value.type, type))
+    value = Cast(value, *stop);
+  return Append({.fn = Fn::kCast, .type = value.type, .result = type, .in = {value.id}});
+}
+
+MapValue MapCode::Apply(Fn fn, ScalarType type, MapValue a, MapValue b, MapValue c) {
+  const FnInfo& info = InfoOf(fn);
+  const MapValue* operands[] = {&a, &b, &c};
+  Instr instr{.fn = fn,
+              .type = type,
+              .result = info.signature == Signature::kPredicate ? ScalarType::kBool : type,
+              .in = {}};
+  for (int i = 0; i < info.arity; ++i) {
+    const ScalarType wanted = OperandType(fn, type, i);
+    instr.in[i] = operands[i]->type == wanted ? operands[i]->id : Cast(*operands[i], wanted).id;
+  }
+  return Append(instr);
+}
+
+// Numbers the values as a plan does.
+MapPlan MapCode::PlanFor(MapValue result) {
+  const std::span<Instr> code(code_, result.id - kFirstInstr + 1);
+  for (Instr& instr : code) {
+    for (uint8_t& id : instr.in) {
+      if (id >= kFirstInstr) {
+        id = static_cast<uint8_t>(id - kFirstInstr + input_count_ + constant_count_);
+      } else if (id >= kFirstConstant) {
+        id = static_cast<uint8_t>(id - kFirstConstant + input_count_);
+      }
+    }
+  }
+  return {.inputs = {input_types_, input_count_},
+          .constants = {constants_, constant_count_},
+          .code = code,
+          .loops = {}};
+}
+
+void MapCode::LaunchInto(MapValue result, const Tensor& out, bool copies_transposed) {
+  MapPlan plan = PlanFor(result);
+  NestLoop all{out.size(), {}};
+  for (size_t i = 0; i < input_count_; ++i) {
+    const Tensor& x = inputs_[i];
+    if (x.shape != out.shape || !IsReady(x, DTypeOf(input_types_[i]))) return LaunchStaged(plan, out, copies_transposed);
+    all.stride[i] = x.dtype.bytes;
+  }
+  plan.loops = {&all, 1};
+  ctx_.Launch(plan, {inputs_, input_count_}, One(out));
+}
+
+void MapCode::LaunchStaged(MapPlan plan, const Tensor& out, bool copies_transposed) {
+  const std::span<Tensor> inputs(inputs_, input_count_);
+  for (size_t i = 0; i < input_count_; ++i) {
+    Tensor& x = inputs[i];
+    const DType dtype = DTypeOf(input_types_[i]);
+    if (!KernelReads(x, dtype.scalar, copies_transposed)) {
+      x = x.size() * dtype.bytes <= kMaxConvertedBytes ? Dense(ctx_, x, dtype)
+                                                       : ctx_.FindCopy(x, dtype).value_or(x);
+    }
+    if (x.shape != out.shape) x = BroadcastTo(ctx_.arena(), x, out.shape).value_or(x);
+  }
+  ForEachBlock(
+      ctx_, inputs, out,
+      [&](size_t i) {
+        return KernelReads(inputs[i], input_types_[i], copies_transposed) ? std::nullopt
+                                                       : std::optional(DTypeOf(input_types_[i]));
+      },
+      [&](Tensors in, const Tensor& block) {
+        plan.loops = FoldNest(ctx_.arena(), block.shape, in);
+        ctx_.Launch(plan, in, One(block));
+      });
+}
+
+Tensor MapCode::Launch(MapValue result, Dims shape) {
+  const DType dtype = DTypeOf(result.type);
+  if (result.id < kFirstConstant) return ViewOrCopy(ctx_, inputs_[result.id], dtype);
+  if (result.id < kFirstInstr) {
+    const std::span<const Scalar> item(&constants_[result.id - kFirstConstant].value, 1);
+    return Fill(ctx_, shape, std::as_bytes(item).first(dtype.bytes), dtype);
+  }
+  if (!ctx_.allows_views()) {
+    const Tensor out = ctx_.Output(dtype, shape, InPlace::kSafe);
+    if (out.size() > 0) LaunchInto(result, out);
+    return out;
+  }
+  const AxisOrder order(ctx_.arena(), {inputs_, input_count_}, shape.rank());
+  for (size_t i = 0; i < input_count_; ++i) inputs_[i] = order.ToMemory(inputs_[i]);
+  const Tensor out = ctx_.Output(dtype, order.ToMemory(shape));
+  if (out.size() > 0) LaunchInto(result, out);
+  return order.FromMemory(out);
+}
+
+Dims CommonShape(Arena& arena, const OpDef& op, std::span<const Dims> shapes) {
+  Dims common = shapes[0];
+  for (size_t i = 1; i < shapes.size(); ++i) {
+    if (shapes[i].rank() < 0) continue;
+    const std::optional<Dims> joined = BroadcastShapes(arena, common, shapes[i]);
+    for (size_t j = 0; !joined && j < i; ++j) {
+      constexpr const char* kPlaces[] = {"the first input", "the second", "the third"};
+      const auto name = [&](size_t k) { return op.params.empty() ? kPlaces[k] : op.params[k].name; };
+      Require<ValueError>(shapes[j].rank() < 0 || BroadcastShapes(arena, shapes[j], shapes[i]),
+                          name(j), " has shape ", shapes[j], " and ", name(i), " has shape ",
+                          shapes[i], ", which do not broadcast");
+    }
+    common = joined.value_or(common);
+  }
+  return common;
+}
+
+Tensor Map(Context& ctx, const OpDef& op, const Arguments& args) {
+  MapCode code(ctx);
+  const size_t count = args.inputs.size();
+  MapValue in[kMaxArity];
+  Dims shapes[kMaxArity];
+  for (size_t i = 0; i < count; ++i) {
+    in[i] = code.Input(args.inputs[i], args.dtype);
+    shapes[i] = args.inputs[i].shape;
+  }
+  const MapValue result = op.emit(code, {{in, count}, args.attrs, args.dtype, args.inputs[0].shape});
+  return code.Launch(result, CommonShape(ctx.arena(), op, {shapes, count}));
+}
+
+}  // namespace opkiln
