@@ -3,7 +3,6 @@
 #include "ops/array_ops.h"
 #include "ops/blocks.h"
 #include "ops/copy.h"
-#include "ops/network_ops.h"
 
 namespace opkiln {
 namespace {
@@ -82,7 +81,7 @@ Tensor AddN(Context& ctx, Tensors arrays, const std::optional<Weights>& weights,
     ctx.Launch(plan, arrays, One(out));
   } else {
     ForEachBlock(
-        ctx, arrays, out, [&](const Tensor& x) { return IsReady(x, dtype); }, launch_dense);
+        ctx, arrays, out, [&](size_t i) { return IsReady(arrays[i], dtype) ? std::nullopt : std::optional(dtype); }, launch_dense);
   }
   return out;
 }

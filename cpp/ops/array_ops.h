@@ -6,7 +6,7 @@
 #include <optional>
 #include <span>
 
-#include "kernels/context.h"
+#include "ops/op.h"
 
 namespace opkiln {
 
@@ -24,9 +24,8 @@ Tensor Stack(Context& ctx, Tensors arrays, int64_t axis, DType dtype);
 // Where each shape starts along `axis` of the joined array. Normalises `axis`.
 std::span<int64_t> ConcatOffsets(Arena& arena, std::span<const Dims> shapes, int64_t& axis);
 
-// Each piece is one Output, in order.
-void SplitEvenly(Context& ctx, const Tensor& x, int64_t sections, int64_t axis, DType dtype);
-void SplitAt(Context& ctx, const Tensor& x, std::span<const int64_t> indices, int64_t axis,
+Tensors SplitEvenly(Context& ctx, const Tensor& x, int64_t sections, int64_t axis, DType dtype);
+Tensors SplitAt(Context& ctx, const Tensor& x, std::span<const int64_t> indices, int64_t axis,
              DType dtype);
 
 // `item` is one element of `dtype`.
@@ -35,10 +34,10 @@ Tensor FillBroadcast(Context& ctx, Dims shape, const Tensor& value, DType dtype)
 
 Tensor Tile(Context& ctx, const Tensor& x, Dims reps, DType dtype);
 
-struct Weights {
-  std::span<const double> real;
-  std::span<const double> imaginary;  // Empty unless the weights were complex.
-};
+// Without an axis, `x` is flattened.
+Tensor Take(Context& ctx, const Tensor& x, const Tensor& indices, std::optional<int64_t> axis, DType dtype);
+
 Tensor AddN(Context& ctx, Tensors arrays, const std::optional<Weights>& weights, DType dtype);
+Tensor AddPadded(Context& ctx, Tensors arrays, std::optional<int64_t> channels, DType dtype);
 
 }  // namespace opkiln

@@ -14,6 +14,9 @@ Dims ResolveShape(Arena& arena, const Tensor& x, Dims shape);
 // Nothing if no strides give that shape.
 std::optional<Tensor> ReshapedView(Arena& arena, const Tensor& x, Dims shape);
 Tensor ReshapedCopy(Context& ctx, const Tensor& x, Dims shape, DType dtype);
+// A view if there is one, and else a view of a copy in scratch, with as much of the order of the
+// axes in memory as can be kept. `shape` has the size of `x`.
+Tensor Reshaped(Context& ctx, const Tensor& x, Dims shape);
 
 // Without `axes`, they are reversed.
 Tensor Transpose(Context& ctx, const Tensor& x, std::optional<Dims> axes, DType dtype);

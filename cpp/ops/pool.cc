@@ -3,7 +3,7 @@
 
 namespace opkiln {
 
-Tensor Pool(Context& ctx, const Tensor& x, PoolKind kind, Pair size, const Sliding& sliding,
+Tensors Pool(Context& ctx, const Tensor& x, PoolKind kind, Pair size, const Sliding& sliding,
             DType dtype) {
   PoolPlan plan{.window = {}, .kind = kind};
   (plan.is_average() ? RequireFloat : RequireReal)(dtype, "x");
@@ -19,7 +19,7 @@ Tensor Pool(Context& ctx, const Tensor& x, PoolKind kind, Pair size, const Slidi
   }
   plan.window = ForKernels(plan.window);
   if (outputs[0].size() > 0) ctx.Launch(plan, One(Dense(ctx, x, dtype)), {outputs, count});
-  return outputs[0];
+  return ctx.arena().Copy(Tensors(outputs, count));
 }
 
 }  // namespace opkiln

@@ -1,8 +1,39 @@
+#include <algorithm>
+#include <vector>
+
+#include "core/overlap.h"
+#include "ops/axis_order.h"
 #include "core/fold.h"
 #include "ops/copy.h"
 #include "ops/layout_ops.h"
 
 namespace opkiln {
+namespace {
+
+// The axes of `x` fall into groups that hold the same elements before and after the reshape: from
+// (2, 6, 5) to (2, 2, 15), they are {0} and {1, 2}. The groups keep their order in memory, and the
+// axes within each become row-major. So a channel shuffle of an NHWC image stays NHWC.
+Dims OrderForReshape(Arena& arena, const Tensor& x, Dims shape) {
+  const std::span<int64_t> axes = arena.New<int64_t>(x.rank());
+  std::vector<int64_t> group_stride(x.rank());
+  int64_t before = 1;
+  int64_t after = 1;
+  int64_t widest = 0;
+  for (int axis = 0, first = 0, next = 0; axis < x.rank(); ++axis) {
+    axes[axis] = axis;
+    before *= x.shape[axis];
+    while (after < before) after *= shape[next++];
+    if (x.shape[axis] > 1) widest = std::max(widest, std::abs(x.strides[axis]));
+    if (after != before) continue;
+    for (; first <= axis; ++first) group_stride[first] = widest;
+    widest = 0;
+  }
+  if (!RepeatsElements(x))
+    std::ranges::stable_sort(axes, std::greater(), [&](int64_t axis) { return group_stride[axis]; });
+  return axes;
+}
+
+}  // namespace
 
 Dims ResolveShape(Arena& arena, const Tensor& x, Dims shape) {
   const std::span<int64_t> sizes = arena.Copy(shape.span());
@@ -37,6 +68,14 @@ std::optional<Tensor> ReshapedView(Arena& arena, const Tensor& x, Dims shape) {
     rest.stride[0] *= shape[i];
   }
   return x.View(shape, strides.data());
+}
+
+Tensor Reshaped(Context& ctx, const Tensor& x, Dims shape) {
+  Arena& arena = ctx.arena();
+  shape = arena.Copy(shape.span());
+  if (const std::optional<Tensor> view = ReshapedView(arena, x, shape)) return *view;
+  const AxisOrder order(arena, OrderForReshape(arena, x, shape));
+  return Reshaped(ctx, order.FromMemory(Dense(ctx, order.ToMemory(x), x.dtype)), shape);
 }
 
 Tensor ReshapedCopy(Context& ctx, const Tensor& x, Dims shape, DType dtype) {

@@ -11,7 +11,7 @@ constexpr int64_t kMaxSections = int64_t{1} << 24;
 
 // Piece i is the indices [bound(i), bound(i + 1)) of `axis`, or empty if those descend.
 template <typename Bound>
-void SplitByBounds(Context& ctx, const Tensor& x, int axis, size_t count, DType dtype,
+Tensors SplitByBounds(Context& ctx, const Tensor& x, int axis, size_t count, DType dtype,
                    Bound bound) {
   const std::span<Tensor> outputs = ctx.arena().New<Tensor>(count);
   const std::span<Piece> pieces = ctx.arena().New<Piece>(count);
@@ -32,31 +32,32 @@ void SplitByBounds(Context& ctx, const Tensor& x, int axis, size_t count, DType 
       CopyInto(ctx, x.View(outputs[i].shape, x.strides, start * x.strides[axis]), outputs[i]);
     }
   }
-  if (!row_stride) return;
+  if (!row_stride) return outputs;
   plan.row_count = x.shape.Slice(0, axis).Product();
   plan.row_stride = *row_stride;
   plan.pieces = pieces;
   ctx.Launch(plan, One(x), outputs);
+  return outputs;
 }
 
 }  // namespace
 
-void SplitEvenly(Context& ctx, const Tensor& x, int64_t sections, int64_t axis, DType dtype) {
+Tensors SplitEvenly(Context& ctx, const Tensor& x, int64_t sections, int64_t axis, DType dtype) {
   const int dim = NormalizeAxis(axis, x.rank());
   Require<ValueError>(sections > 0 && sections <= kMaxSections, "indices_or_sections is ", sections,
                       "; a number of sections must be from 1 to ", kMaxSections);
   Require<ValueError>(x.shape[dim] % sections == 0, "axis ", dim, " of x, of shape ", x.shape,
                       ", does not divide into ", sections, " equal sections");
   const int64_t length = x.shape[dim] / sections;
-  SplitByBounds(ctx, x, dim, sections, dtype,
+  return SplitByBounds(ctx, x, dim, sections, dtype,
                 [=](size_t i) { return static_cast<int64_t>(i) * length; });
 }
 
-void SplitAt(Context& ctx, const Tensor& x, std::span<const int64_t> indices, int64_t axis,
+Tensors SplitAt(Context& ctx, const Tensor& x, std::span<const int64_t> indices, int64_t axis,
              DType dtype) {
   const int dim = NormalizeAxis(axis, x.rank());
   const int64_t length = x.shape[dim];
-  SplitByBounds(ctx, x, dim, indices.size() + 1, dtype, [=](size_t i) -> int64_t {
+  return SplitByBounds(ctx, x, dim, indices.size() + 1, dtype, [=](size_t i) -> int64_t {
     if (i == 0) return 0;
     if (i > indices.size()) return length;
     const int64_t index = indices[i - 1];  // As the bound of a Python slice.

@@ -51,7 +51,7 @@ void SweepConv(Sweep& sweep, const std::vector<Array>& operands, const Geometry&
       Join(Describe(operands[0]), geometry.Name(), ", weights ", DimsOf(operands[1].shape));
   sweep.Run(what, [&](GuardedContext& ctx) {
     const Tensor out =
-        Conv(ctx, ctx.Place(operands), geometry.sliding, groups, activation, expected.dtype);
+        Conv(ctx, {ctx.Place(operands), expected.dtype, activation}, geometry.sliding, groups);
     EXPECT_TRUE(SameValues(out, expected));
   });
 }

@@ -35,7 +35,7 @@ void SweepDepthwise(Sweep& sweep, const std::vector<Array>& operands, const Geom
   const std::string what = Join(Describe(x), geometry.Name(), ", multiplier ", multiplier);
   sweep.Run(what, [&](GuardedContext& ctx) {
     const Tensor out =
-        DepthwiseConv(ctx, ctx.Place(operands), geometry.sliding, activation, x.dtype);
+        DepthwiseConv(ctx, {ctx.Place(operands), x.dtype, activation}, geometry.sliding);
     EXPECT_TRUE(SameValues(out, expected));
   });
 }

@@ -37,7 +37,7 @@ void SweepPool(Sweep& sweep, const Array& x, const Geometry& geometry, PoolKind 
   const Array indices = ArrayOf(DTypeOf(ScalarType::kInt64), shape, positions);
   const std::string what = Join(Describe(x), geometry.Name(), ", kind ", static_cast<int>(kind));
   sweep.Run(what, [&](GuardedContext& ctx) {
-    const Tensor out = Pool(ctx, ctx.Place(x), kind, geometry.size, geometry.sliding, x.dtype);
+    const Tensor out = Pool(ctx, ctx.Place(x), kind, geometry.size, geometry.sliding, x.dtype)[0];
     EXPECT_TRUE(SameValues(out, expected));
     if (kind != PoolKind::kMaxAndIndices) return;
     EXPECT_TRUE(SameValues(ctx.outputs().at(1), indices));

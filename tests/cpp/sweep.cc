@@ -39,6 +39,12 @@ Tensor GuardedContext::Scratch(DType dtype, Dims shape) {
           DenseStrides(arena(), shape, dtype.bytes)};
 }
 
+Tensor GuardedContext::Literal(DType dtype, Dims shape, const Writer& write) {
+  const Tensor literal = Scratch(dtype, shape);
+  write(HostAddress(literal));
+  return literal;
+}
+
 void GuardedContext::Launch(const Plan& plan, Tensors inputs, Tensors outputs) {
   Operands io{inputs, outputs};
   const CpuTable::Candidate* candidate =
@@ -46,9 +52,10 @@ void GuardedContext::Launch(const Plan& plan, Tensors inputs, Tensors outputs) {
   if (candidate == nullptr) throw std::logic_error("no kernel accepts the plan");
   launched_.push_back(candidate->name);
   const auto* conv = std::get_if<ConvPlan>(&plan);
-  const Prepared prepared = conv != nullptr && conv->constant_weights
-                                ? candidate->prepare(device_, plan, inputs[1])
-                                : nullptr;
+  const DenseWeights weights = [&] { return Prepared(Prepared(), HostAddress(inputs[1])); };
+  const bool prepares =
+      conv != nullptr ? conv->constant_weights : packs && candidate->prepare != nullptr;
+  const Prepared prepared = prepares ? candidate->prepare(device_, plan, weights) : nullptr;
   io.prepared = prepared.get();
   candidate->run(device_, plan, io);
 }

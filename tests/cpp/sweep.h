@@ -19,7 +19,7 @@
 #include "arrays.h"
 #include "backends/cpu/device.h"
 #include "guarded_buffer.h"
-#include "kernels/context.h"
+#include "ops/op.h"
 
 namespace opkiln::test {
 
@@ -27,7 +27,7 @@ namespace opkiln::test {
 // at the test's first failure.
 void ForEachIsaAndEdge(const std::function<void(const SimdTables&, Edge)>& body);
 
-// Runs plans at once. It cannot cast, which takes NumPy.
+// Runs plans at once. It cannot run a CastPlan, which takes NumPy.
 class GuardedContext final : public Context {
  public:
   GuardedContext(const CpuTable& table, CpuDevice device, Edge edge)
@@ -40,6 +40,14 @@ class GuardedContext final : public Context {
   Tensor Output(DType dtype, Dims shape, InPlace in_place) override;
   Tensor Scratch(DType dtype, Dims shape) override;
   void Launch(const Plan& plan, Tensors inputs, Tensors outputs) override;
+  Tensor Literal(DType dtype, Dims shape, const Writer& write) override;
+  const std::byte* Peek(const Tensor& x) const override { return HostAddress(x); }
+
+  // The first result of an op of the table, which computes in `dtype`.
+  Tensor Call(const char* op, const std::vector<Tensor>& inputs, DType dtype,
+              const std::vector<Attr>& attrs = {}) {
+    return Lower(*this, FindOp(op), {inputs, attrs, dtype})[0];
+  }
 
   const std::vector<Tensor>& outputs() const { return outputs_; }
   const std::vector<std::string>& launched() const { return launched_; }
@@ -51,6 +59,9 @@ class GuardedContext final : public Context {
   std::deque<GuardedBuffer> buffers_;
   std::vector<Tensor> outputs_;
   std::vector<std::string> launched_;
+
+ public:
+  bool packs = false;  // Products get their weights ahead, as in a program.
 };
 
 class Sweep {

@@ -1,0 +1,41 @@
+// The op table, by family.
+#include <vector>
+
+#include "ops/map.h"
+#include "ops/op.h"
+
+namespace opkiln {
+
+std::span<const OpDef> ArrayOps();
+std::span<const OpDef> ElementwiseOps();
+std::span<const OpDef> NetworkOps();
+namespace onnx {
+std::span<const OpDef> ShapeOps();
+std::span<const OpDef> MovementOps();
+std::span<const OpDef> LayerOps();
+}  // namespace onnx
+
+std::span<const OpDef* const> AllOps() {
+  static const auto* const all = [] {
+    auto* ops = new std::vector<const OpDef*>;
+    for (const std::span<const OpDef> family : {ArrayOps(), ElementwiseOps(), NetworkOps(),
+                                                onnx::ShapeOps(), onnx::MovementOps(), onnx::LayerOps()}) {
+      for (const OpDef& op : family) ops->push_back(&op);
+    }
+    return ops;
+  }();
+  return *all;
+}
+
+const OpDef& FindOp(std::string_view name) {
+  for (const OpDef* op : AllOps()) {
+    if (op->name == name) return *op;
+  }
+  throw std::logic_error(Join("there is no op named ", name));
+}
+
+Tensors Lower(Context& ctx, const OpDef& op, const Arguments& args) {
+  return op.lower != nullptr ? op.lower(ctx, args) : Results(ctx, Map(ctx, op, args));
+}
+
+}  // namespace opkiln
