@@ -18,9 +18,11 @@ class Host {
     // The thread must be in the DefaultFloatMode.
     void Run(const Plan& plan, const Operands& io) const { candidate_->run(device_, plan, io); }
     // Only for a kernel that has a Prepare.
-    Prepared Prepare(const Plan& plan, const Tensor& weights) const {
+    Prepared Prepare(const Plan& plan, const DenseWeights& weights) const {
       return candidate_->prepare(device_, plan, weights);
     }
+    const std::string& name() const { return candidate_->name; }
+    const char* isa() const { return device_.isa(); }
 
    private:
     friend class Host;
@@ -30,6 +32,8 @@ class Host {
     CpuDevice device_;
     const CpuTable::Candidate* candidate_;
   };
+
+  static constexpr const char* kCastName = "cast.numpy";  // What runs a CastPlan.
 
   // Never destroyed: daemon threads may run kernels while the process exits.
   static Host& Get() {
