@@ -1,0 +1,86 @@
+// A graph's constants, and the forms that kernels want them in.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "backends/gpu/accelerator.h"
+
+namespace opkiln {
+
+using Bytes = std::shared_ptr<const void>;
+
+// Host memory that never changes, and what has been made from it: dense copies of its views, packed
+// weights, uploads. Each such form is made once for all the schedules that use it, and goes when the
+// last of them does.
+class Storage {
+ public:
+  Storage(Bytes data, int64_t size) : data_(std::move(data)), size_(size) {}
+  // Its bytes are one more form. Weights that are only needed packed then take no memory otherwise.
+  Storage(std::function<Bytes()> compute, int64_t size)
+      : compute_(std::move(compute)), size_(size) {}
+
+  int64_t size() const { return size_; }
+  // Null if the bytes are computed.
+  const std::byte* held() const { return static_cast<const std::byte*>(data_.get()); }
+
+  // What a tensor's `buffer` points to, on a device or on the host.
+  Bytes On(gpu::Accelerator* device);
+  Bytes OnHost() { return On(nullptr); }
+
+  // A key starts with its kind.
+  enum FormKind : uint8_t { kPlaced, kDenseCopy, kPacked };
+  using FormKey = std::vector<int64_t>;
+  Bytes Form(const FormKey& key, const std::function<Bytes()>& make);
+
+ private:
+  const Bytes data_;
+  const std::function<Bytes()> compute_;
+  const int64_t size_;
+  std::map<FormKey, std::weak_ptr<const void>> forms_;
+  size_t next_pruning_ = 16;
+};
+
+// A view of a storage.
+struct Constant {
+  static Constant Dense(std::shared_ptr<Storage> storage, DType dtype, Dims shape);
+  // With the layout of `view`.
+  static Constant Of(std::shared_ptr<Storage> storage, const Tensor& view);
+  static Constant CopyOf(const Tensor& on_host, DType dtype);
+
+  // It points at this constant's dims.
+  Tensor At(const void* buffer) const {
+    return {const_cast<void*>(buffer), offset, dtype, std::span(shape), strides.data()};
+  }
+  Dims dims() const { return std::span(shape); }
+
+  // The same values, dense and as `wanted`. Nothing is computed until the bytes are asked for.
+  Constant AsDense(DType wanted) const;
+  // It must hold real numbers.
+  std::vector<double> ToDoubles() const;
+
+  std::shared_ptr<Storage> storage;  // Null if there is no constant.
+  int64_t offset = 0;
+  DType dtype = {};
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
+};
+
+// The dtype of a value that is no tensor, such as a sequence. Its storage holds an object of the
+// embedder's, which only a foreign node can read.
+inline constexpr DType kObjectType = DTypeOf(ScalarType::kOpaque);
+
+// Gives arrays with equal bytes one storage, and so one of each form, while any of them is in use.
+class WeightStore {
+ public:
+  Constant Intern(const Tensor& on_host, DType dtype);
+
+ private:
+  std::unordered_multimap<size_t, std::weak_ptr<Storage>> by_digest_;
+  size_t next_pruning_ = 16;
+};
+
+}  // namespace opkiln

@@ -1,0 +1,88 @@
+// A program as ops and the values between them. It knows no shapes but those of its constants.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "graph/constant.h"
+#include "ops/op.h"
+
+namespace opkiln {
+
+using ValueId = int32_t;
+inline constexpr ValueId kNoValue = -1;  // An input that is left out, or an output that is unread.
+
+// Attrs with their own copies of their lists.
+class OwnedAttrs {
+ public:
+  OwnedAttrs() = default;
+  explicit OwnedAttrs(Attrs attrs);
+
+  Attrs get() const { return attrs_; }
+  // The same, but for one.
+  OwnedAttrs With(size_t index, const Attr& attr) const;
+
+ private:
+  template <typename T>
+  std::span<const T> Own(std::span<const T> items);
+
+  std::vector<Attr> attrs_;
+  std::vector<Bytes> lists_;
+};
+
+// Computes on the host what no op does. An input has no storage if its values are not known, and
+// none at all if it is left out.
+using ForeignFunction =
+    std::function<std::vector<Constant>(std::span<const std::optional<Constant>> inputs)>;
+
+struct Node {
+  bool Is(std::string_view name) const { return op != nullptr && op->name == name; }
+  bool is_elementwise() const { return op != nullptr && op->emit != nullptr; }
+
+  const OpDef* op = nullptr;  // Null for a foreign node, and for a group.
+  ForeignFunction foreign;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  OwnedAttrs attrs;
+  std::string label;  // What an error calls it. May be empty.
+
+  // What the inputs are promoted to. Without it, the `typed_inputs` must all have one dtype.
+  std::optional<DType> dtype;
+  Range typed_inputs = {0, 1};
+  bool keeps_shape = false;  // Elementwise: the other inputs must broadcast to the first.
+  bool on_host = false;  // A setting or a foreign node needs its values, however large they are.
+
+  // A group is nodes that can run as one kernel, in order. Only the last one's output is read
+  // outside it. It is a product with its Followers, or all elementwise.
+  std::vector<Node> members;
+  Activation activation =
+      Activation::kNone;  // What the last follower is, unless it is an addition.
+};
+
+struct GraphInput {
+  ValueId value;
+  bool is_setting = false;  // It is on the host, and each new value of it is planned for.
+};
+
+struct Graph {
+  ValueId NewValue(Constant constant = {}) {
+    constants.push_back(std::move(constant));
+    return static_cast<ValueId>(constants.size() - 1);
+  }
+  // Null if the value is not a constant.
+  const Constant* ConstantAt(ValueId value) const {
+    return value != kNoValue && constants[value].storage != nullptr ? &constants[value] : nullptr;
+  }
+
+  std::vector<GraphInput> inputs;
+  std::vector<ValueId> outputs;
+  std::vector<Node> nodes;          // Each comes after those that it reads.
+  std::vector<Constant> constants;  // One for each value.
+  bool keeps_eager_bits = true;     // Otherwise a rewrite may change the rounding.
+};
+
+// How often each value is read, by nodes and as an output.
+std::vector<int> CountReads(const Graph& graph);
+
+}  // namespace opkiln
