@@ -1,0 +1,230 @@
+#include "graph/planner.h"
+
+#include "ops/map.h"
+
+namespace opkiln {
+namespace {
+
+template <typename Body>
+auto Blamed(const Node& node, Body body) {
+  try {
+    return body();
+  } catch (const std::runtime_error&) {
+    RethrowFrom(node.label);
+  }
+}
+
+// Without the prefix that some ops have in the table.
+std::string_view ShortName(const Node& node) {
+  const std::string_view name = node.op->name;
+  return name.substr(name.find('.') + 1);
+}
+
+// dtype_of(i) gives that of input i.
+template <typename DTypeOfInput>
+DType TypeOfNode(const Node& node, DTypeOfInput dtype_of) {
+  if (node.dtype) return *node.dtype;
+  const DType first = dtype_of(node.typed_inputs.first);
+  const int64_t last = std::min(node.typed_inputs.last, std::ssize(node.inputs));
+  for (int64_t i = node.typed_inputs.first + 1; i < last; ++i) {
+    if (node.inputs[i] == kNoValue) continue;
+    Require<TypeError>(dtype_of(i) == first, "the inputs have different dtypes: ", first, ", ",
+                       dtype_of(i));
+  }
+  return first;
+}
+
+const Tensor& RequireTensor(const Tensor& x) {
+  Require<TypeError>(IsAbsent(x) || x.dtype != kObjectType,
+                     "a sequence, an optional or a string stands where a tensor of numbers must");
+  return x;
+}
+
+// The position among `nodes` of the one that computes `value`, or their number.
+size_t ProducerAmong(std::span<const Node* const> nodes, ValueId value) {
+  return std::ranges::find(nodes, value, [](const Node* node) { return node->outputs[0]; }) -
+         nodes.begin();
+}
+
+}  // namespace
+
+void RethrowFrom(std::string_view label) {
+  if (label.empty()) throw;
+  try {
+    throw;
+  } catch (const TypeError& error) {
+    Fail<TypeError>(label, ": ", error.what());
+  } catch (const ValueError& error) {
+    Fail<ValueError>(label, ": ", error.what());
+  } catch (const IndexError& error) {
+    Fail<IndexError>(label, ": ", error.what());
+  } catch (const MemoryError& error) {
+    Fail<MemoryError>(label, ": ", error.what());
+  } catch (const AxisError& error) {
+    Fail<ValueError>(label, ": axis ", error.axis, " is out of bounds for ", error.rank,
+                     " dimensions");
+  }
+}
+
+const Tensor& Planner::Get(ValueId value) {
+  if (value == kNoValue) return kAbsent;
+  if (values_[value] == nullptr) Set(value, ctx_.NewConstant(graph_.constants[value]));
+  return *values_[value];
+}
+
+void Planner::Set(ValueId value, const Tensor& x) {
+  if (value != kNoValue) values_[value] = Results(ctx_, x).data();
+}
+
+std::span<Tensor> Planner::InputsOf(const Node& node) {
+  const std::span<Tensor> inputs = ctx_.arena().New<Tensor>(node.inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = RequireTensor(Get(node.inputs[i]));
+  return inputs;
+}
+
+void Planner::Lower(const Node& node, bool evaluates) {
+  evaluates = evaluates || node.on_host;
+  if (node.is_elementwise()) return LowerChain({&node, 1}, evaluates);
+  if (!node.members.empty()) {
+    if (node.members[0].is_elementwise()) return LowerChain(node.members, evaluates);
+    return LowerProduct(node);
+  }
+  Blamed(node, [&] {
+    if (node.foreign) return LowerForeign(node);
+    const PlanningContext::Mark mark = ctx_.mark();
+    const Tensors results = LowerOp(node, nullptr);
+    for (size_t i = 0; i < node.outputs.size(); ++i) Set(node.outputs[i], results[i]);
+    ctx_.EvaluateIfKnown(mark, evaluates);
+    ctx_.Name(mark, ShortName(node), node.label);
+  });
+}
+
+Tensors Planner::LowerOp(const Node& node, Followers* followers) {
+  const Tensors inputs = InputsOf(node);
+  const DType dtype = TypeOfNode(node, [&](int64_t i) { return inputs[i].dtype; });
+  return node.op->lower(ctx_, {inputs, node.attrs.get(), dtype, followers});
+}
+
+void Planner::LowerForeign(const Node& node) {
+  ctx_.budget().SpendAny();
+  std::vector<std::optional<Constant>> inputs(node.inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor& x = Get(node.inputs[i]);
+    if (!IsAbsent(x)) inputs[i] = Constant::Of(BufferOf(x).storage, x);
+  }
+  const std::vector<Constant> results = node.foreign(inputs);
+  for (size_t i = 0; i < node.outputs.size(); ++i)
+    Set(node.outputs[i], ctx_.NewConstant(results.at(i)));
+}
+
+// The product takes over what it can of its followers, and the rest run after it.
+void Planner::LowerProduct(const Node& group) {
+  const Node& product = group.members[0];
+  const std::span<const Node> later = std::span(group.members).subspan(1);
+  const DType dtype = product.dtype.value_or(Get(product.inputs[0]).dtype);
+  const std::span<Tensor> addends = ctx_.arena().New<Tensor>(later.size());
+  Followers followers;
+  for (size_t i = 0; i < later.size() && later[i].dtype.value_or(dtype) == dtype; ++i) {
+    if (!later[i].Is("add")) {
+      followers.activation = group.activation;
+      break;
+    }
+    const bool sum_is_first = later[i].inputs[0] == group.members[i].outputs[0];
+    addends[i] = Get(later[i].inputs[sum_is_first ? 1 : 0]);
+    followers.addends = addends.first(i + 1);
+  }
+
+  const PlanningContext::Mark mark = ctx_.mark();
+  Blamed(product, [&] {
+    const Tensor result = LowerOp(product, &followers)[0];
+    Set(group.members[followers.absorbed].outputs[0], result);
+    ctx_.EvaluateIfKnown(mark, false);
+  });
+  std::string name(ShortName(product));
+  for (const Node& node : later.first(followers.absorbed)) (name += '+') += ShortName(node);
+  ctx_.Name(mark, name, product.label);
+  if (followers.absorbed < later.size()) LowerChain(later.subspan(followers.absorbed), false);
+}
+
+// Elementwise nodes run as one pass, but for those with smaller results than the last: inside the
+// pass, each of their elements would be computed many times.
+void Planner::LowerChain(std::span<const Node> chain, bool evaluates) {
+  Arena& arena = ctx_.arena();
+  const std::span<const Node*> nodes = arena.New<const Node*>(chain.size());
+  const std::span<Dims> shapes = arena.New<Dims>(chain.size());
+  for (size_t i = 0; i < chain.size(); ++i) {
+    const Node& node = *(nodes[i] = &chain[i]);
+    Blamed(node, [&] {
+      Dims operands[kMaxArity];
+      for (size_t k = 0; k < node.inputs.size(); ++k) {
+        const size_t producer = ProducerAmong(nodes.first(i), node.inputs[k]);
+        operands[k] = producer < i ? shapes[producer] : RequireTensor(Get(node.inputs[k])).shape;
+      }
+      shapes[i] = CommonShape(arena, *node.op, {operands, node.inputs.size()});
+      CheckedBytes(shapes[i], 1);
+      if (node.keeps_shape) {
+        Require<ValueError>(shapes[i] == operands[0], "an input of shape ", operands[1],
+                            " does not broadcast to ", operands[0]);
+      }
+    });
+  }
+
+  size_t count = 0;
+  for (size_t i = 0; i < chain.size(); ++i) {
+    if (shapes[i].Product() < shapes.back().Product()) {
+      TryOnePass(nodes.subspan(i, 1), shapes.subspan(i, 1), evaluates);
+    } else {
+      nodes[count] = nodes[i];
+      shapes[count++] = shapes[i];
+    }
+  }
+  // Code that outgrows one launch sheds its first nodes.
+  for (size_t i = 0; !TryOnePass(nodes.first(count).subspan(i), shapes.subspan(i), evaluates); ++i)
+    TryOnePass(nodes.subspan(i, 1), shapes.subspan(i, 1), evaluates);
+}
+
+bool Planner::TryOnePass(std::span<const Node* const> nodes, std::span<const Dims> shapes,
+                         bool evaluates) {
+  const PlanningContext::Mark mark = ctx_.mark();
+  MapCode code(ctx_);
+  struct Known {
+    ValueId value;
+    MapValue in_code;
+    Dims shape;
+  };
+  ArenaList<Known> known;
+  const auto operand = [&](ValueId value, std::optional<DType> fallback) {
+    const auto found = std::ranges::find(known.items(), value, &Known::value);
+    if (found != known.items().end()) return *found;
+    const Tensor& x = Get(value);
+    known.Append(ctx_.arena(), {value, code.Input(x, fallback.value_or(x.dtype)), x.shape});
+    return known.items().back();
+  };
+
+  std::string name;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const Node& node = *nodes[i];
+    Blamed(node, [&] {
+      MapValue in[kMaxArity];
+      for (size_t k = 0; k < node.inputs.size(); ++k) in[k] = operand(node.inputs[k], node.dtype).in_code;
+      const MapArguments args{.in = {in, node.inputs.size()},
+                              .attrs = node.attrs.get(),
+                              .dtype = TypeOfNode(node, [&](int64_t k) { return in[k].dtype(); }),
+                              .first_shape = operand(node.inputs[0], node.dtype).shape};
+      const MapValue result = node.op->emit(code, args);
+      known.Append(ctx_.arena(), {node.outputs[0], result, shapes[i]});
+    });
+    (name += i > 0 ? "+" : "") += ShortName(node);
+  }
+  if (code.overflowed()) return false;
+
+  const Node& last = *nodes.back();
+  Blamed(last, [&] {
+    Set(last.outputs[0], code.Launch(known.items().back().in_code, shapes[nodes.size() - 1]));
+    ctx_.EvaluateIfKnown(mark, evaluates);
+  });
+  ctx_.Name(mark, name, last.label);
+  return true;
+}
+
+}  // namespace opkiln

@@ -1,0 +1,230 @@
+#include "graph/schedule.h"
+
+#include <chrono>
+#include <utility>
+
+#include "graph/gaps.h"
+#include "graph/planner.h"
+#include "ops/copy.h"
+#include "runtime/device_kernels.h"
+
+namespace opkiln {
+namespace {
+
+// Makes `x` result `index`. It is written in place if it is the whole of a temporary.
+Tensor IntoResult(PlanningContext& ctx, Tensor x, int64_t index) {
+  Require<TypeError>(x.dtype != kObjectType, "an output is not a tensor of numbers");
+  const PlannedBuffer& buffer = BufferOf(x);
+  if (buffer.role != PlannedBuffer::kTemporary || !IsDense(x) || x.bytes() != buffer.bytes) {
+    const PlanningContext::Mark mark = ctx.mark();
+    const Tensor source = std::exchange(x, CopyOf(ctx, x, x.dtype));
+    ctx.Name(mark, IsDense(source) ? "copy" : "transpose", "");
+  }
+  BufferOf(x).role = PlannedBuffer::kResult;
+  BufferOf(x).place = index;
+  return x;
+}
+
+// Leaves out those that no result needs, such as one whose output gives only its shape.
+std::vector<Schedule::Step> NeededSteps(std::span<const PlannedLaunch> launches) {
+  std::vector<Schedule::Step> steps;
+  steps.reserve(launches.size());
+  for (size_t i = launches.size(); i-- > 0;) {
+    const PlannedLaunch& launch = launches[i];
+    if (std::ranges::none_of(launch.outputs, [](const Tensor& x) {
+          return BufferOf(x).role == PlannedBuffer::kResult || BufferOf(x).uses > 0;
+        })) {
+      continue;
+    }
+    for (const Tensors tensors : {launch.inputs, launch.outputs}) {
+      for (const Tensor& x : tensors) ++BufferOf(x).uses;
+    }
+    static_cast<PlannedLaunch&>(steps.emplace_back()) = launch;
+  }
+  std::ranges::reverse(steps);
+  return steps;
+}
+
+// The sizes that decide how input 1 is packed, if the plan's kernels can take it packed.
+std::optional<std::array<int64_t, 3>> PackedSizes(const Plan& plan) {
+  if (const auto* conv = std::get_if<ConvPlan>(&plan))
+    return std::array{conv->depth(), conv->filters, conv->groups};
+  const auto* product = std::get_if<MatMulPlan>(&plan);
+  if (product == nullptr || !product->batch.empty()) return std::nullopt;
+  return std::array<int64_t, 3>{product->k, product->n, 1};
+}
+
+}  // namespace
+
+Schedule::Schedule(const Graph& graph, Tensors inputs, gpu::Accelerator* device, Budget& budget)
+    : device_(device) {
+  PlanningContext ctx(budget);
+  std::vector<const Tensor*> values(graph.constants.size());
+  Planner planner(graph, ctx, values);
+  for (int64_t i = 0; i < std::ssize(inputs); ++i) {
+    const Tensor& x = inputs[i];
+    planner.Set(graph.inputs[i].value, graph.inputs[i].is_setting
+                                           ? ctx.NewConstant(Constant::CopyOf(x, x.dtype))
+                                           : ctx.NewInput(x.dtype, x.shape, i));
+  }
+  for (const Node& node : graph.nodes) planner.Lower(node, /*evaluates=*/false);
+  for (const ValueId value : graph.outputs) {
+    const Tensor x = IntoResult(ctx, planner.Get(value), std::ssize(results_));
+    results_.push_back(DenseTensor(*ctx.lasting, nullptr, x.dtype, x.shape));
+  }
+
+  steps_ = NeededSteps(ctx.launches);
+  PlaceTemporaries();
+  for (Step& step : steps_) {
+    try {
+      ChooseKernel(step, budget);
+      ResolveOperands(step, budget);
+    } catch (const std::runtime_error&) {
+      RethrowFrom(step.label);
+    }
+    step.work = WorkOf(step.plan, step.operands());
+    work_ += step.work;
+    most_operands_ = std::max(most_operands_, step.inputs.size() + step.outputs.size());
+  }
+  arena_ = std::move(ctx.lasting);
+}
+
+// Those that are alive at once lie apart.
+void Schedule::PlaceTemporaries() {
+  const auto size_of = [](const PlannedBuffer& buffer) {
+    return RoundUp(std::clamp<int64_t>(buffer.bytes, 1, int64_t{1} << 62), 64);
+  };
+  const auto for_each_temporary = [](const Step& step, auto visit) {
+    for (const Tensors tensors : {step.inputs, step.outputs}) {
+      for (const Tensor& x : tensors) {
+        if (BufferOf(x).role == PlannedBuffer::kTemporary) visit(BufferOf(x));
+      }
+    }
+  };
+  Gaps gaps;
+  for (const Step& step : steps_) {
+    for_each_temporary(step, [&](PlannedBuffer& buffer) {
+      if (buffer.place < 0) buffer.place = gaps.Take(size_of(buffer));
+    });
+    for_each_temporary(step, [&](PlannedBuffer& buffer) {
+      if (--buffer.uses == 0) gaps.GiveBack(buffer.place, size_of(buffer));
+    });
+  }
+  workspace_bytes_ = gaps.size();
+}
+
+void Schedule::ChooseKernel(Step& step, Budget& budget) {
+  if (device_ != nullptr)
+    return DeviceKernels::Get().RequireSupport(*device_, step.plan, step.operands());
+  if (std::holds_alternative<CastPlan>(step.plan)) return;
+  const auto sizes = PackedSizes(step.plan);
+  const bool packs = sizes && BufferOf(step.inputs[1]).role == PlannedBuffer::kConstant;
+  if (auto* conv = std::get_if<ConvPlan>(&step.plan)) conv->constant_weights = packs;
+  const Host::Kernel kernel = Host::Get().Select(step.plan, step.operands().scalar());
+  step.on_host = kernel;
+  if (!packs) return;
+
+  const Tensor& given = step.inputs[1];
+  // Padding a panel or Winograd's transform can make the packed form this many times as large.
+  constexpr double kMostGrowth = 5;
+  const auto [k, n, groups] = *sizes;
+  budget.Spend(kMostGrowth * static_cast<double>(k) * static_cast<double>(n + 4 * groups) *
+               given.dtype.bytes);
+  const Constant weights = Constant::Of(BufferOf(given).storage, given).AsDense(given.dtype);
+  const DenseWeights dense = [storage = weights.storage, offset = weights.offset] {
+    const Bytes all = storage->OnHost();
+    return Bytes(all, static_cast<const std::byte*>(all.get()) + offset);
+  };
+  // A candidate is for one dtype.
+  const Storage::FormKey key{Storage::kPacked,
+                             reinterpret_cast<intptr_t>(&kernel.name()),
+                             reinterpret_cast<intptr_t>(kernel.isa()),
+                             weights.offset,
+                             k,
+                             n,
+                             groups};
+  sources_.push_back(weights.storage);
+  forms_.push_back(weights.storage->Form(key, [&] { return kernel.Prepare(step.plan, dense); }));
+  step.prepared = forms_.back().get();
+}
+
+void Schedule::ResolveOperands(Step& step, Budget& budget) {
+  for (const std::span<Tensor> tensors : {step.inputs, step.outputs}) {
+    for (Tensor& x : tensors) {
+      const PlannedBuffer& buffer = BufferOf(x);
+      Place& place = places_.emplace_back(Place{{}, buffer.role, buffer.place, nullptr});
+      const bool is_packed = step.prepared != nullptr && &x == &step.inputs[1];
+      if (buffer.role == PlannedBuffer::kConstant && !is_packed) {
+        if (device_ != nullptr || buffer.storage->held() == nullptr)
+          budget.Spend(static_cast<double>(buffer.storage->size()));
+        sources_.push_back(buffer.storage);
+        place.constant = const_cast<void*>(forms_.emplace_back(buffer.storage->On(device_)).get());
+      }
+      x.buffer = static_cast<gpu::Memory*>(&place);
+    }
+  }
+}
+
+void Schedule::Run(WorkspacePool& workspaces, Tensors inputs, Tensors results,
+                   std::span<double> seconds) const {
+  using Clock = std::chrono::steady_clock;
+  const auto finished = [&] {
+    if (device_ != nullptr) device_->Finish();
+    return Clock::now();
+  };
+  Workspace workspace = workspace_bytes_ > 0 ? workspaces.Take(device_, workspace_bytes_) : Workspace();
+  Arena arena;
+  const std::span<Tensor> bound = arena.New<Tensor>(most_operands_);
+  const auto bind = [&](Tensors planned, Tensor* first) {
+    Tensor* next = first;
+    for (const Tensor& x : planned) {
+      const auto& place = *static_cast<const Place*>(static_cast<const gpu::Memory*>(x.buffer));
+      *next = x;
+      if (place.role == PlannedBuffer::kConstant) {
+        next->buffer = place.constant;
+      } else if (place.role == PlannedBuffer::kTemporary) {
+        next->buffer = workspace.memory.get();
+        next->offset += place.index;
+      } else {
+        const Tensor& given = (place.role == PlannedBuffer::kInput ? inputs : results)[place.index];
+        next->buffer = given.buffer;
+        next->offset += given.offset;
+      }
+      ++next;
+    }
+    return Tensors(first, next);
+  };
+
+  InterruptCheck interrupt(device_);
+  Clock::time_point start = seconds.empty() ? Clock::time_point() : finished();
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    const Step& step = steps_[i];
+    const Operands io{bind(step.inputs, bound.data()),
+                      bind(step.outputs, bound.data() + step.inputs.size()), step.prepared};
+    try {
+      if (step.on_host) {
+        Host::Get().WithCurrentThreads(*step.on_host).Run(step.plan, io);
+      } else {
+        RunPlan(device_, step.plan, io);
+      }
+    } catch (const IndexError&) {
+      RethrowFrom(step.label);
+    }
+    if (i + 1 < steps_.size()) interrupt.After(step.work);
+    if (seconds.empty()) continue;
+    const Clock::time_point end = finished();
+    seconds[i] = std::chrono::duration<double>(end - std::exchange(start, end)).count();
+  }
+  if (workspace.memory != nullptr) workspaces.GiveBack(std::move(workspace));
+}
+
+std::string Schedule::KernelName(const Step& step) const {
+  if (device_ != nullptr) return DeviceKernels::Get().Name(*device_, step.plan, step.operands());
+  return step.on_host ? step.on_host->name() : Host::kCastName;
+}
+
+std::string Schedule::Explain(const Step& step) const {
+  return ExplainPlan(device_, step.plan, step.operands());
+}
+
+}  // namespace opkiln
