@@ -1,0 +1,133 @@
+#include "graph/rewrite.h"
+
+#include "graph/planner.h"
+
+namespace opkiln {
+
+Links::Links(Graph& graph)
+    : reads_(CountReads(graph)), producers_(reads_.size()), readers_(reads_.size()) {
+  for (Node& node : graph.nodes) {
+    for (const ValueId value : node.inputs) {
+      if (value != kNoValue) readers_[value] = &node;
+    }
+    for (const ValueId value : node.outputs) {
+      if (value != kNoValue) producers_[value] = &node;
+    }
+  }
+}
+
+void DropUnneeded(Graph& graph) {
+  std::vector<bool> needed(graph.constants.size());
+  for (const ValueId value : graph.outputs) needed[value] = true;
+  for (size_t i = graph.nodes.size(); i-- > 0;) {
+    Node& node = graph.nodes[i];
+    if (std::ranges::none_of(node.outputs, [&](ValueId v) { return v != kNoValue && needed[v]; })) {
+      node = {};
+    }
+    for (const ValueId value : node.inputs) {
+      if (value != kNoValue) needed[value] = true;
+    }
+  }
+  std::erase_if(graph.nodes, [](const Node& node) { return node.outputs.empty(); });
+  for (size_t value = 0; value < needed.size(); ++value) {
+    if (!needed[value]) graph.constants[value] = {};
+  }
+}
+
+void FoldConstants(Graph& graph, Budget& budget) {
+  std::vector<int> reads_left = CountReads(graph);
+  std::vector<const Tensor*> values(graph.constants.size());
+  InterruptCheck interrupt;
+  for (Node& node : graph.nodes) {
+    if (std::ranges::any_of(node.inputs, [&](ValueId value) {
+          return value != kNoValue && graph.ConstantAt(value) == nullptr;
+        })) {
+      continue;
+    }
+    // With a context for each node, a constant is freed as soon as nothing is left to read it.
+    PlanningContext ctx(budget);
+    Planner planner(graph, ctx, values);
+    planner.Lower(node, /*evaluates=*/true);
+    for (const ValueId value : node.outputs) {
+      if (value == kNoValue) continue;
+      const Tensor& x = *std::exchange(values[value], nullptr);
+      graph.constants[value] = Constant::Of(BufferOf(x).storage, x);
+      interrupt.After(static_cast<double>(x.size()));
+    }
+    for (const ValueId value : node.inputs) {
+      if (value == kNoValue) continue;
+      values[value] = nullptr;
+      if (--reads_left[value] == 0) graph.constants[value] = {};
+    }
+    node = {};
+  }
+}
+
+void FoldPadding(Graph& graph) {
+  constexpr size_t kBorderAttr = 6;
+  const Links links(graph);
+  for (Node& pad : graph.nodes) {
+    // (x, pads, value), without axes.
+    if (!pad.Is("onnx.pad") || (pad.inputs.size() > 3 && pad.inputs[3] != kNoValue)) continue;
+    Node* conv = links.OnlyReaderOf(pad.outputs[0]);
+    const Constant* pads = graph.ConstantAt(pad.inputs[1]);
+    if (conv == nullptr || !conv->Is("onnx.conv2d") || conv->inputs[0] != pad.outputs[0]) continue;
+    if (pads == nullptr || !IsInteger(pads->dtype)) continue;
+    if (pads->dims().Product() != 6 && pads->dims().Product() != 8) continue;
+    if (pad.inputs.size() > 2 && pad.inputs[2] != kNoValue &&
+        std::bit_cast<uint64_t>(ScalarAt(graph, pad.inputs[2]).value_or(1)) != 0) {
+      continue;
+    }
+    const std::vector<double> amounts = pads->ToDoubles();
+    std::vector<int64_t> border;
+    bool is_spatial = true;
+    for (size_t i = 0; i < amounts.size(); ++i) {
+      const bool on_image = i % (amounts.size() / 2) >= 2;
+      is_spatial = is_spatial && amounts[i] >= 0 && amounts[i] <= (on_image ? INT32_MAX : 0);
+      if (is_spatial && on_image) border.push_back(static_cast<int64_t>(amounts[i]));
+    }
+    if (!is_spatial) continue;
+    conv->inputs[0] = pad.inputs[0];
+    conv->attrs = conv->attrs.With(kBorderAttr, Dims(std::span(border)));
+  }
+}
+
+void FindHardSwishes(Graph& graph) {
+  const Links links(graph);
+  for (const Node& gate : graph.nodes) {
+    if (!gate.Is("hard_sigmoid") || Unpack<double, double>(gate.attrs.get()) != std::tuple(1.0 / 6, 0.5))
+      continue;
+    Node* product = links.OnlyReaderOf(gate.outputs[0]);
+    if (product == nullptr || !product->Is("multiply") ||
+        std::ranges::count(product->inputs, gate.inputs[0]) != 1) {
+      continue;
+    }
+    product->op = &FindOp("hard_swish");
+    product->inputs = gate.inputs;
+  }
+}
+
+std::optional<double> ScalarAt(const Graph& graph, ValueId value) {
+  const Constant* constant = graph.ConstantAt(value);
+  if (constant == nullptr || constant->dims().Product() != 1 || constant->dims().rank() > 1 ||
+      !Holds(kReals, constant->dtype.scalar)) {
+    return std::nullopt;
+  }
+  return constant->ToDoubles()[0];
+}
+
+Graph Rewrite(Graph graph, Budget& budget) {
+  DropUnneeded(graph);
+  FoldConstants(graph, budget);
+  if (!graph.keeps_eager_bits) {
+    FoldPadding(graph);
+    FindHardSwishes(graph);
+    DropUnneeded(graph);
+    FoldAffine(graph, budget);
+  }
+  DropUnneeded(graph);
+  GroupNodes(graph);
+  return graph;
+}
+
+}  // namespace opkiln

@@ -1,0 +1,50 @@
+// The rewrites that a graph goes through once, before it is planned for any shapes.
+#pragma once
+
+#include "graph/budget.h"
+#include "graph/graph.h"
+
+namespace opkiln {
+
+// Runs them all, in the order below.
+Graph Rewrite(Graph graph, Budget& budget);
+
+// Drops the nodes and the constants that no output needs.
+void DropUnneeded(Graph& graph);
+
+// Evaluates the nodes that read only constants, with the kernels that would run them on data.
+void FoldConstants(Graph& graph, Budget& budget);
+
+// These three change the last bits, and so leave alone a graph that keeps the eager bits.
+//
+// A convolution takes a border of zeros before it as more padding.
+void FoldPadding(Graph& graph);
+// A product with constant weights takes scales and shifts by channel into its weights and bias.
+void FoldAffine(Graph& graph, Budget& budget);
+// x * hard_sigmoid(x) becomes hard_swish(x).
+void FindHardSwishes(Graph& graph);
+
+// Groups each product with its followers, and then the other elementwise nodes into chains. A
+// group's members give the same bits whether or not the shapes let them run as one kernel.
+void GroupNodes(Graph& graph);
+
+// The value, if it is a constant of one real number, with at most one axis.
+std::optional<double> ScalarAt(const Graph& graph, ValueId value);
+
+// Who writes and reads each value, as of when it was made.
+class Links {
+ public:
+  explicit Links(Graph& graph);
+
+  // These are null if there is none.
+  Node* ProducerOf(ValueId value) const { return value == kNoValue ? nullptr : producers_[value]; }
+  // The node that reads the value, if it is read just once and is not an output.
+  Node* OnlyReaderOf(ValueId value) const { return reads_[value] == 1 ? readers_[value] : nullptr; }
+
+ private:
+  std::vector<int> reads_;
+  std::vector<Node*> producers_;
+  std::vector<Node*> readers_;
+};
+
+}  // namespace opkiln
