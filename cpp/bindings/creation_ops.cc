@@ -1,7 +1,6 @@
+// The functions that make arrays or offsets from host values. They have no node in a graph, and so
+// no entry in the op table.
 #include "ops/array_ops.h"
-
-#include <cstring>
-
 #include "bindings/arguments.h"
 #include "bindings/arrays.h"
 #include "bindings/function.h"
@@ -13,32 +12,8 @@ namespace {
 // A smaller fill_value is converted once, and not each time that it repeats.
 constexpr int64_t kMaxConvertedFillItems = 65536;
 
-// (arrays, axis, out, dtype)
-Promoted ReadJoinArguments(Call& call, Arguments args, Promotion::Rule rule) {
-  SetOut(call, args[2]);
-  std::optional<DType> requested = ToDType(call, args[3]);
-  if (call.out() != nullptr) {
-    Require<TypeError>(!requested, "takes out or dtype, not both; dtype is ", Shown{args[3]});
-    requested = call.Native(call.out()->dtype);
-  }
-  return ToTensors(call, args[0], "arrays",
-                   {rule, requested, call.out() != nullptr ? "out" : "dtype"});
-}
-
-PyObject* CallConcat(Call& call, Arguments args) {
-  const auto [arrays, dtype] = ReadJoinArguments(call, args, Promotion::kConcat);
-  Concat(call, arrays, args[1] == Py_None ? std::nullopt : std::optional(ToAxis(args[1])), dtype);
-  return call.Result();
-}
-
-PyObject* CallStack(Call& call, Arguments args) {
-  const auto [arrays, dtype] = ReadJoinArguments(call, args, Promotion::kStack);
-  Stack(call, arrays, ToAxis(args[1]), dtype);
-  return call.Result();
-}
-
 // (shapes, axis)
-PyObject* CallConcatOffset(Call& call, Arguments args) {
+PyObject* CallConcatOffset(Call& call, PyArguments args) {
   const std::span<PyObject*> items = ToItems(call, args[0], "shapes", "shapes");
   const std::span<Dims> shapes = call.arena().New<Dims>(items.size());
   for (int64_t i = 0; i < std::ssize(items); ++i)
@@ -54,27 +29,13 @@ PyObject* CallConcatOffset(Call& call, Arguments args) {
   return result.release().ptr();
 }
 
-// (x, indices_or_sections, axis)
-PyObject* CallSplit(Call& call, Arguments args) {
-  constexpr const char* kName = "indices_or_sections";
-  const Tensor x = ToTensor(call, args[0], "x");
-  const int64_t axis = ToAxis(args[2]);
-  if (IsSingle(args[1])) {
-    SplitEvenly(call, x, ToInt(args[1], kName), axis, call.Native(x.dtype));
-  } else {
-    SplitAt(call, x, ToInts(call, args[1], kName, kMaxItems, Beyond::kSaturate), axis,
-            call.Native(x.dtype));
-  }
-  return call.Results();
-}
-
 PyObject* FrozenOnDevice(PyObject* array) {
   AsDeviceArray(array)->writable = false;
   return array;
 }
 
 // (value, dtype, device)
-PyObject* CallConstant(Call& call, Arguments args) {
+PyObject* CallConstant(Call& call, PyArguments args) {
   const std::optional<DType> dtype = ToDType(call, args[1]);
   if (const StandIn* stand_in = AsStandIn(args[0])) {
     const Tensor x = call.ViewOf(*stand_in, "value");
@@ -91,7 +52,7 @@ PyObject* CallConstant(Call& call, Arguments args) {
   if (on_device != nullptr && on_device->device == device) {
     const Tensor x = call.ViewOf(*on_device, "value");
     if (dtype.value_or(x.dtype) == x.dtype) {
-      CopyOf(call, x, x.dtype);
+      CopyOf(call.context(), x, x.dtype);
       return FrozenOnDevice(call.Result());
     }
   }
@@ -109,7 +70,7 @@ PyObject* CallConstant(Call& call, Arguments args) {
     call.Upload(x, result, Call::kResult);
     return FrozenOnDevice(call.Result());
   }
-  const Tensor copy = CopyOf(call, x, result);
+  const Tensor copy = CopyOf(call.context(), x, result);
 
   // NumPy lets anyone make an array writable again, unless its base is not a writable buffer.
   const py::capsule owner(static_cast<void*>(call.Result()), [](void* array) { Py_DECREF(array); });
@@ -134,7 +95,7 @@ void CompleteType(Call& call, DType& dtype, Dims& shape) {
 }
 
 // (shape, fill_value, dtype, device, out)
-PyObject* CallFill(Call& call, Arguments args) {
+PyObject* CallFill(Call& call, PyArguments args) {
   Dims shape = ToDims(call, args[0], "shape");
   PyObject* value = args[1];
   std::optional<DType> dtype = ToDType(call, args[2]);
@@ -148,7 +109,7 @@ PyObject* CallFill(Call& call, Arguments args) {
 
   if (dtype && IsWeakScalar(value) && Absorbs(*dtype, value)) {
     const Tensor item = ToScalar(call, value, "fill_value", *dtype);
-    Fill(call, shape, {HostAddress(item), static_cast<size_t>(dtype->bytes)}, *dtype);
+    Fill(call.context(), shape, {HostAddress(item), static_cast<size_t>(dtype->bytes)}, *dtype);
     return call.Result();
   }
 
@@ -171,75 +132,32 @@ PyObject* CallFill(Call& call, Arguments args) {
                                             : call.ViewOf(AsArray(array), "fill_value");
   if (x.size() == 1) {
     const std::span<const std::byte> item(HostAddress(x), result.bytes);
-    Fill(call, shape, call.arena().Copy(item), result);
+    Fill(call.context(), shape, call.arena().Copy(item), result);
   } else {
-    FillBroadcast(call, shape, call.device() == nullptr ? x : call.Upload(x, result), result);
+    FillBroadcast(call.context(), shape, call.device() == nullptr ? x : call.Upload(x, result), result);
   }
   return call.Result();
 }
 
 // (x, dtype, device)
-PyObject* CallZerosLike(Call& call, Arguments args) {
+PyObject* CallZerosLike(Call& call, PyArguments args) {
   Call source;  // `x` may live elsewhere than the result.
   const Tensor x = ToTensor(source, args[0], "x");
   call.RunOn(args[2] != Py_None ? ToDevice(args[2]) : source.device(), "device");
   DType dtype = ToDType(call, args[1]).value_or(call.Native(x.dtype));
   Dims shape = x.shape;
   CompleteType(call, dtype, shape);
-  Fill(call, shape, call.arena().Zeros(dtype.bytes), dtype);
-  return call.Result();
-}
-
-// (x, reps, out)
-PyObject* CallTile(Call& call, Arguments args) {
-  const Tensor x = ToTensor(call, args[0], "x");
-  SetOut(call, args[2]);
-  Tile(call, x, ToDims(call, args[1], "reps"), call.Native(x.dtype));
-  return call.Result();
-}
-
-Weights ToWeights(Call& call, PyObject* object) {
-  RequireFewItems(object, "weights");
-  if (PyList_CheckExact(object) || PyTuple_CheckExact(object)) {
-    const std::span items(PySequence_Fast_ITEMS(object), Py_SIZE(object));
-    if (std::ranges::all_of(items, [](PyObject* item) { return PyFloat_CheckExact(item); })) {
-      const std::span<double> real = call.arena().New<double>(items.size());
-      std::ranges::transform(items, real.begin(), PyFloat_AsDouble);
-      return {real, {}};
-    }
-  }
-  const py::object array = ToNumPy(object, "weights");
-  const Tensor given = call.ViewOf(AsArray(array), "weights");
-  const DType dtype = call.Native(given.dtype);
-  Require<TypeError>(IsNumber(dtype) || dtype.scalar == ScalarType::kBool, "weights has dtype ",
-                     dtype, "; it must hold numbers");
-  Require<ValueError>(given.rank() == 1 && given.shape[0] <= kMaxItems, "weights has shape ",
-                      given.shape, "; it must hold one number per array");
-  if (!IsComplex(dtype)) return {ToDoubles(call, array), {}};
-  return {ToDoubles(call, array.attr("real")), ToDoubles(call, array.attr("imag"))};
-}
-
-// (arrays, weights, out)
-PyObject* CallAddN(Call& call, Arguments args) {
-  const auto [arrays, dtype] = ToTensors(call, args[0], "arrays", {Promotion::kArithmetic});
-  SetOut(call, args[2]);
-  AddN(call, arrays, args[1] == Py_None ? std::nullopt : std::optional(ToWeights(call, args[1])),
-       dtype);
+  Fill(call.context(), shape, call.arena().Zeros(dtype.bytes), dtype);
   return call.Result();
 }
 
 }  // namespace
 
-void DefineArrayOps(py::module_& module) {
-  DefineOp<CallConcat, 4>(module, "concat");
-  DefineOp<CallStack, 4>(module, "stack");
-  DefineOp<CallConcatOffset, 2>(module, "concat_offset");
-  DefineOp<CallSplit, 3>(module, "split");
-  DefineOp<CallConstant, 3>(module, "constant");
-  DefineOp<CallFill, 5>(module, "fill");
-  DefineOp<CallZerosLike, 3>(module, "zeros_like");
-  DefineOp<CallTile, 3>(module, "tile");
-  DefineOp<CallAddN, 3>(module, "add_n");
+void DefineCreationOps(py::module_& module) {
+  DefineFunction<CallConcatOffset, 2>(module, "concat_offset");
+  DefineFunction<CallConstant, 3>(module, "constant");
+  DefineFunction<CallFill, 5>(module, "fill");
+  DefineFunction<CallZerosLike, 3>(module, "zeros_like");
 }
 
 }  // namespace opkiln
