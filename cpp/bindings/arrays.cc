@@ -1,3 +1,4 @@
+#include "ops/copy.h"
 #include "bindings/arrays.h"
 
 #include "bindings/arguments.h"
@@ -64,94 +65,145 @@ class Mixture {
   }
   bool has_scalars() const { return !scalars_.items().empty(); }
 
-  DType Resolve(Call& call, const char* name, Promotion promotion) const {
+  DType Resolve(Call& call, const char* name, const Operation& operation) const {
+    const DType common = Common(call, name, operation);
+    if (operation.rule != Promotion::kDivision && operation.rule != Promotion::kMath) return common;
+    if (!IsInteger(common) && common.scalar != ScalarType::kBool) return common;
+    using enum ScalarType;
+    const int bytes = operation.rule == Promotion::kMath ? common.bytes : 8;
+    return DTypeOf(bytes == 1 ? kFloat16 : bytes == 2 ? kFloat32 : kFloat64);
+  }
+
+ private:
+  DType Common(Call& call, const char* name, const Operation& operation) const {
     const std::span<DType> dtypes = dtypes_.items();
     if (dtypes.empty() && !has_scalars()) return DTypeOf(ScalarType::kFloat64);
+    if (operation.rule == Promotion::kNone) return call.Native(dtypes[0]);
     if (dtypes.size() == 1 && dtypes[0].opaque == nullptr &&
-        promotion.requested.value_or(dtypes[0]) == dtypes[0] &&
+        operation.requested.value_or(dtypes[0]) == dtypes[0] &&
         std::ranges::all_of(scalars_.items(),
                             [&](PyObject* scalar) { return Absorbs(dtypes[0], scalar); })) {
       return dtypes[0];
     }
+    const bool joins = operation.rule == Promotion::kConcat || operation.rule == Promotion::kStack;
+    if (joins || has_scalars() || dtypes.size() != 2 || dtypes[0].opaque != nullptr || dtypes[1].opaque != nullptr)
+      return AskNumPy(call, name, operation, joins);
+    // NumPy takes microseconds to answer, which is longer than a small op does.
+    static std::optional<DType> answers[kScalarTypeCount][kScalarTypeCount];
+    std::optional<DType>& answer = answers[static_cast<int>(dtypes[0].scalar)][static_cast<int>(dtypes[1].scalar)];
+    if (answer) return *answer;
+    const DType common = AskNumPy(call, name, operation, joins);
+    if (common.opaque == nullptr) answer = common;
+    return common;
+  }
+
+  DType AskNumPy(Call& call, const char* name, const Operation& operation, bool joins) const {
     py::list descrs;
     py::list scalars;
-    for (const DType dtype : dtypes) descrs.append(AsHandle(DescrOf(dtype)));
+    for (const DType dtype : dtypes_.items()) descrs.append(AsHandle(DescrOf(dtype)));
     for (PyObject* scalar : scalars_.items()) scalars.append(py::handle(scalar));
-    const py::object descr = Blaming(promotion.requested ? promotion.requested_by : name, [&] {
-      if (promotion.rule == Promotion::kArithmetic)
+    const py::object descr = Blaming(operation.requested ? operation.requested_by : name, [&] {
+      if (!joins)
         return Helper("arithmetic_dtype")(descrs, scalars);
       const py::handle requested =
-          promotion.requested ? AsHandle(DescrOf(*promotion.requested)) : Py_None;
+          operation.requested ? AsHandle(DescrOf(*operation.requested)) : Py_None;
       return Helper("joined_dtype")(descrs, scalars, requested);
     });
     return call.Native(call.TypeOf(AsDescr(descr), name));
   }
 
- private:
   ArenaList<DType> dtypes_;
   ArenaList<PyObject*> scalars_;
 };
-
-// An array that is not in the host's memory, or a stand-in for any.
-bool IsElsewhere(PyObject* object) {
-  return Py_TYPE(object) == device_array_type || Py_TYPE(object) == stand_in_type;
-}
 
 Tensor ViewElsewhere(Call& call, PyObject* object, Name name) {
   if (const StandIn* stand_in = AsStandIn(object)) return call.ViewOf(*stand_in, name);
   return call.ViewOf(*AsDeviceArray(object), name);
 }
 
-// For items of which one is elsewhere. Those from `promotion.first_host_value` on stay on the host.
-// Other scalars go to the device, and in a recording all but the stand-ins are frozen.
+bool IsWeak(PyObject* item, Promotion rule) {
+  return rule != Promotion::kStack && rule != Promotion::kNone && IsWeakScalar(item);
+}
+
+Tensor ToWeakOperand(Call& call, PyObject* scalar, Name name, DType dtype, Promotion rule) {
+  if (rule == Promotion::kComparison && IsInteger(dtype)) {
+    // An integer beyond the dtype compares with each of its values as an infinity does.
+    const py::int_ highest(Highest(dtype).bits);
+    const bool is_above = py::handle(scalar) > highest;
+    if (is_above || py::handle(scalar) < (IsSignedInteger(dtype) ? ~highest : py::int_(0))) {
+      return ToScalar(call, py::float_(is_above ? HUGE_VAL : -HUGE_VAL).ptr(), name,
+                      DTypeOf(ScalarType::kFloat32));
+    }
+  }
+  return ToScalar(call, scalar, name, dtype);
+}
+
+// A host array as `dtype`, where the call runs.
+Tensor FromHost(Call& call, const Tensor& x, DType dtype, bool embeds_scalars) {
+  if (call.is_recording()) return call.Frozen(x, dtype);
+  if (call.device() == nullptr) return x.dtype == dtype ? x : Dense(call.context(), x, dtype);
+  if (embeds_scalars && x.size() == 1 && Holds(kBoolAndReals, dtype.scalar))
+    return call.Embedded(x, dtype);
+  return call.Upload(x, dtype);
+}
+
+// Only a scalar goes to a device by itself, or a constant of a compiled function.
+void RequireOnHostToo(Call& call, const Tensor& x, Name name) {
+  if (x.rank() > 0 && !call.takes_host_constants()) call.RunOn(nullptr, name);
+}
+
+Tensor HostViewOf(Call& call, PyObject* object, Name name) {
+  return call.ViewOf(AsArray(call.Keep(ToNumPy(object, name))), name);
+}
+
+Tensor Downloaded(Call& call, PyObject* array, Name name) {
+  return call.ViewOf(AsArray(call.Keep(Download(*AsDeviceArray(array)))), name);
+}
+
+// For a call on a device or on stand-ins. Host values go to the device, and in a trace all but the
+// stand-ins become constants.
 template <typename NameOf>
 [[gnu::noinline]] Promoted ReadItemsElsewhere(Call& call, std::span<PyObject* const> items,
-                                              const char* name, Promotion promotion,
+                                              const char* name, const Operation& operation,
                                               NameOf name_of) {
   const std::span<Tensor> tensors = call.arena().New<Tensor>(items.size());
-  const size_t operands = std::min(items.size(), promotion.first_host_value);
-  const auto is_weak = [&](PyObject* item) {
-    return promotion.rule != Promotion::kStack && IsWeakScalar(item);
+  const auto elsewhere = [&](size_t i) {
+    return i < operation.first_host_value && IsElsewhere(items[i]);
   };
-  const auto elsewhere = [&](size_t i) { return i < operands && IsElsewhere(items[i]); };
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (elsewhere(i)) tensors[i] = ViewElsewhere(call, items[i], name_of(i));
+  }
   Mixture mixture;
   for (size_t i = 0; i < items.size(); ++i) {
-    if (is_weak(items[i])) {
+    if (IsWeak(items[i], operation.rule)) {
       mixture.Add(call.arena(), items[i]);
       continue;
     }
-    tensors[i] = elsewhere(i)
-                     ? ViewElsewhere(call, items[i], name_of(i))
-                     : call.ViewOf(AsArray(call.Keep(ToNumPy(items[i], name_of(i)))), name_of(i));
-    if (!elsewhere(i) && i < operands && tensors[i].rank() > 0) call.RunOn(nullptr, name_of(i));
+    if (!elsewhere(i)) tensors[i] = HostViewOf(call, items[i], name_of(i));
+    if (!elsewhere(i) && i < operation.first_host_value) RequireOnHostToo(call, tensors[i], name_of(i));
     mixture.Add(call.arena(), tensors[i].dtype);
   }
 
-  const DType dtype = mixture.Resolve(call, name, promotion);
+  const DType dtype = mixture.Resolve(call, name, operation);
   for (size_t i = 0; i < items.size(); ++i) {
-    if (is_weak(items[i])) tensors[i] = ToScalar(call, items[i], name_of(i), dtype);
-    if (i >= operands) continue;
-    if (call.device() != nullptr) {
-      if (!elsewhere(i)) tensors[i] = call.Upload(tensors[i], dtype);
-      Require<TypeError>(tensors[i].dtype == dtype, name_of(i), " has dtype ", tensors[i].dtype,
-                         " but the operands promote to ", dtype, ", and ", call.device()->id(),
-                         " does not convert; use asarray first");
-    }
-    if (call.is_recording() && Py_TYPE(items[i]) != stand_in_type)
-      tensors[i] = call.Frozen(tensors[i], dtype);
+    Tensor& x = tensors[i];
+    if (AsStandIn(items[i]) != nullptr || (elsewhere(i) && !call.is_recording())) continue;
+    if (IsWeak(items[i], operation.rule)) x = ToWeakOperand(call, items[i], name_of(i), dtype, operation.rule);
+    if (elsewhere(i)) x = Downloaded(call, items[i], name_of(i));
+    // A comparison is exact, even where the promoted dtype would round.
+    const bool keeps_dtype = operation.rule == Promotion::kComparison;
+    x = FromHost(call, x, keeps_dtype ? call.Native(x.dtype) : dtype, operation.embeds_scalars);
   }
-  call.Reads(tensors.first(operands));
+  call.Reads(tensors);
   return {tensors, dtype};
 }
 
 // name_of(i) names item i.
 template <typename NameOf>
 Promoted ReadItems(Call& call, std::span<PyObject* const> items, const char* name,
-                   Promotion promotion, NameOf name_of) {
+                   const Operation& operation, NameOf name_of) {
   const std::span<Tensor> tensors = call.arena().New<Tensor>(items.size());
-  const auto is_weak = [&](PyObject* item) {
-    return promotion.rule != Promotion::kStack && IsWeakScalar(item);
-  };
+  if (operation.is_elsewhere) return ReadItemsElsewhere(call, items, name, operation, name_of);
   Mixture mixture;
   // The last view made, and its dtype if no Python code has run since.
   Tensor previous{};
@@ -159,11 +211,11 @@ Promoted ReadItems(Call& call, std::span<PyObject* const> items, const char* nam
   for (int64_t i = 0; i < std::ssize(items); ++i) {
     PyArrayObject* array = AsArray(items[i]);
     if (!PyArray_CheckExact(array)) [[unlikely]] {
-      if (IsElsewhere(items[i]) && static_cast<size_t>(i) < promotion.first_host_value) {
-        return ReadItemsElsewhere(call, items, name, promotion, name_of);
+      if (IsElsewhere(items[i]) && static_cast<size_t>(i) < operation.first_host_value) {
+        return ReadItemsElsewhere(call, items, name, operation, name_of);
       }
       previous_descr = nullptr;
-      if (is_weak(items[i])) {
+      if (IsWeak(items[i], operation.rule)) {
         mixture.Add(call.arena(), items[i]);
         continue;
       }
@@ -191,16 +243,18 @@ Promoted ReadItems(Call& call, std::span<PyObject* const> items, const char* nam
                   previous.strides};
   }
 
-  const DType dtype = mixture.Resolve(call, name, promotion);
+  const DType dtype = mixture.Resolve(call, name, operation);
   call.RunOn(nullptr, name_of(0));
   for (int64_t i = 0; mixture.has_scalars() && i < std::ssize(items); ++i) {
-    if (is_weak(items[i])) tensors[i] = ToScalar(call, items[i], name_of(i), dtype);
+    if (IsWeak(items[i], operation.rule)) tensors[i] = ToWeakOperand(call, items[i], name_of(i), dtype, operation.rule);
   }
+  for (size_t i = 0; operation.rule == Promotion::kComparison && i < tensors.size(); ++i)
+    tensors[i] = FromHost(call, tensors[i], call.Native(tensors[i].dtype), false);
   call.Reads(tensors);
   return {tensors, dtype};
 }
 
-Promoted ReadFirstAxis(Call& call, PyObject* array, const char* name, Promotion promotion) {
+Promoted ReadFirstAxis(Call& call, PyObject* array, const char* name, const Operation& operation) {
   const Tensor whole = ToTensor(call, array, name);
   Require<TypeError>(whole.rank() > 0, name, " has shape (); it must be a sequence of arrays");
   Require<ValueError>(whole.shape[0] <= kMaxItems, name, " has ", whole.shape[0],
@@ -208,10 +262,13 @@ Promoted ReadFirstAxis(Call& call, PyObject* array, const char* name, Promotion 
   const std::span<Tensor> tensors = call.arena().New<Tensor>(whole.shape[0]);
   for (int64_t i = 0; i < whole.shape[0]; ++i) {
     tensors[i] = whole.View(whole.shape.From(1), whole.strides + 1, i * whole.strides[0]);
+    if (!call.is_recording()) continue;
+    const Attr index[] = {i};
+    tensors[i].buffer = call.AddNode(FindOp("item"), {One(whole), index, whole.dtype})[0].buffer;
   }
   Mixture mixture;
   mixture.Add(call.arena(), whole.dtype);
-  return {tensors, mixture.Resolve(call, name, promotion)};
+  return {tensors, mixture.Resolve(call, name, operation)};
 }
 
 }  // namespace
@@ -282,10 +339,41 @@ void SetOut(Call& call, PyObject* out) {
 }
 
 Promoted ToOperands(Call& call, std::span<PyObject* const> objects, const char* const* names,
-                    size_t first_host_value) {
-  return ReadItems(call, objects, names[0],
-                   {.rule = Promotion::kArithmetic, .first_host_value = first_host_value},
-                   [names](int64_t i) { return Name(names[i]); });
+                    const Operation& operation) {
+  return ReadItems(call, objects, names[0], operation, [names](int64_t i) { return Name(names[i]); });
+}
+
+Tensor ToCondition(Call& call, PyObject* object, const char* name) {
+  const Tensor x = HostViewOf(call, object, name);
+  RequireOnHostToo(call, x, name);
+  const Tensors placed = call.arena().Copy(One(FromHost(call, x, call.Native(x.dtype), true)));
+  call.Reads(placed);
+  return placed[0];
+}
+
+Tensor ToIndices(Call& call, PyObject* object, const char* name) {
+  const Tensor x = HostViewOf(call, object, name);
+  // NumPy makes floats of an empty list.
+  const bool is_untyped = x.size() == 0 && IsPythonData(object);
+  const DType dtype = is_untyped ? DTypeOf(ScalarType::kInt64) : call.Native(x.dtype);
+  const Tensors placed = call.arena().Copy(One(FromHost(call, x, dtype, false)));
+  call.Reads(placed);
+  return placed[0];
+}
+
+Tensor ToTraced(Call& call, PyObject* object, Name name) {
+  if (const StandIn* stand_in = AsStandIn(object)) return call.ViewOf(*stand_in, name);
+  const DeviceArray* array = AsDeviceArray(object);
+  if (array != nullptr || !call.takes_host_constants())
+    call.RunOn(array != nullptr ? array->device : nullptr, name);
+  const Tensor x = array != nullptr ? Downloaded(call, object, name) : HostViewOf(call, object, name);
+  return call.Frozen(x, call.Native(x.dtype));
+}
+
+PyArray_Descr* DescrOfArray(PyObject* array) {
+  if (const StandIn* stand_in = AsStandIn(array)) return DescrOf(stand_in->tensor.dtype);
+  if (const DeviceArray* on_device = AsDeviceArray(array)) return AsDescr(on_device->descr);
+  return PyArray_DESCR(AsArray(array));
 }
 
 std::span<const double> ToDoubles(Call& call, const py::object& array) {
@@ -295,12 +383,12 @@ std::span<const double> ToDoubles(Call& call, const py::object& array) {
                                      PyArray_SIZE(AsArray(dense))));
 }
 
-Promoted ToTensors(Call& call, PyObject* sequence, const char* name, Promotion promotion) {
+Promoted ToTensors(Call& call, PyObject* sequence, const char* name, const Operation& operation) {
   if ((PyArray_Check(sequence) && PyArray_TYPE(AsArray(sequence)) != NPY_OBJECT) ||
       AsStandIn(sequence) != nullptr || IsDLPackProducer(sequence)) {
-    return ReadFirstAxis(call, sequence, name, promotion);
+    return ReadFirstAxis(call, sequence, name, operation);
   }
-  return ReadItems(call, ToItems(call, sequence, name, "arrays"), name, promotion,
+  return ReadItems(call, ToItems(call, sequence, name, "arrays"), name, operation,
                    [name](int64_t i) { return Name(name, i); });
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 
+#include "ops/op.h"
 #include "bindings/call.h"
 
 namespace opkiln {
@@ -31,9 +32,11 @@ Tensor ToScalar(Call& call, PyObject* scalar, Name name, DType dtype);
 // Handles the `out=` argument, which may be None.
 void SetOut(Call& call, PyObject* out);
 
-// How the inputs' dtypes give the result's.
-struct Promotion {
-  enum Rule : uint8_t { kArithmetic, kConcat, kStack } rule;
+// What an op asks of the arrays that it promotes together.
+struct Operation {
+  Promotion rule;
+  bool embeds_scalars = false;  // On a device, its kernel takes single numbers as constants.
+  bool is_elsewhere = false;    // Another of its arguments is on a device, or a stand-in.
   std::optional<DType> requested = std::nullopt;  // Only the joins cast on request.
   const char* requested_by = nullptr;
   size_t first_host_value = SIZE_MAX;  // Inputs from this one on never live on a device.
@@ -46,12 +49,22 @@ struct Promoted {
 
 // Arguments of an arithmetic op, each with its name.
 Promoted ToOperands(Call& call, std::span<PyObject* const> objects, const char* const* names,
-                    size_t first_host_value = SIZE_MAX);
+                    const Operation& operation);
+
+// Host values that keep their dtypes, where the call runs. Read them after the other arrays.
+Tensor ToCondition(Call& call, PyObject* object, const char* name);
+Tensor ToIndices(Call& call, PyObject* object, const char* name);
+
+// For a call that records: a stand-in's tensor, or a constant that holds any other array.
+Tensor ToTraced(Call& call, PyObject* object, Name name);
+
+// Of a NumPy array, an Array or a stand-in.
+PyArray_Descr* DescrOfArray(PyObject* array);
 
 // The elements of a NumPy array of real numbers.
 std::span<const double> ToDoubles(Call& call, const py::object& array);
 
 // A sequence of arrays, or an array to take along its first axis.
-Promoted ToTensors(Call& call, PyObject* sequence, const char* name, Promotion promotion);
+Promoted ToTensors(Call& call, PyObject* sequence, const char* name, const Operation& operation);
 
 }  // namespace opkiln

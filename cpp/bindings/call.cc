@@ -3,7 +3,6 @@
 #include "bindings/allocator.h"
 #include "core/overlap.h"
 #include "ops/copy.h"
-#include "runtime/device_kernels.h"
 #include "runtime/host.h"
 
 namespace opkiln {
@@ -18,10 +17,12 @@ bool IsLarge(Tensors tensors) {
                               tensors[0].bytes() * std::ssize(tensors) >= kMinBytesWithoutGil);
 }
 
-// A convolution's time is not bounded by the size of its images.
-bool IsLongProduct(const Plan& plan) {
-  const auto* conv = std::get_if<ConvPlan>(&plan);
-  return conv != nullptr && conv->depth() * conv->filters >= kMinBytesWithoutGil / conv->pixels();
+// A product's time is not bounded by the size of its operands, and a gather reads little of its table.
+bool TakesLong(const Plan& plan, const Operands& io) {
+  if (std::holds_alternative<GatherPlan>(plan)) return IsLarge(io.outputs) || IsLarge(io.inputs.last(1));
+  if (IsLarge(io.outputs) || IsLarge(io.inputs)) return true;
+  return (std::holds_alternative<MatMulPlan>(plan) || std::holds_alternative<ConvPlan>(plan)) &&
+         WorkOf(plan, io) >= kMinBytesWithoutGil;
 }
 
 // The same tensor, at its device buffer's address, where overlaps show.
@@ -31,11 +32,8 @@ Tensor AtAddress(Tensor x) {
   return x;
 }
 
-// Most casts can fail half way: a string that does not decode, a warning that is an error.
-bool CannotFail(DType from, DType to) {
-  return from == to || (from.bytes < to.bytes && IsNumber(to) &&
-                        (IsInteger(from) || (IsFloat(from) && IsFloat(to))));
-}
+// NumPy's casts can fail half way: a string that does not decode, a warning that is an error.
+bool CannotFail(DType from, DType to) { return from == to || ConvertsNatively(from, to); }
 
 // The bytes between a record's fields may belong to fields that a view leaves out.
 bool HasFields(DType dtype) {
@@ -122,8 +120,8 @@ void Call::WriteTo(PyObject* object, const Tensor& view) {
 
 bool Call::CanWriteOutDirectly(DType dtype, InPlace in_place) const {
   const bool on_host = device_ == nullptr;
-  if (on_host && (out_.dtype != dtype || !IsDense(out_) || HasFields(dtype) ||
-                  (IsNumber(dtype) && !IsAligned(out_))))
+  if (!IsDense(out_)) return false;
+  if (on_host && (out_.dtype != dtype || HasFields(dtype) || (IsNumber(dtype) && !IsAligned(out_))))
     return false;
   const Tensor out = on_host ? out_ : AtAddress(out_);
   const auto disturbs = [&](const Tensor& x) {
@@ -139,9 +137,6 @@ bool Call::CanWriteOutDirectly(DType dtype, InPlace in_place) const {
 }
 
 Tensor Call::Output(DType dtype, Dims shape, InPlace in_place) {
-  if (tape_ != nullptr) [[unlikely]] {
-    return NewRecorded(dtype, shape, kResult);
-  }
   if (out_is_pending_) {
     out_is_pending_ = false;
     CheckedBytes(shape, dtype.bytes);
@@ -171,39 +166,58 @@ Tensor Call::Output(DType dtype, Dims shape, InPlace in_place) {
 }
 
 Tensor Call::Scratch(DType dtype, Dims shape) {
-  if (tape_ != nullptr) return NewRecorded(dtype, shape, kScratch);
   if (device_ != nullptr) return NewOnDevice(dtype, shape, kScratch);
   PyArrayObject* array = AsArray(Keep(Steal(NewArray(dtype, shape))));
   return {PyArray_DATA(array), 0, dtype, Dims(PyArray_DIMS(array), shape.rank()),
           PyArray_STRIDES(array)};
 }
 
+Tensor Call::Literal(DType dtype, Dims shape, const Writer& write) {
+  std::byte* items = arena().New<std::byte>(CheckedBytes(shape, dtype.bytes)).data();
+  write(items);
+  const Tensor host = DenseTensor(arena(), items, dtype, shape);
+  return device_ == nullptr ? host : Upload(host, dtype);
+}
+
+const std::byte* Call::Peek(const Tensor& x) const {
+  if (device_ == nullptr) return HostAddress(x);
+  const auto& memory = *static_cast<const gpu::Memory*>(x.buffer);
+  return memory.handle == nullptr ? reinterpret_cast<const std::byte*>(memory.address) : nullptr;
+}
+
+Context& Call::context() {
+  Explanation* explanation = Explanation::Current();
+  if (explanation == nullptr) [[likely]] {
+    return *this;
+  }
+  if (!explaining_)
+    explaining_ = std::make_unique<ExplainingContext>(*this, device_, explanation->launches);
+  return *explaining_;
+}
+
 void Call::Launch(const Plan& plan, Tensors inputs, Tensors outputs) {
   const Operands io{inputs, outputs};
-  if (tape_ != nullptr) [[unlikely]] {
-    return Record(plan, io);
-  }
-  if (device_ != nullptr) {
-    Explanation* explanation = Explanation::Current();
-    if (explanation == nullptr) return RunOnDevice(plan, io);
-    return explanation->launches.push_back(DeviceKernels::Get().Explain(*device_, plan, io));
-  }
-  if (Explanation* explanation = Explanation::Current()) [[unlikely]] {
-    return explanation->launches.push_back(Host::Get().Explain(plan, io));
-  }
+  if (device_ != nullptr) return RunOnDevice(plan, io);
   if (std::holds_alternative<CastPlan>(plan)) return CastWithNumPy(inputs[0], outputs[0]);
-
   const Host::Kernel kernel = Host::Get().Select(plan, io.scalar());
-  if (!IsLarge(outputs) && !IsLarge(inputs) && !IsLongProduct(plan)) return kernel.Run(plan, io);
+  if (!TakesLong(plan, io)) return kernel.Run(plan, io);
   const WithoutGil released;
   kernel.Run(plan, io);
+}
+
+void Call::AddResult(py::object result) {
+  results_.Append(arena(), result.ptr());
+  result.release();
 }
 
 PyObject* Call::Result() {
   if (out_object_ == nullptr) return NewReference(results_.items()[0]);
   if (const Tensor* staged = std::exchange(staged_out_, nullptr)) {
-    device_ == nullptr&& HasFields(out_.dtype) ? Launch(CastPlan{}, One(*staged), One(out_))
-                                               : CopyInto(*this, *staged, out_);
+    if (device_ == nullptr && HasFields(out_.dtype)) {
+      context().Launch(CastPlan{}, One(*staged), One(out_));
+    } else {
+      CopyInto(context(), *staged, out_);
+    }
   }
   return NewReference(out_object_);
 }

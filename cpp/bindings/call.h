@@ -3,22 +3,23 @@
 #include <string>
 #include <vector>
 
+#include "runtime/explaining.h"
 #include "backends/cpu/float_mode.h"
 #include "bindings/device_array.h"
 #include "bindings/dtypes.h"
 #include "bindings/python.h"
 #include "bindings/stand_in.h"
-#include "kernels/context.h"
 
 namespace opkiln {
 
 // Shorter kernels keep the GIL: giving it up can mean waiting 5 ms to get it back.
 inline constexpr int64_t kMinBytesWithoutGil = int64_t{256} << 10;
+inline constexpr double kMinWorkWithoutGil = 32 << 10;  // The same for a schedule; see WorkOf.
 
 void CastWithNumPy(const Tensor& src, const Tensor& dst);
 
-// One call of an op: it keeps the Python objects alive, allocates the results, handles `out=`, and
-// runs each kernel as the op launches it. Once it has met a stand-in, it records them instead.
+// One call from Python. It keeps the objects alive, and is the context of an eager op: it allocates
+// the results as Python's arrays, handles `out=`, and runs each kernel as it is launched.
 class Call final : public Context {
  public:
   Call() {}  // NOLINT(modernize-use-equals-default): see Arena.
@@ -53,13 +54,19 @@ class Call final : public Context {
   // It settles the device too. The array must outlive the call.
   Tensor ViewOf(const DeviceArray& array, Name name);
 
-  // From then on the call records, and every tensor that it launches must be a recorded one.
+  // From then on the call records, and the inputs of its op must be the tracer's tensors.
   Tensor ViewOf(const StandIn& x, Name name);
   void RecordOn(PyObject* tape) { tape_ = tape; }
   bool is_recording() const { return tape_ != nullptr; }
-  // A constant of the recording, which holds `x` as `dtype`.
-  Tensor Frozen(const Tensor& x, DType dtype);
+  bool takes_host_constants() const;
+  // A constant of the graph, which holds a host tensor as `dtype`.
+  Tensor Frozen(const Tensor& on_host, DType dtype);
+  std::vector<Tensor> AddNode(const OpDef& op, Arguments args);
+  // The same, with a stand-in for each result of the call. Returns their number.
+  size_t Record(const OpDef& op, const Arguments& args);
 
+  // One real number for a call on a device, which stays on the host. Only Peek can read it.
+  Tensor Embedded(const Tensor& host, DType dtype);
   // A copy of a host tensor on the call's device, as `dtype`.
   enum Role : bool { kScratch, kResult };
   Tensor Upload(const Tensor& host, DType dtype, Role role = kScratch);
@@ -71,16 +78,19 @@ class Call final : public Context {
   void WriteTo(PyObject* object, const Tensor& view);
   const Tensor* out() const { return out_object_ != nullptr ? &out_ : nullptr; }
 
+  // Where to lower an op: this call, or under `explain` a context that runs nothing.
+  Context& context();
+
   Tensor Output(DType dtype, Dims shape, InPlace in_place) override;
   Tensor Scratch(DType dtype, Dims shape) override;
   void Launch(const Plan& plan, Tensors inputs, Tensors outputs) override;
+  Tensor Literal(DType dtype, Dims shape, const Writer& write) override;
+  const std::byte* Peek(const Tensor& x) const override;
 
   // New references to the first Output, to a list of all of them, and to a tuple of the two.
   PyObject* Result();
   PyObject* Results();
   PyObject* ResultPair();
-
-  const char* op = "";  // For a profile.
 
  private:
   DType OpaqueTypeOf(PyArray_Descr* descr, Name name);
@@ -92,8 +102,8 @@ class Call final : public Context {
   void ZeroOnDevice(const Tensor& x);
   void RunOnDevice(const Plan& plan, const Operands& io);
 
-  Tensor NewRecorded(DType dtype, Dims shape, Role role);
-  void Record(const Plan& plan, const Operands& io);
+  Tape& OpenTape() const;
+  void AddResult(py::object result);
 
   PyObject* tape_ = nullptr;
   gpu::Accelerator* device_ = nullptr;
@@ -107,6 +117,7 @@ class Call final : public Context {
   Tensor out_;
   bool out_is_pending_ = false;  // The op has yet to ask for its first Output.
   const Tensor* staged_out_ = nullptr;
+  std::unique_ptr<ExplainingContext> explaining_;
 };
 
 // While one lives, the ops that its thread calls describe their launches here and run nothing.

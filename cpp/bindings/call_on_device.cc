@@ -14,16 +14,14 @@ void Call::FailOnDevices(const gpu::Accelerator* device, Name name) const {
 Tensor Call::ViewOf(const DeviceArray& array, Name name) {
   RunOn(array.device, name);
   const DType dtype = TypeOf(AsDescr(array.descr), name);
-  return {array.buffer.get(), 0, dtype, array.dims(),
-          DenseStrides(arena(), array.dims(), dtype.bytes)};
+  return {array.buffer.get(), array.offset, dtype, array.dims(), array.strides.data()};
 }
 
 Tensor Call::NewOnDevice(DType dtype, Dims shape, Role role) {
   py::object array = NewDeviceArray(*device_, dtype, shape);
   const Tensor tensor = ViewOf(*AsDeviceArray(array.ptr()), "the result");
   if (role == kResult) {
-    results_.Append(arena(), array.ptr());
-    array.release();
+    AddResult(std::move(array));
   } else {
     Keep(std::move(array));
   }
@@ -42,10 +40,21 @@ void Call::RunOnDevice(const Plan& plan, const Operands& io) {
   kernels.Run(*device_, plan, io);
 }
 
+Tensor Call::Embedded(const Tensor& host, DType dtype) {
+  // The arena aligns to less than a Memory needs.
+  size_t room = 2 * sizeof(gpu::Memory);
+  void* place = arena().New<std::byte>(room).data();
+  std::align(alignof(gpu::Memory), sizeof(gpu::Memory), place, room);
+  const Tensor item = DenseTensor(arena(), arena().New<uint64_t>(1).data(), dtype, host.shape);
+  Call on_host;
+  CopyInto(on_host, host, item);
+  auto* memory = new (place) gpu::Memory{nullptr, reinterpret_cast<uintptr_t>(item.buffer)};
+  return {memory, 0, dtype, item.shape, item.strides};
+}
+
 Tensor Call::Upload(const Tensor& host, DType dtype, Role role) {
   const Tensor copy = NewOnDevice(dtype, host.shape, role);
   if (copy.bytes() == 0) return copy;
-  const Explanation::Pause pause;
   Call on_host;
   const Tensor dense = host.dtype == dtype && IsDense(host) ? host : Dense(on_host, host, dtype);
   if (copy.size() == 1 && dtype.bytes <= 16) {  // A fill does not wait for the queue.

@@ -11,7 +11,7 @@ namespace opkiln {
 namespace {
 
 // (x, device): a host array as it is, but dense and in native byte order.
-PyObject* CallUpload(Call& call, Arguments args) {
+PyObject* CallUpload(Call& call, PyArguments args) {
   call.RunOn(ToDevice(args[1]), "device");
   const Tensor x = call.ViewOf(AsArray(call.Keep(ToNumPy(args[0], "x"))), "x");
   call.Upload(x, call.Native(x.dtype), Call::kResult);
@@ -19,23 +19,29 @@ PyObject* CallUpload(Call& call, Arguments args) {
 }
 
 // (x)
-PyObject* CallDownload(Call&, Arguments args) {
+PyObject* CallDownload(Call&, PyArguments args) {
   return Download(py::cast<DeviceArray&>(args[0])).release().ptr();
 }
 
 // (x). A view of another library's array on a device, or a copy if it is not dense.
-PyObject* CallAdopt(Call& call, Arguments args) {
-  ForeignArray foreign = ImportDeviceDLPack(args[0], "x");
-  DeviceArray& array = foreign.array;
-  Tensor x = call.ViewOf(array, "x");
-  if (!foreign.strides.empty()) x.strides = foreign.strides.data();
+PyObject* CallAdopt(Call& call, PyArguments args) {
+  DeviceArray array = ImportDeviceDLPack(args[0], "x");
+  const Tensor x = call.ViewOf(array, "x");
   if (IsDense(x)) return py::cast(std::move(array)).release().ptr();
-  CopyOf(call, x, x.dtype);
+  CopyOf(call.context(), x, x.dtype);
   return call.Result();
 }
 
+// (x, offset, shape, strides), with no check of the bounds. It lets the tests reach the kernels
+// with any layout.
+PyObject* CallAsStrided(Call& call, PyArguments args) {
+  const auto& array = py::cast<DeviceArray&>(args[0]);
+  const Tensor view = call.ViewOf(array, "x").View(ToDims(call, args[2], "shape"), ToDims(call, args[3], "strides").data(), ToInt(args[1], "offset"));
+  return py::cast(array.View(view)).release().ptr();
+}
+
 // (x, versioned)
-PyObject* CallExportDLPack(Call&, Arguments args) {
+PyObject* CallExportDLPack(Call&, PyArguments args) {
   return ExportDLPack(py::cast<DeviceArray&>(args[0]), args[1] == Py_True).release().ptr();
 }
 
@@ -47,16 +53,43 @@ py::tuple TupleOf(Dims dims) {
   return tuple;
 }
 
+DeviceArray DeviceArray::View(const Tensor& view) const {
+  DeviceArray other = *this;
+  other.shape.assign(view.shape.begin(), view.shape.end());
+  other.strides.assign(view.strides, view.strides + view.rank());
+  other.offset = view.offset;
+  return other;
+}
+
 py::object NewDeviceArray(gpu::Accelerator& device, DType dtype, Dims shape) {
-  return py::cast(DeviceArray{.device = &device,
-                              .buffer = device.Allocate(CheckedBytes(shape, dtype.bytes)),
-                              .descr = py::reinterpret_borrow<py::object>(AsHandle(DescrOf(dtype))),
-                              .shape = {shape.begin(), shape.end()}});
+  const DeviceArray flat{.device = &device,
+                         .buffer = device.Allocate(CheckedBytes(shape, dtype.bytes)),
+                         .descr = py::reinterpret_borrow<py::object>(AsHandle(DescrOf(dtype)))};
+  Arena arena;
+  return py::cast(flat.View(DenseTensor(arena, nullptr, dtype, shape)));
+}
+
+void DefineComparisons(py::handle type) {
+  constexpr std::pair<const char*, const char*> kOperators[] = {
+      {"__eq__", "equal"},      {"__ne__", "not_equal"}, {"__lt__", "less"},
+      {"__le__", "less_equal"}, {"__gt__", "greater"},   {"__ge__", "greater_equal"}};
+  for (const auto& [method, op] : kOperators) {
+    const auto compare = [name = op](py::handle self, py::handle other) {
+      return DeviceHelper("compare")(name, self, other);
+    };
+    type.attr(method) = py::cpp_function(compare, py::name(method), py::is_method(type));
+  }
+  type.attr("__hash__") = py::handle(reinterpret_cast<PyObject*>(&PyBaseObject_Type)).attr("__hash__");
 }
 
 py::object Download(const DeviceArray& array) {
-  PyArray_Descr* descr = AsDescr(array.descr);
-  const DType dtype{ScalarType::kOpaque, static_cast<int32_t>(PyDataType_ELSIZE(descr)), descr};
+  Call call;
+  const Tensor x = call.ViewOf(array, "x");
+  const DType dtype = x.dtype;
+  if (!IsDense(x) || x.offset != 0) {
+    CopyOf(call, x, dtype);
+    return Download(Steal(call.Result()).cast<DeviceArray&>());
+  }
   py::object result = Steal((dtype.bytes == 0 ? NewZeroArray : NewArray)(dtype, array.dims()));
   void* data = PyArray_DATA(AsArray(result));
   const int64_t bytes = array.bytes();
@@ -70,7 +103,7 @@ py::object Download(const DeviceArray& array) {
 void DefineDeviceArray(py::module_& module) {
   py::class_<DeviceArray> type(
       module, "Array", py::is_final(),
-      "A dense array in a device's memory. `asarray` makes one, and `to_numpy` reads it.");
+      "An array in a device's memory. `asarray` makes one, and `to_numpy` reads it.");
   device_array_type = reinterpret_cast<PyTypeObject*>(type.ptr());
   type.attr("__module__") = "opkiln";
   type.attr("__array_ufunc__") = py::none();  // NumPy's operators would download it in silence.
@@ -97,15 +130,18 @@ void DefineDeviceArray(py::module_& module) {
         return DeviceHelper("array_to_dlpack")(self, **options);
       });
 
+  DefineComparisons(type);
+
   // An instance that no op has made would hold garbage.
   type.attr("__new__") = py::staticmethod(py::cpp_function([](const py::args&, const py::kwargs&) {
     throw py::type_error("make an Array with asarray");
   }));
 
-  DefineOp<CallUpload, 2>(module, "upload", "asarray");
-  DefineOp<CallDownload, 1>(module, "download", "asarray");
-  DefineOp<CallAdopt, 1>(module, "adopt", "asarray");
-  DefineOp<CallExportDLPack, 2>(module, "export_dlpack", "__dlpack__");
+  DefineFunction<CallUpload, 2>(module, "upload", "asarray");
+  DefineFunction<CallDownload, 1>(module, "download", "asarray");
+  DefineFunction<CallAsStrided, 4>(module, "as_strided");
+  DefineFunction<CallAdopt, 1>(module, "adopt", "asarray");
+  DefineFunction<CallExportDLPack, 2>(module, "export_dlpack", "__dlpack__");
 }
 
 }  // namespace opkiln

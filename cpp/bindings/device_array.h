@@ -9,16 +9,21 @@
 
 namespace opkiln {
 
-// Dense, in native byte order, and from the start of its buffer. It never changes.
+// A view of a buffer, in native byte order. Its layout never changes.
 struct DeviceArray {
+  Dims dims() const { return std::span(shape); }
+  int64_t item_bytes() const { return PyDataType_ELSIZE(AsDescr(descr)); }
+  int64_t bytes() const { return dims().Product() * item_bytes(); }
+  // The same memory, in the layout of `view`.
+  DeviceArray View(const Tensor& view) const;
+
   gpu::Accelerator* device;
   gpu::Buffer buffer;
   py::object descr;
-  std::vector<int64_t> shape;
+  std::vector<int64_t> shape = {};
+  std::vector<int64_t> strides = {};  // These two are in bytes, and whole numbers of items.
+  int64_t offset = 0;
   bool writable = true;
-
-  Dims dims() const { return std::span(shape); }
-  int64_t bytes() const { return dims().Product() * PyDataType_ELSIZE(AsDescr(descr)); }
 };
 
 inline const char* IdOf(const gpu::Accelerator* device) {
@@ -37,6 +42,9 @@ inline DeviceArray* AsDeviceArray(PyObject* object) {
 
 // Its memory is uninitialised.
 py::object NewDeviceArray(gpu::Accelerator& device, DType dtype, Dims shape);
+
+// Gives an array type Python's six comparisons, as the ops. It still hashes by identity.
+void DefineComparisons(py::handle type);
 
 // A new NumPy array.
 py::object Download(const DeviceArray& array);

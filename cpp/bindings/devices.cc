@@ -35,7 +35,7 @@ py::tuple LoadDriver(const std::string& name, const py::bytes& path) {
 }
 
 // (device). None means all that have been used.
-PyObject* CallSynchronize(Call&, Arguments args) {
+PyObject* CallSynchronize(Call&, PyArguments args) {
   std::vector<gpu::Accelerator*> devices;
   if (args[0] == Py_None) {
     Devices::Get().ForEach([&](gpu::Accelerator& device) {
@@ -55,7 +55,7 @@ PyObject* CallSynchronize(Call&, Arguments args) {
 
 void DefineDevices(py::module_& module) {
   module.def("load_driver", LoadDriver);
-  DefineOp<CallSynchronize, 1>(module, "synchronize");
+  DefineFunction<CallSynchronize, 1>(module, "synchronize");
 
   // For the tests.
   module.def("device_kernel_names", [] { return DeviceKernels::Get().table.names(); });

@@ -103,6 +103,7 @@ struct Export {
   Managed managed;
   gpu::Buffer buffer;
   std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
 };
 
 template <typename Managed>
@@ -110,13 +111,15 @@ py::object CapsuleOf(const DeviceArray& array) {
   auto exported = std::make_unique<Export<Managed>>();
   exported->buffer = array.buffer;
   exported->shape = array.shape;
+  for (const int64_t stride : array.strides)
+    exported->strides.push_back(stride / std::max<int64_t>(array.item_bytes(), 1));
   Managed& managed = exported->managed;
-  managed.dl_tensor = {.data = array.buffer->handle,
+  managed.dl_tensor = {.data = static_cast<std::byte*>(array.buffer->handle) + array.offset,
                        .device = {kDLOneAPI, DLPackDeviceOf(array).second},
                        .ndim = array.dims().rank(),
                        .dtype = DLPackTypeOf(AsDescr(array.descr)),
                        .shape = exported->shape.data(),
-                       .strides = nullptr,
+                       .strides = exported->strides.data(),
                        .byte_offset = 0};
   managed.manager_ctx = exported.get();
   managed.deleter = [](Managed* self) { delete static_cast<Export<Managed>*>(self->manager_ctx); };
@@ -145,7 +148,7 @@ py::object ImportDLPack(py::handle producer, Name name) {
   return ViewOf(*consumed.tensor, consumed.writable, std::move(owner), name);
 }
 
-ForeignArray ImportDeviceDLPack(py::handle producer, Name name) {
+DeviceArray ImportDeviceDLPack(py::handle producer, Name name) {
   Consumed consumed = Consume(producer, name);
   const DLTensor& tensor = *consumed.tensor;
   RequireRank(tensor, name);
@@ -159,20 +162,20 @@ ForeignArray ImportDeviceDLPack(py::handle producer, Name name) {
                       static_cast<int>(tensor.device.device_type), ", ", tensor.device.device_id,
                       "), which is none of devices()");
 
-  ForeignArray foreign{{device,
-                        nullptr,
-                        DescrFor(tensor.dtype, name),
-                        {tensor.shape, tensor.shape + tensor.ndim},
-                        consumed.writable},
-                       {}};
-  const int64_t item_bytes = PyDataType_ELSIZE(AsDescr(foreign.array.descr));
-  CheckedBytes(foreign.array.dims(), item_bytes);
-  for (int i = 0; tensor.strides != nullptr && i < tensor.ndim; ++i)
-    foreign.strides.push_back(tensor.strides[i] * item_bytes);
-  foreign.array.buffer = device->Adopt(
+  DeviceArray array{.device = device,
+                    .buffer = nullptr,
+                    .descr = DescrFor(tensor.dtype, name),
+                    .shape = {tensor.shape, tensor.shape + tensor.ndim},
+                    .writable = consumed.writable};
+  CheckedBytes(array.dims(), array.item_bytes());
+  Arena arena;
+  const int64_t* dense = DenseStrides(arena, array.dims(), 1);
+  for (int i = 0; i < tensor.ndim; ++i)
+    array.strides.push_back((tensor.strides != nullptr ? tensor.strides : dense)[i] * array.item_bytes());
+  array.buffer = device->Adopt(
       static_cast<std::byte*>(tensor.data) + tensor.byte_offset,
       [owner = std::shared_ptr<void>(std::move(consumed.owner))]() mutable { owner.reset(); });
-  return foreign;
+  return array;
 }
 
 std::pair<int, int> DLPackDeviceOf(const DeviceArray& array) {

@@ -10,11 +10,7 @@ namespace opkiln {
 py::object ImportDLPack(py::handle producer, Name name);
 
 // Another library's array on a SYCL device.
-struct ForeignArray {
-  DeviceArray array;             // Fit for Python only if it is dense.
-  std::vector<int64_t> strides;  // Empty if the producer gave none.
-};
-ForeignArray ImportDeviceDLPack(py::handle producer, Name name);
+DeviceArray ImportDeviceDLPack(py::handle producer, Name name);
 
 // These raise BufferError for a device that DLPack cannot name.
 std::pair<int, int> DLPackDeviceOf(const DeviceArray& array);

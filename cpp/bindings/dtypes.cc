@@ -31,6 +31,7 @@ void InitDTypes() {
     DescrSlot(scalar) = Checked(PyArray_DescrFromType(number));
   }
   SetOpaqueTypeNamer([](const void* descr) -> std::string {
+    const WithGil held;
     return py::str(py::handle(static_cast<PyObject*>(const_cast<void*>(descr))));
   });
 }

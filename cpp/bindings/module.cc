@@ -11,18 +11,18 @@
 namespace opkiln {
 namespace {
 
-PyObject* CallSetNumThreads(Call&, Arguments args) {
+PyObject* CallSetNumThreads(Call&, PyArguments args) {
   Host::Get().set_threads(ToInt(args[0], "n"));
   Py_RETURN_NONE;
 }
 
-PyObject* CallSetIsa(Call&, Arguments args) {
+PyObject* CallSetIsa(Call&, PyArguments args) {
   Host::Get().set_isa(py::cast<std::string>(args[0]));
   Py_RETURN_NONE;
 }
 
 // (x, name). Lets raw_ops look at an input's dtype and shape.
-PyObject* CallAsArray(Call& call, Arguments args) {
+PyObject* CallAsArray(Call& call, PyArguments args) {
   if (AsDeviceArray(args[0]) != nullptr || AsStandIn(args[0]) != nullptr)
     return NewReference(args[0]);
   const auto name = py::cast<std::string>(args[1]);
@@ -32,13 +32,14 @@ PyObject* CallAsArray(Call& call, Arguments args) {
 }
 
 void DefineControl(py::module_& module) {
-  DefineOp<CallSetNumThreads, 1>(module, "set_num_threads");
-  DefineOp<CallSetIsa, 1>(module, "set_isa");
-  DefineOp<CallAsArray, 2>(module, "as_array");
+  DefineFunction<CallSetNumThreads, 1>(module, "set_num_threads");
+  DefineFunction<CallSetIsa, 1>(module, "set_isa");
+  DefineFunction<CallAsArray, 2>(module, "as_array");
   module.def("get_num_threads", [] { return Host::Get().threads(); });
   module.def("get_isa", [] { return Host::Get().isa(); });
   module.def("supported_isas", SupportedIsas);
   module.def("empty_cache", [] {
+    WorkspacePool::EmptyAll();
     BufferCache::Shared().Trim(0);
     Devices::Get().ForEach([](gpu::Accelerator& device) { device.Trim(0); });
   });
@@ -81,9 +82,10 @@ PYBIND11_MODULE(_core, module) {
   opkiln::DefineDevices(module);
   opkiln::DefineDeviceArray(module);
   opkiln::DefineStandIn(module);
+  opkiln::DefineResources(module);
   opkiln::DefineProgram(module);
-  opkiln::DefineArrayOps(module);
-  opkiln::DefineLayoutOps(module);
-  opkiln::DefineElementwiseOps(module);
-  opkiln::DefineWindowOps(module);
+  opkiln::DefineGraph(module);
+  opkiln::DefineOps(module);
+  opkiln::DefineCreationOps(module);
+  opkiln::DefineReshape(module);
 }

@@ -48,6 +48,8 @@ void SetPythonError(const std::string& prefix) try {
     Raise(PyExc_TypeError, prefix, error.what());
   } catch (const ValueError& error) {
     Raise(PyExc_ValueError, prefix, error.what());
+  } catch (const IndexError& error) {
+    Raise(PyExc_IndexError, prefix, error.what());
   } catch (const DeviceError& error) {
     Raise(ErrorHelper("DeviceError").ptr(), prefix, error.what());
   } catch (const std::bad_alloc&) {

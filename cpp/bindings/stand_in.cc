@@ -1,23 +1,21 @@
-// Stand-ins, and the parts of a Call that record.
+// Stand-ins, and the parts of a Call that trace.
 #include "bindings/stand_in.h"
 
-#include <cstring>
-
 #include "bindings/function.h"
-#include "ops/copy.h"
-#include "runtime/device_kernels.h"
+#include "bindings/resources.h"
 
 namespace opkiln {
 
-StandIn NewStandIn(py::handle tape, Value::Kind kind, gpu::Accelerator* device, DType dtype,
-                   Dims shape) {
-  Tape& owner = tape.cast<Tape&>();
-  Value& value = owner.recording.NewValue(kind, CheckedBytes(shape, dtype.bytes));
-  const auto descr = py::reinterpret_borrow<py::object>(AsHandle(DescrOf(dtype)));
-  if (dtype.opaque != nullptr) owner.descrs.append(descr);
-  return {{device, gpu::Buffer(gpu::Buffer(), &value), descr, {shape.begin(), shape.end()}},
-          py::reinterpret_borrow<py::object>(tape)};
+Resources& Tape::resources() const { return shared.cast<Resources&>(); }
+
+Tape& Call::OpenTape() const {
+  Tape& tape = py::handle(tape_).cast<Tape&>();
+  // Python code may have run since the operands were read.
+  Require<TypeError>(tape.is_open, "its operands are stand-ins of a Program that has been recorded");
+  return tape;
 }
+
+bool Call::takes_host_constants() const { return tape_ != nullptr && OpenTape().is_compiled; }
 
 Tensor Call::ViewOf(const StandIn& x, Name name) {
   Require<TypeError>(x.tape.cast<Tape&>().is_open, name,
@@ -25,70 +23,67 @@ Tensor Call::ViewOf(const StandIn& x, Name name) {
   Require<TypeError>(tape_ == nullptr || tape_ == x.tape.ptr(), name,
                      " is a stand-in of another Program");
   tape_ = x.tape.ptr();
-  return ViewOf(static_cast<const DeviceArray&>(x), name);
+  RunOn(x.device, name);
+  Tensor view = x.tensor;
+  if (view.dtype.opaque != nullptr) view.dtype = TypeOf(DescrOf(view.dtype), name);
+  return view;
 }
 
-Tensor Call::NewRecorded(DType dtype, Dims shape, Role role) {
-  Require<TypeError>(!out_is_pending_, "out cannot be used with the stand-ins of a Program");
-  PyObject* object = Keep(py::cast(NewStandIn(tape_, Value::kTemporary, device_, dtype, shape)));
-  if (role == kResult) results_.Append(arena(), NewReference(object));
-  return ViewOf(*AsStandIn(object), "the result");
-}
-
-Tensor Call::Frozen(const Tensor& x, DType dtype) {
-  const Tensor recorded = NewRecorded(dtype, x.shape, kScratch);
-  Value& value = ValueOf(recorded);
-  value.kind = Value::kConstant;
-  value.contents = AllocateOn(device_, value.bytes);
-  Tensor copy = recorded;
-  copy.buffer = value.contents.get();
-
-  const Explanation::Pause pause;
-  Call eager;
-  eager.RunOn(device_, "x");
-  CopyInto(eager, x, copy);
-  if (device_ == nullptr) {  // An array that is used again, unchanged, is held once.
-    const Value*& last = py::handle(tape_).cast<Tape&>().frozen_from[HostAddress(x)];
-    if (last != nullptr && last->bytes == value.bytes && last->contents != nullptr &&
-        std::memcmp(last->contents.get(), copy.buffer, value.bytes) == 0)
-      value.contents = last->contents;
-    last = &value;
+Tensor Call::Frozen(const Tensor& on_host, DType dtype) {
+  Resources& resources = OpenTape().resources();
+  Constant constant;
+  {
+    std::optional<WithoutGil> released;
+    if (on_host.bytes() >= kMinBytesWithoutGil) released.emplace();
+    constant = resources.weights.Intern(on_host, dtype);
   }
-  return recorded;
+  constant.dtype = resources.Intern(dtype);
+  Tape& tape = OpenTape();
+  if (tape.is_compiled) tape.constants.push_back(constant.storage);
+  return tape.tracer->AddConstant(constant);
 }
 
-void Call::Record(const Plan& plan, const Operands& io) {
-  Tape& tape = py::handle(tape_).cast<Tape&>();
-  // Python code has run since the operands were read.
-  Require<TypeError>(tape.is_open,
-                     "its operands are stand-ins of a Program that has been recorded");
-  if (device_ != nullptr) DeviceKernels::Get().Explain(*device_, plan, io);  // It may refuse.
-  tape.recording.Append(op, plan, io);
+std::vector<Tensor> Call::AddNode(const OpDef& op, Arguments args) {
+  Require<TypeError>(out_object_ == nullptr, "out cannot be used with the stand-ins of a Program");
+  const Tape& tape = OpenTape();
+  const std::span<Tensor> inputs = arena().Copy(args.inputs);
+  for (Tensor& x : inputs) x.dtype = tape.resources().Intern(x.dtype);
+  args.inputs = inputs;
+  args.dtype = tape.resources().Intern(args.dtype);
+  return tape.tracer->AddNode(op, args, device_);
+}
+
+size_t Call::Record(const OpDef& op, const Arguments& args) {
+  const std::vector<Tensor> results = AddNode(op, args);
+  for (const Tensor& result : results)
+    AddResult(py::cast(StandIn{result, device_, py::reinterpret_borrow<py::object>(tape_)}));
+  return results.size();
 }
 
 void DefineStandIn(py::module_& module) {
   py::class_<StandIn> type(module, "StandIn", py::is_final(),
-                           "An array's shape, dtype and device, while a Program is recorded.");
+                           "An array's shape, dtype and device, while a function is traced.");
   stand_in_type = reinterpret_cast<PyTypeObject*>(type.ptr());
-  type.def_property_readonly("shape", [](const StandIn& x) { return TupleOf(x.dims()); })
-      .def_property_readonly("dtype", [](const StandIn& x) { return x.descr; })
-      .def_property_readonly("ndim", [](const StandIn& x) { return x.shape.size(); })
+  type.def_property_readonly("shape", [](const StandIn& x) { return TupleOf(x.tensor.shape); })
+      .def_property_readonly("dtype", [](const StandIn& x) {
+        return py::reinterpret_borrow<py::object>(AsHandle(DescrOf(x.tensor.dtype)));
+      })
+      .def_property_readonly("ndim", [](const StandIn& x) { return x.tensor.rank(); })
       .def_property_readonly(
           "device", [](const StandIn& x) { return DeviceHelper("resolve")(IdOf(x.device)); })
       .def("__repr__",
            [](const StandIn& x) {
-             return Join("StandIn(shape=", x.dims(),
-                         ", dtype=", py::str(x.descr).cast<std::string>(), ")");
+             return Join("StandIn(shape=", x.tensor.shape, ", dtype=", x.tensor.dtype, ")");
            })
       .def("__getattr__",
            [](py::handle, py::handle name) { ErrorHelper("refuse_stand_in")(name); });
   type.attr("__array_ufunc__") = py::none();
-  for (const char* name :
-       {"__array__", "__bool__", "__eq__", "__ne__", "__reduce__", "__setattr__"}) {
+  DefineComparisons(type);
+  for (const char* name : {"__array__", "__bool__", "__reduce__", "__setattr__"}) {
     type.def(name, [](const py::args&, const py::kwargs&) { ErrorHelper("refuse_stand_in")(); });
   }
   type.attr("__new__") = py::staticmethod(py::cpp_function([](const py::args&, const py::kwargs&) {
-    throw py::type_error("only a Program makes stand-ins");
+    throw py::type_error("only a Program or a compiled function makes stand-ins");
   }));
 }
 

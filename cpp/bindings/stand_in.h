@@ -1,28 +1,31 @@
-// What a Program's function gets in place of arrays. A Call that meets one records its launches.
+// What a traced function gets in place of arrays. A Call that meets one adds its op to a graph.
 #pragma once
 
-#include <unordered_map>
-
 #include "bindings/device_array.h"
-#include "runtime/program.h"
+#include "graph/schedule.h"
+#include "graph/tracer.h"
 
 namespace opkiln {
 
-// The Python object behind a Program, from its first stand-in to its last replay.
+struct Resources;
+
+// The Python object behind one trace of a function, from its first stand-in to its last run.
 struct Tape {
-  Recording recording;
+  Resources& resources() const;
+
+  py::object shared;  // Its Resources.
+  // A compiled function's traces share their constants, which follow its arguments to any device.
+  bool is_compiled = false;
   bool is_open = true;
-  py::list descrs;  // Keeps the recorded tensors' dtypes alive.
-  std::unordered_map<const void*, const Value*> frozen_from;  // By the host array's address.
   gpu::Accelerator* device = nullptr;
-  std::vector<DeviceArray> inputs;  // These give only shapes and dtypes.
-  std::vector<DeviceArray> results;
-  std::unique_ptr<Program> program;
-  std::vector<Program::Workspace> idle;  // The GIL guards these.
+  std::unique_ptr<Tracer> tracer = std::make_unique<Tracer>();
+  std::unique_ptr<Schedule> schedule = nullptr;
+  std::vector<std::shared_ptr<Storage>> constants = {};  // A compiled function's, for later traces.
 };
 
-// Its buffer is a Value of the tape's, and its device is null for the host.
-struct StandIn : DeviceArray {
+struct StandIn {
+  Tensor tensor;             // The tracer's.
+  gpu::Accelerator* device;  // Null for the host.
   py::object tape;
 };
 
@@ -33,7 +36,9 @@ inline StandIn* AsStandIn(PyObject* object) {
   return Py_TYPE(object) == stand_in_type ? py::cast<StandIn*>(py::handle(object)) : nullptr;
 }
 
-StandIn NewStandIn(py::handle tape, Value::Kind kind, gpu::Accelerator* device, DType dtype,
-                   Dims shape);
+// An array that is not in the host's memory, or a stand-in for any.
+inline bool IsElsewhere(PyObject* object) {
+  return Py_TYPE(object) == device_array_type || Py_TYPE(object) == stand_in_type;
+}
 
 }  // namespace opkiln
