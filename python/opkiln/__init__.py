@@ -12,26 +12,37 @@ from opkiln._array_ops import (
     fill,
     split,
     stack,
+    take,
     tile,
     zeros_like,
 )
 from opkiln._average import RunningAverage, average
+from opkiln._comparison_ops import equal, greater, greater_equal, less, less_equal, not_equal, where
+from opkiln._compile import compile as compile
 from opkiln._control import empty_cache, explain, get_num_threads, set_num_threads
 from opkiln._core import Array
 from opkiln._devices import Device, asarray, devices, synchronize, to_numpy
 from opkiln._elementwise_ops import (
     add,
     add_padded,
+    astype,
     clip,
+    divide,
+    erf,
     hard_sigmoid,
     hard_swish,
+    maximum,
+    minimum,
     multiply,
     relu,
     sigmoid,
     softmax,
+    sqrt,
+    subtract,
 )
 from opkiln._errors import DeviceError
 from opkiln._layout_ops import pad, reshape, transpose
+from opkiln._product_ops import matmul
 from opkiln._program import Program, Step
 from opkiln._window_ops import avg_pool2d, conv2d, depthwise_conv2d, linear, max_pool2d
 
@@ -39,6 +50,7 @@ concatenate = concat
 full = fill
 
 __version__: str = _core.version
+# `compile` is left out, since `from opkiln import *` must not hide Python's own.
 __all__ = [
     "Array",
     "Device",
@@ -50,6 +62,7 @@ __all__ = [
     "add_n",
     "add_padded",
     "asarray",
+    "astype",
     "average",
     "avg_pool2d",
     "clip",
@@ -60,16 +73,27 @@ __all__ = [
     "conv2d",
     "depthwise_conv2d",
     "devices",
+    "divide",
     "empty_cache",
+    "equal",
+    "erf",
     "explain",
     "fill",
     "full",
     "get_num_threads",
+    "greater",
+    "greater_equal",
     "hard_sigmoid",
     "hard_swish",
+    "less",
+    "less_equal",
     "linear",
+    "matmul",
     "max_pool2d",
+    "maximum",
+    "minimum",
     "multiply",
+    "not_equal",
     "pad",
     "raw_ops",
     "relu",
@@ -78,11 +102,15 @@ __all__ = [
     "sigmoid",
     "softmax",
     "split",
+    "sqrt",
     "stack",
+    "subtract",
     "synchronize",
+    "take",
     "tile",
     "to_numpy",
     "transpose",
+    "where",
     "zeros_like",
 ]
 

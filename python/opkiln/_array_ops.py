@@ -133,3 +133,19 @@ def add_n(arrays: Arrays, /, *, weights: ArrayLike | None = None, out: Out = Non
     array([1.5, 3. ])
     """
     return _core.add_n(arrays, weights, out)
+
+
+def take(
+    x: ArrayLike, indices: ArrayLike, /, axis: SupportsIndex | None = None, out: Out = None
+) -> Result:
+    """Return the entries of `x` at `indices` along `axis`, or of the flattened `x` without one.
+
+    A negative index counts from the end. One that is out of range is an IndexError.
+
+    Examples
+    --------
+    >>> take([[1, 2], [3, 4], [5, 6]], [2, -3], axis=0)
+    array([[5, 6],
+           [1, 2]])
+    """
+    return _core.take(x, indices, axis, out)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import SupportsIndex
 
 from opkiln import _core
-from opkiln._typing import ArrayLike, Arrays, Out, Result
+from opkiln._typing import ArrayLike, Arrays, DTypeLike, Out, Result
 
 
 def add(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
@@ -29,6 +29,86 @@ def multiply(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
     array([0.5, 1. ])
     """
     return _core.multiply(a, b, out)
+
+
+def subtract(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
+    """Return `a - b`, broadcast and promoted as in NumPy. Integers wrap.
+
+    Examples
+    --------
+    >>> subtract([5, 7], 2)
+    array([3, 5])
+    """
+    return _core.subtract(a, b, out)
+
+
+def divide(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
+    """Return `a / b`, broadcast and promoted as in NumPy. Integers give float64.
+
+    Examples
+    --------
+    >>> divide([1, 3], 2)
+    array([0.5, 1.5])
+    """
+    return _core.divide(a, b, out)
+
+
+def maximum(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
+    """Return the larger of `a` and `b`, which broadcast. It is NaN if either is.
+
+    Examples
+    --------
+    >>> maximum([1, 5], 3)
+    array([3, 5])
+    """
+    return _core.maximum(a, b, out)
+
+
+def minimum(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
+    """Return the smaller of `a` and `b`, which broadcast. It is NaN if either is.
+
+    Examples
+    --------
+    >>> minimum([1, 5], 3)
+    array([1, 3])
+    """
+    return _core.minimum(a, b, out)
+
+
+def sqrt(x: ArrayLike, /, out: Out = None) -> Result:
+    """Return the square root of `x`. Integers give the narrowest float that holds them.
+
+    Examples
+    --------
+    >>> sqrt([4.0, 9.0])
+    array([2., 3.])
+    """
+    return _core.sqrt(x, out)
+
+
+def erf(x: ArrayLike, /, out: Out = None) -> Result:
+    """Return the error function of `x`. Integers give the narrowest float that holds them.
+
+    Examples
+    --------
+    >>> erf([-9.0, 0.0, 9.0])
+    array([-1.,  0.,  1.])
+    """
+    return _core.erf(x, out)
+
+
+def astype(x: ArrayLike, dtype: DTypeLike, /, *, out: Out = None) -> Result:
+    """Return a copy of `x` as `dtype`, converted on its own device.
+
+    A float becomes an integer by truncating. Beyond the integer's range it saturates, and NaN
+    becomes 0.
+
+    Examples
+    --------
+    >>> astype([-1.5, 2.9, 1000.0], "int8")
+    array([ -1,   2, 127], dtype=int8)
+    """
+    return _core.astype(x, dtype, out)
 
 
 def add_padded(
@@ -59,7 +139,7 @@ def relu(
     >>> relu([-2.0, 3.0, 9.0], alpha=0.5, clip=6)
     array([-1.,  3.,  6.])
     """
-    return _core.relu(x, alpha, clip, out)
+    return _core.relu(x, clip, alpha, out)
 
 
 def clip(
@@ -96,7 +176,7 @@ def hard_sigmoid(
     >>> hard_sigmoid([-6.0, 0.0, 1.5, 6.0])
     array([0.  , 0.5 , 0.75, 1.  ])
     """
-    return _core.hard_sigmoid(x, out, alpha, beta)
+    return _core.hard_sigmoid(x, alpha, beta, out)
 
 
 def hard_swish(x: ArrayLike, /, *, out: Out = None) -> Result:

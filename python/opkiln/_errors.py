@@ -17,12 +17,15 @@ class DeviceError(RuntimeError):
     __module__ = "opkiln"
 
 
+_BAD_INPUT = AxisError, IndexError, TypeError, ValueError, OverflowError, MemoryError, DeviceError
+
+
 class _StandInAttributeError(TypeError, AttributeError):
     """A misuse like any other, that `hasattr` understands."""
 
 
 def refuse_stand_in(attribute: str | None = None) -> NoReturn:
-    advice = "inside a Program's function, a stand-in can only be passed to opkiln's ops"
+    advice = "while a function is traced, a stand-in can only be compared or passed to opkiln's ops"
     if attribute is None:
         raise TypeError(advice)
     raise _StandInAttributeError(f"{advice}; it has no {attribute!r}")
@@ -42,7 +45,7 @@ def describe(value: object) -> str:
 
 def prefixed(prefix: str, error: BaseException) -> BaseException:
     """Return an error about bad input with `prefix` before its message, and any other as it is."""
-    for kind in (AxisError, TypeError, ValueError, OverflowError, MemoryError, DeviceError):
+    for kind in _BAD_INPUT:
         if isinstance(error, kind):
             blamed = kind(f"{prefix}: {error}")
             blamed.__cause__ = error.__cause__

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from opkiln import _core
-from opkiln._errors import describe
+from opkiln._errors import describe, renamed
 from opkiln._typing import ArrayLike, Result
 
 _PROFILED_RUNS = 3
@@ -39,6 +39,59 @@ class Profile(list[Step]):
         )
 
 
+def best_of_runs(run: Callable[[], list[tuple[str, str, tuple[int, ...], float]]]) -> Profile:
+    runs = [run() for _ in range(_PROFILED_RUNS)]
+    return Profile(Step(*min(times)) for times in zip(*runs, strict=True))
+
+
+class Trace:
+    """The ops that `fn` calls on stand-ins for `examples`, planned for those shapes.
+
+    `owner` is what errors about the function itself call it. Traces with the same `shared` hold
+    their constants and workspaces in common.
+    """
+
+    def __init__(
+        self,
+        owner: str,
+        fn: Callable[..., Any],
+        examples: tuple[ArrayLike, ...],
+        shared: _core.Resources | None = None,
+    ) -> None:
+        self._owner = owner
+        self._tape = _core.Tape(shared or _core.Resources(), shared is not None)
+        try:
+            _core.unexplained(lambda: self._record(fn, examples))
+        finally:
+            self._tape.close()
+
+    def _own(self, step: Callable[[_core.Tape, Any], Any], arrays: tuple[Any, ...]) -> Any:
+        try:
+            return step(self._tape, arrays)
+        except Exception as error:
+            raise renamed(self._owner, error) from None
+
+    def _record(self, fn: Callable[..., Any], examples: tuple[ArrayLike, ...]) -> None:
+        returned = fn(*self._own(_core.stand_ins, examples))
+        container = next((c for c in (tuple, list) if isinstance(returned, c)), None)
+        self._container = container and getattr(type(returned), "_make", container)  # Named tuples.
+        results = tuple(returned) if container else (returned,)
+        for result in results:
+            if not isinstance(result, _core.StandIn | _core.Array | np.ndarray):
+                raise TypeError(
+                    f"{self._owner}: fn returned {describe(result)}; it must return an array or a "
+                    "tuple of arrays"
+                )
+        self._own(_core.finish_trace, results)
+
+    def run(self, inputs: tuple[ArrayLike, ...]) -> Result:
+        results = _core.replay(self._tape, inputs)
+        return self._container(results) if self._container else results[0]
+
+    def profile(self, inputs: tuple[ArrayLike, ...]) -> Profile:
+        return best_of_runs(lambda: self._own(_core.profile, inputs))
+
+
 class Program:
     """Record the ops that `fn` calls, to replay them on inputs like `example_inputs`.
 
@@ -60,33 +113,15 @@ class Program:
     def __init__(self, fn: Callable[..., Any], /, *example_inputs: ArrayLike) -> None:
         if not callable(fn):
             raise TypeError(f"Program: fn is {describe(fn)}; it must be callable")
-        self._tape = _core.Tape()
-        try:
-            _core.unexplained(lambda: self._record(fn, example_inputs))
-        finally:
-            self._tape.close()
-
-    def _record(self, fn: Callable[..., Any], examples: tuple[ArrayLike, ...]) -> None:
-        returned = fn(*_core.stand_ins(self._tape, examples))
-        self._container = next((c for c in (tuple, list) if isinstance(returned, c)), None)
-        results = tuple(returned) if self._container else (returned,)
-        for result in results:
-            if not isinstance(result, _core.StandIn | _core.Array | np.ndarray):
-                raise TypeError(
-                    f"Program: fn returned {describe(result)}; it must return an array or a tuple"
-                    " of arrays"
-                )
-        _core.compile(self._tape, results)
+        self._trace = Trace("Program", fn, example_inputs)
 
     def __call__(self, *inputs: ArrayLike) -> Result:
         """Return what `fn` would. The inputs have the examples' shapes, dtypes and device."""
-        results = _core.replay(self._tape, inputs)
-        return self._container(results) if self._container else results[0]
+        return self._trace.run(inputs)
 
     def profile(self, *inputs: ArrayLike) -> list[Step]:
         """Time each step, as its best of a few replays. The list prints as a table."""
-        runs = [_core.profile(self._tape, inputs) for _ in range(_PROFILED_RUNS)]
-        return Profile(Step(*min(times)) for times in zip(*runs, strict=True))
+        return self._trace.profile(inputs)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Program cannot be pickled; record it again from its function")

@@ -1,0 +1,158 @@
+"""Functions of ops that take arrays of any shape, and are traced once for each."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import types
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from opkiln import _core
+from opkiln._errors import describe, prefixed, renamed
+from opkiln._program import Step, Trace
+from opkiln._typing import Result
+
+_MAX_TRACES = 64
+
+
+def _is_array(value: object) -> bool:
+    if isinstance(value, np.generic):  # It may be an axis or a size.
+        return False
+    return isinstance(value, _core.StandIn) or hasattr(type(value), "__dlpack__")
+
+
+def _static_key(value: object) -> Hashable:
+    """Tell apart values that are equal but may trace differently, such as 1, 1.0 and True."""
+    if isinstance(value, tuple):
+        return type(value), *map(_static_key, value)
+    if isinstance(value, float | complex | np.inexact):  # -0.0 equals 0.0, and NaN not itself.
+        return type(value), np.asarray(value).tobytes()
+    return type(value), value
+
+
+class Compiled:
+    """What `compile` returns. Call it as you would the function."""
+
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, fn, updated=())
+        self._fn = fn
+        self._resources = _core.Resources()
+        # There is no lock for a forked child to find held. Threads that meet a new signature at
+        # once each trace it.
+        self._traces: OrderedDict[Hashable, Trace] = OrderedDict()
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<compiled {self._fn!r}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a compiled function cannot be pickled; compile it again")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Result:
+        arrays, signature = self._read(args, kwargs)
+        if signature is None:  # Another trace is under way, and takes these ops as its own.
+            return self._fn(*args, **kwargs)
+        trace = self._trace(signature, arrays, args, kwargs)
+        try:
+            return trace.run(tuple(arrays.values()))
+        except Exception as error:
+            raise renamed("compile", error) from None
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> list[Step]:
+        """Time each step for these arguments, as `Program.profile` does."""
+        arrays, signature = self._read(args, kwargs)
+        if signature is None:
+            raise TypeError("compile: stand-ins have no values to profile")
+        return self._trace(signature, arrays, args, kwargs).profile(tuple(arrays.values()))
+
+    @staticmethod
+    def _read(
+        args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[dict[int | str, Any], Hashable | None]:
+        """Return the arrays by position or keyword, and the signature unless one is a stand-in."""
+        arrays: dict[int | str, Any] = {}
+        signature: list[Hashable] = []
+        device = None
+        for place, value in (*enumerate(args), *kwargs.items()):
+            if type(value) is not np.ndarray and not _is_array(value):
+                signature.append((place, _static_key(value)))
+                continue
+            if isinstance(value, _core.StandIn):
+                return arrays, None
+            if isinstance(value, _core.Array):
+                device = value.device
+            elif type(value) is not np.ndarray:
+                try:
+                    value = _core.as_array(value, f"argument {place!r}")
+                except Exception as error:
+                    raise renamed("compile", error) from None
+            arrays[place] = value
+            dtype = value.dtype if value.dtype.isnative else value.dtype.newbyteorder("=")
+            signature.append((place, value.shape, dtype))
+        return arrays, (device, *signature)
+
+    def _trace(
+        self,
+        signature: Hashable,
+        arrays: dict[int | str, Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Trace:
+        try:
+            trace = self._traces.get(signature)
+        except TypeError:
+            _refuse_unhashable({**dict(enumerate(args)), **kwargs}, arrays)
+            raise
+        if trace is not None:
+            with contextlib.suppress(KeyError):  # Another thread has just dropped it.
+                self._traces.move_to_end(signature)
+            return trace
+
+        def call(*stand_ins: Any) -> Any:
+            given = dict(zip(arrays, stand_ins, strict=True))
+            positional = (given.get(i, value) for i, value in enumerate(args))
+            return self._fn(*positional, **{k: given.get(k, v) for k, v in kwargs.items()})
+
+        trace = Trace("compile", call, tuple(arrays.values()), self._resources)
+        self._traces[signature] = trace
+        while len(self._traces) > _MAX_TRACES:
+            self._traces.popitem(last=False)
+        return trace
+
+
+def _refuse_unhashable(arguments: dict[Any, Any], arrays: dict[int | str, Any]) -> None:
+    for place, value in arguments.items():
+        try:
+            hash(None if place in arrays else value)
+        except TypeError:
+            error = TypeError(
+                f"argument {place!r} is {describe(value)}; it must be an array or be hashable"
+            )
+            raise prefixed("compile", error) from None
+
+
+def compile(fn: Callable[..., Any], /) -> Compiled:
+    """Return `fn` as a function that runs its ops as a program, on arrays of any kind.
+
+    `fn` is traced, as by `Program`, once for each new signature: the shapes, dtypes and device of
+    the array arguments, and the values of the others, which must be hashable. The last 64 traces
+    are kept. They share each array that `fn` closes over, and its packed form.
+
+    Examples
+    --------
+    >>> import opkiln as ok
+    >>> @compile
+    ... def scaled_relu(x, factor):
+    ...     return ok.relu(ok.multiply(x, factor))
+    >>> scaled_relu(np.array([-1.0, 2.0]), 3), scaled_relu(np.ones((1, 1), np.uint8), 7)
+    (array([0., 6.]), array([[7]], dtype=uint8))
+    """
+    if not callable(fn):
+        raise TypeError(f"compile: fn is {describe(fn)}; it must be callable")
+    return Compiled(fn)
