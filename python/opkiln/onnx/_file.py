@@ -7,15 +7,24 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import onnx.inliner
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from opkiln._errors import describe
+from opkiln.onnx import _limits
 from opkiln.onnx._graph import Graph, Node, TensorInfo
 from opkiln.onnx._weights import dtype_of, read_sparse_tensor, read_tensor
 
 _PLAIN_ATTRIBUTES = AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT
+# The forms of Constant that are not tensors.
+_CONSTANT_DTYPES = {
+    "value_int": np.int64,
+    "value_ints": np.int64,
+    "value_float": np.float32,
+    "value_floats": np.float32,
+}
 
 
 def _parse(source: object) -> tuple[Any, Path | None]:
@@ -86,19 +95,21 @@ def _tensors(node: Any) -> Iterator[Any]:
             yield from _tensors(inner)
 
 
-def _node(original: Any, opsets: dict[str, int], path: Path | None) -> Node:
+def read_node(original: Any, opsets: dict[str, int], path: Path | None) -> Node:
     proto = onnx.NodeProto()
     proto.CopyFrom(original)  # A part of the parsed model would keep all of its memory alive.
     proto.domain = _domain(proto.domain)
     for tensor in _tensors(proto):  # Else onnx's evaluator would look in the working directory.
         if tensor.data_location == TensorProto.EXTERNAL:
             tensor.CopyFrom(numpy_helper.from_array(read_tensor(tensor, path), tensor.name))
-    attributes = {}
+    attributes: dict[str, Any] = {}
     for attribute in proto.attribute:
         if attribute.type == AttributeProto.STRING:
             attributes[attribute.name] = attribute.s.decode(errors="replace")
         elif attribute.type in _PLAIN_ATTRIBUTES:
             attributes[attribute.name] = helper.get_attribute_value(attribute)
+        elif attribute.HasField("t") and proto.op_type == "ConstantOfShape":
+            attributes[attribute.name] = read_tensor(attribute.t, path)
     return Node(
         op=f"{proto.domain}.{proto.op_type}" if proto.domain else proto.op_type,
         name=proto.name or next(iter(proto.output), ""),
@@ -110,9 +121,10 @@ def _node(original: Any, opsets: dict[str, int], path: Path | None) -> Node:
     )
 
 
-def read(source: object, problems: list[str]) -> Graph:
-    """Return the graph in a path, bytes or ModelProto. Add what is unsupported to `problems`."""
+def read(source: object) -> Graph:
+    """Return the graph in a path, bytes or ModelProto."""
     model, path = _parse(source)
+    _limits.require_bounded(model)
     if model.functions:
         try:
             model = onnx.inliner.inline_local_functions(model, convert_version=True)
@@ -120,8 +132,7 @@ def read(source: object, problems: list[str]) -> Graph:
             raise ValueError(f"the model's functions cannot be inlined: {error}") from None
     opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
     constants = {tensor.name: read_tensor(tensor, path) for tensor in model.graph.initializer}
-    for sparse in model.graph.sparse_initializer:
-        constants[sparse.values.name] = read_sparse_tensor(sparse, path)
+    sparse = {s.values.name: read_sparse_tensor(s, path) for s in model.graph.sparse_initializer}
 
     nodes = []
     for proto in model.graph.node:
@@ -130,13 +141,19 @@ def read(source: object, problems: list[str]) -> Graph:
         if is_constant and value and value.HasField("t"):
             constants[proto.output[0]] = read_tensor(value.t, path)
         elif is_constant and value and value.HasField("sparse_tensor"):
-            constants[proto.output[0]] = read_sparse_tensor(value.sparse_tensor, path)
+            sparse[proto.output[0]] = read_sparse_tensor(value.sparse_tensor, path)
+        elif is_constant and value and (dtype := _CONSTANT_DTYPES.get(value.name)):
+            constants[proto.output[0]] = np.array(helper.get_attribute_value(value), dtype)
         else:
-            nodes.append(_node(proto, opsets, path))
+            nodes.append(read_node(proto, opsets, path))
 
+    stored_bytes = sum(x.nbytes for x in constants.values())
+    constants |= sparse
+
+    problems: list[str] = []
     inputs = tuple(_info(v, problems) for v in model.graph.input if v.name not in constants)
     outputs = tuple(_info(value, problems) for value in model.graph.output)
     for info in inputs:
         if info.dtype is None and not problems:
             raise ValueError(f"input {info.name!r} has no element type")
-    return Graph(inputs, outputs, nodes, constants, opsets)
+    return Graph(inputs, outputs, nodes, constants, opsets, set(), problems, stored_bytes)

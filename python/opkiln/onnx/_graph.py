@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opkiln._typing import HostArray
+
 # The inputs of which an op reads only the shape and the dtype.
 _UNREAD_INPUT = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
 
@@ -29,16 +31,20 @@ class Node:
     opset: int
     inputs: tuple[str, ...]  # "" is an input left out. The names that subgraphs capture come last.
     outputs: tuple[str, ...]  # "" is an output that nothing reads.
-    attributes: dict[str, Any]  # Numbers, strings and lists of them.
+    attributes: dict[str, Any]  # Numbers, strings, lists of integers, and ConstantOfShape's array.
     proto: Any  # The NodeProto, for onnx's checker and evaluator.
 
     def __str__(self) -> str:
         return f"{self.op} node {self.name!r}"
 
+    @property
+    def unread(self) -> int | None:
+        """The input of which only the shape and the dtype matter."""
+        return _UNREAD_INPUT.get(self.op)
+
     def reads(self) -> list[str]:
         """Return the inputs whose elements matter."""
-        unread = _UNREAD_INPUT.get(self.op)
-        return [name for i, name in enumerate(self.inputs) if name and i != unread]
+        return [name for i, name in enumerate(self.inputs) if name and i != self.unread]
 
 
 @dataclass
@@ -46,6 +52,9 @@ class Graph:
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
     nodes: list[Node]
-    constants: dict[str, Any]  # Arrays, or the lists that ONNX's sequence ops make.
+    constants: dict[str, HostArray]
     opsets: dict[str, int]
     specialised: set[str] = field(default_factory=set)  # Inputs whose values shape the program.
+    problems: list[str] = field(default_factory=list)  # What is unsupported, outside the nodes.
+    stored_bytes: int = 0  # Of the constants that the file holds in full.
+    may_evaluate: bool = True  # Whether a node may be left to onnx's evaluator.

@@ -1,35 +1,29 @@
-"""A loaded model: its inputs' checks, and its programs."""
+"""A loaded model: its inputs' checks, and its graph."""
 
 from __future__ import annotations
 
-import functools
 import os
-import threading
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 import opkiln as ok
 from opkiln import _core, _devices
-from opkiln._errors import describe, prefixed, renamed
+from opkiln._errors import describe, renamed
+from opkiln._program import best_of_runs
 from opkiln._typing import ArrayLike, HostArray, Result
 from opkiln.onnx._graph import Graph, TensorInfo
 from opkiln.onnx._prepare import prepare
-from opkiln.onnx._trace import record
+from opkiln.onnx._translate import translate
 
-# Each program holds its own packed weights and arena.
-_CACHED_PROGRAMS = 8
+# What `load` may spend on folding, packing and planning, in bytes and operations. It is enough for
+# the weights that the file holds, and a file that describes more leaves that to the first call.
+_BUDGET_PER_STORED_BYTE = 16
+_BUDGET_PER_NODE = 16 << 10
+_LEAST_BUDGET = 32 << 20
 # These have no dtype of their own, so they take the model's.
 _UNTYPED = (list, tuple, int, float)
-
-
-class _Slot:
-    """A place in the cache. Threads that want the same program wait for one of them to make it."""
-
-    def __init__(self, key: Hashable) -> None:
-        self.lock = threading.Lock()
-        self.program: ok.Program | None = None
 
 
 def _checked(x: Any, info: TensorInfo) -> HostArray:
@@ -58,10 +52,18 @@ class Model:
 
     def __init__(self, graph: Graph, device: str) -> None:
         self._graph, self._device = graph, device
-        self._slot = functools.lru_cache(_CACHED_PROGRAMS)(_Slot)
+        self._program = translate(graph, device)
+        self._names = dict.fromkeys(info.name for info in graph.inputs)
         shapes: list[Any] = [info.shape for info in graph.inputs]
         if not graph.specialised and all(s is not None and None not in s for s in shapes):
-            self._bind([np.empty(s, i.dtype) for s, i in zip(shapes, graph.inputs, strict=True)])
+            self._plan_ahead(shapes)
+
+    def _plan_ahead(self, shapes: list[tuple[int, ...]]) -> None:
+        graph = self._graph
+        items = (np.zeros((), info.dtype) for info in graph.inputs)
+        examples = list(map(np.broadcast_to, items, shapes))
+        budget = _BUDGET_PER_STORED_BYTE * graph.stored_bytes + _BUDGET_PER_NODE * len(graph.nodes)
+        _core.plan_ahead(self._program, examples, float(budget + _LEAST_BUDGET))
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
@@ -78,34 +80,24 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self._graph, self._device)
 
-    def _bind(self, inputs: Sequence[ArrayLike]) -> tuple[ok.Program, list[Result]]:
-        """Return the program for `inputs`, and its arguments."""
+    def _bound(self, inputs: Sequence[ArrayLike]) -> list[Result]:
+        """Return the inputs, checked and where the program takes them."""
         if len(inputs) != len(self.inputs):
             names = [info.name for info in self.inputs]
             raise TypeError(
                 f"got {len(inputs)} input(s), but the model takes {len(names)}: {names}"
             )
-        data, settings, key = {}, {}, []
-        for x, info in zip(inputs, self.inputs, strict=True):
-            array = _checked(x, info)
-            if info.name in self._graph.specialised:
-                settings[info.name] = array = array.copy()  # The key must stay true of it.
-                key.append((array.shape, array.tobytes()))
-            else:
-                on_host = self._device == "cpu"
-                data[info.name] = array if on_host else ok.asarray(array, device=self._device)
-                key.append((array.shape, b""))
-        slot = self._slot(tuple(key))
-        if slot.program is None:
-            with slot.lock:
-                if slot.program is None:
-                    slot.program = record(self._graph, data, settings, self._device)
-        return slot.program, list(data.values())
+        arrays = list(map(_checked, inputs, self.inputs))
+        if self._device == "cpu":
+            return arrays
+        return [
+            x if info.name in self._graph.specialised else ok.asarray(x, device=self._device)
+            for x, info in zip(arrays, self.inputs, strict=True)
+        ]
 
     def _results(self, inputs: Sequence[ArrayLike]) -> tuple[HostArray, ...]:
         try:
-            program, arguments = self._bind(inputs)
-            results = program(*arguments)
+            results = _core.run_graph(self._program, self._bound(inputs))
         except Exception as error:
             raise renamed("model", error) from None
         return tuple(results if self._device == "cpu" else map(ok.to_numpy, results))
@@ -118,19 +110,18 @@ class Model:
         """Return the outputs by name, for inputs by name."""
         if not isinstance(inputs, Mapping):
             raise TypeError(f"model: inputs is {describe(inputs)}; it must map names to arrays")
-        names = [info.name for info in self.inputs]
-        faults = [f"there is no input {name!r}" for name in inputs if name not in names]
-        faults += [f"input {name!r} is missing" for name in names if name not in inputs]
-        if faults:
-            raise ValueError(f"model: {', '.join(faults)}; the model takes {names}")
-        results = self._results([inputs[name] for name in names])
+        if inputs.keys() != self._names.keys():
+            faults = [f"there is no input {name!r}" for name in inputs if name not in self._names]
+            faults += [f"input {name!r} is missing" for name in self._names if name not in inputs]
+            raise ValueError(f"model: {', '.join(faults)}; the model takes {list(self._names)}")
+        results = self._results([inputs[info.name] for info in self.inputs])
         return {info.name: result for info, result in zip(self.outputs, results, strict=True)}
 
     def profile(self, *inputs: ArrayLike) -> Any:
         """Run the model, and return its steps with their kernels and times. See `Program`."""
         try:
-            program, arguments = self._bind(inputs)
-            return program.profile(*arguments)
+            arguments = self._bound(inputs)
+            return best_of_runs(lambda: _core.profile_graph(self._program, arguments))
         except Exception as error:
             raise renamed("profile", error) from None
 
@@ -141,7 +132,7 @@ def load(
     """Read an ONNX model from a path, bytes or an `onnx.ModelProto`, to run on `device`.
 
     Weights in other files need a path, and must lie within the model's folder. A model whose
-    input shapes are fixed is compiled now, and any other when it first meets each shape.
+    input shapes are fixed is planned now, and any other when it first meets each shape.
 
     Raises
     ------
@@ -154,4 +145,4 @@ def load(
         device_id = _devices.resolve(device).id
         return Model(prepare(path_or_bytes_or_proto), device_id)
     except Exception as error:
-        raise prefixed("load", error) from None
+        raise renamed("load", error) from None

@@ -1,14 +1,12 @@
-"""The work on a graph that does not depend on the shapes of its inputs."""
+"""Putting a graph's nodes in order, and finding the inputs that give settings."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections import defaultdict
 
 from opkiln.onnx import _file, _support
-from opkiln.onnx._fold import fold
 from opkiln.onnx._graph import Graph, Node
-from opkiln.onnx._ops import OPS
+from opkiln.onnx._ops import settings_of
 
 
 def _needed_nodes(graph: Graph) -> list[Node]:
@@ -48,68 +46,21 @@ def _used_names(graph: Graph, nodes: list[Node]) -> set[str]:
     return {name for node in nodes for name in node.inputs} | {info.name for info in graph.outputs}
 
 
-def _settings(node: Node) -> list[str]:
-    """Return the inputs that must be known on the host when `node` is traced."""
-    first = OPS[node.op].first_setting if node.op in OPS else None
-    return [] if first is None else [name for name in node.inputs[first:] if name]
-
-
 def _specialised_inputs(graph: Graph) -> set[str]:
     """Return the scalar and vector inputs from which some setting is computed."""
     needed: set[str] = set()
     for node in reversed(graph.nodes):
-        needed.update(_settings(node) if needed.isdisjoint(node.outputs) else node.reads())
+        settings = settings_of(node.op, node.inputs)
+        needed.update(settings if needed.isdisjoint(node.outputs) else node.reads())
     return {i.name for i in graph.inputs if i.name in needed and len(i.shape or ()) <= 1}
 
 
-def _fold_and_check(graph: Graph) -> dict[str, list[Node]]:
-    """Fold the nodes that read only constants. Return the unsupported ones, by reason."""
-    traced = {info.name for info in graph.inputs} - graph.specialised
-    facts = {info.name: info for info in graph.inputs}
-    last_reader = {name: node for node in graph.nodes for name in node.inputs}
-    kept = {info.name for info in graph.outputs}
-    refused = defaultdict(list)
-    remaining = []
-    for node in graph.nodes:
-        is_traced = not traced.isdisjoint(node.reads())
-        is_constant = all(name in graph.constants for name in node.inputs if name)
-        operands = [graph.constants.get(name, facts.get(name)) for name in node.inputs]
-        reasons = _support.refusals(node, operands, graph.opsets, is_traced)
-        if is_traced and not traced.isdisjoint(_settings(node)):
-            reasons.append(f"{node.op} with a shape, axis, limit or statistic computed from data")
-        if is_constant and not reasons:
-            try:
-                graph.constants.update(fold(node, graph.constants, graph.opsets))
-            except ValueError as error:
-                reasons.append(f"{node.op}: {error}")
-            for name in node.inputs:
-                if last_reader[name] is node and name not in kept:
-                    graph.constants.pop(name, None)
-        else:
-            remaining.append(node)
-            kept.update(node.inputs)
-        if is_traced:
-            traced.update(filter(None, node.outputs))
-        for reason in reasons:
-            refused[reason].append(node)
-    graph.nodes = remaining
-    return refused
-
-
-def _where(nodes: list[Node]) -> str:
-    return f"node {nodes[0].name!r}" + (f" and {len(nodes) - 1} more" if nodes[1:] else "")
-
-
 def prepare(source: object) -> Graph:
-    """Read a model, and keep only what a trace needs. One error lists all that is unsupported."""
-    problems: list[str] = []
-    graph = _file.read(source, problems)
+    """Read a model, and keep only what its outputs need."""
+    graph = _file.read(source)
     _support.require_opset(graph.opsets)
     graph.nodes = _needed_nodes(graph)
     graph.specialised = _specialised_inputs(graph)
-    problems += [f"{why} ({_where(nodes)})" for why, nodes in _fold_and_check(graph).items()]
-    if problems:
-        raise ValueError(f"the model uses what is not supported: {'; '.join(problems)}")
     used = _used_names(graph, graph.nodes)
     graph.constants = {name: x for name, x in graph.constants.items() if name in used}
     return graph

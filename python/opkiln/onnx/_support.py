@@ -5,23 +5,28 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import onnx
 
+from opkiln.onnx._builder import Operand
 from opkiln.onnx._graph import Node
+from opkiln.onnx._layers import AUTO_PADS
 from opkiln.onnx._ops import OPS
+from opkiln.onnx._weights import dtype_of
 
 _OLDEST_OPSET = 6
 # The ops in OPS follow their schemas up to this opset. A later schema may mean something else.
 _NEWEST_SCHEMA = 27
 _RANDOM_OPS = ("Bernoulli", "Multinomial", "RandomNormal", "RandomUniform")
 _CHOICES = {
-    "auto_pad": ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"),
+    "auto_pad": tuple(AUTO_PADS),
     "mode": ("constant",),
     "storage_order": (0, 1),
     "training_mode": (0,),
 }
-_FLOAT_OPS = ("Div", "Gemm", "MatMul", "ReduceMean")  # ONNX allows them integers too.
+
+
+class Unsupported(ValueError):
+    """The model is valid, as far as that shows, but needs what opkiln lacks."""
 
 
 def require_opset(opsets: dict[str, int]) -> None:
@@ -50,42 +55,56 @@ def _schema_refusals(node: Node, schema: Any, opsets: dict[str, int]) -> list[st
     return []
 
 
-def _kernel_refusals(node: Node, operands: list[Any]) -> Iterator[str]:
-    for name, value in node.attributes.items():
-        if value not in _CHOICES.get(name, [value]):
+def _schema(node: Node) -> Any:
+    op_type, domain = node.proto.op_type, node.proto.domain
+    if onnx.defs.has(op_type, node.opset, domain):
+        return onnx.defs.get_schema(op_type, node.opset, domain)
+    return None
+
+
+def faults(node: Node, opsets: dict[str, int], reads_data: bool) -> list[str]:
+    """Return the reasons why neither opkiln's kernels nor onnx's evaluator may run `node`."""
+    if (reads_data and node.op not in OPS) or node.op.startswith(_RANDOM_OPS):
+        return [node.op]
+    if (schema := _schema(node)) is None:
+        return [f"{node.op}, which opset {node.opset} lacks"]
+    return _schema_refusals(node, schema, opsets)
+
+
+def _lacking_dtypes(node: Node, operands: list[Operand]) -> Iterator[str]:
+    op = OPS[node.op]
+    dtypes = [x.dtype for x in operands[: op.first_setting] if x and x.dtype is not None]
+    if node.op == "Cast" and isinstance(code := node.attributes.get("to"), int):
+        dtypes.append(dtype_of(code, str(node)))
+    for dtype in dict.fromkeys(dtypes):
+        if dtype.kind in "OSU":
+            yield "strings"
+        elif op.dtypes is not None and dtype.name not in op.dtypes:
+            yield "integers" if dtype.kind in "iu" else dtype.name
+
+
+def _lacking_modes(node: Node, operands: list[Operand], weights_rank: int | None) -> Iterator[str]:
+    for name, choices in _CHOICES.items():
+        if (value := node.attributes.get(name, choices[0])) not in choices:
             yield f"{name}={value!r}"
-    rank = len(node.attributes.get("kernel_shape", ()))
-    if node.op == "Conv" and operands[1] is not None:
-        rank = rank or len(operands[1].shape or ()) - 2
+    kernel = node.attributes.get("kernel_shape")
+    rank = len(kernel) if isinstance(kernel, list) else (weights_rank or 2) - 2
     if rank > 2:
         yield f"a {rank}-D window"
-    if node.op in _FLOAT_OPS and any(
-        x is not None and np.dtype(x.dtype).kind in "iu" for x in operands[: 1 + (node.op == "Div")]
-    ):
-        yield "integers"
     if node.op == "BatchNormalization" and any(node.outputs[1:]):
         yield "the outputs of training"
     if node.op == "Dropout" and len(operands) == 3:
-        ratio, training = (x if isinstance(x, np.ndarray) else None for x in operands[1:])
+        ratio, training = (x and x.constant for x in operands[1:])
         drops = not node.inputs[1] or (ratio is not None and ratio.any())
         if drops and training is not None and training.any():
             yield "training_mode=1"
 
 
-def refusals(node: Node, operands: list[Any], opsets: dict[str, int], is_traced: bool) -> list[str]:
-    """Return the reasons against `node`, which is folded unless it `is_traced`.
-
-    An operand is an array for a constant, a TensorInfo for an input of the model, and else None.
-    """
-    if (is_traced and node.op not in OPS) or node.op.startswith(_RANDOM_OPS):
+def missing_kernels(node: Node, operands: list[Operand], weights_rank: int | None) -> list[str]:
+    """Return the reasons why opkiln's kernels cannot run `node`. The rank is of a Conv's weights."""
+    if node.op not in OPS:
         return [node.op]
-    op_type, domain = node.proto.op_type, node.proto.domain
-    if not onnx.defs.has(op_type, node.opset, domain):
-        return [f"{node.op}, which opset {node.opset} lacks"]
-    schema = onnx.defs.get_schema(op_type, node.opset, domain)
-    if is_traced and schema.since_version > _NEWEST_SCHEMA:
+    if (schema := _schema(node)) is not None and schema.since_version > _NEWEST_SCHEMA:
         return [f"{node.op} as changed in opset {schema.since_version}"]
-    reasons = _schema_refusals(node, schema, opsets)
-    if is_traced and schema.min_input <= len(operands):
-        reasons += [f"{node.op} with {what}" for what in _kernel_refusals(node, operands)]
-    return reasons
+    lacks = [*_lacking_modes(node, operands, weights_rank), *_lacking_dtypes(node, operands)]
+    return [f"{node.op} with {what}" for what in lacks]

@@ -1,0 +1,115 @@
+"""Nodes that read only constants and shapes, and for which opkiln may have no kernel.
+
+onnx's reference implementation evaluates those. It has known bugs, so it gets no node that one of
+opkiln's kernels can run, not even inside the body of an If or a Loop.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from opkiln import _core
+from opkiln.onnx import _file
+from opkiln.onnx._graph import Graph, Node, TensorInfo
+from opkiln.onnx._ops import OPS, settings_of
+from opkiln.onnx._support import Unsupported
+
+_OLD_SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
+Feeds = dict[str, Any]
+Translate = Callable[[Graph, str], _core.Graph]  # For a device.
+
+
+def _by_reference(
+    proto: Any, feeds: Feeds, opsets: dict[str, int], new_ops: Any = None
+) -> list[Any]:
+    from onnx.reference import ReferenceEvaluator
+
+    typed = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for name, x in feeds.items()
+        if isinstance(x, np.ndarray)
+    ]
+    graph = helper.make_graph([proto], "fold", typed, [])
+    evaluator = ReferenceEvaluator(graph, opsets, new_ops=new_ops)
+    with np.errstate(all="ignore"):
+        results: list[Any] = evaluator.run([name for name in proto.output if name], feeds)
+    return results
+
+
+@functools.cache
+def _ops_for_bodies(translate: Translate) -> list[type]:
+    """Return classes that make the evaluator hand each of opkiln's ops back."""
+    from onnx.reference.op_run import OpRun
+
+    def run(self: Any, *inputs: Any, **attributes: Any) -> tuple[Any, ...]:
+        if not hasattr(self, "evaluate"):
+            opsets = self.run_params["opsets"]
+            node = _file.read_node(self.onnx_node, opsets, None)
+            self.evaluate = Evaluator(node, opsets, translate)
+        return tuple(np.zeros(0) if y is None else y for y in self.evaluate(inputs))
+
+    members = {"op_domain": "", "_run": run}
+    return [type(name, (OpRun,), members) for name in OPS if name != "Identity"]
+
+
+class Evaluator:
+    """Takes a value for each input of a node, and returns one for each output."""
+
+    def __init__(self, node: Node, opsets: dict[str, int], translate: Translate) -> None:
+        self._node, self._opsets = node, opsets
+        self._translate = translate
+        self._programs: dict[tuple[TensorInfo, ...], _core.Graph | None] = {}
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
+        node = self._node
+        given = (np.asarray(x) if isinstance(x, np.generic) else x for x in inputs)
+        feeds = {name: x for name, x in zip(node.inputs, given, strict=True) if name}
+        if (program := self._own_kernels(feeds)) is None:
+            results = self._from_onnx(feeds)
+        else:
+            arrays = _core.run_graph(program, list(feeds.values()))
+            results = dict(zip(filter(None, node.outputs), arrays, strict=True))
+        return [results.get(name) for name in node.outputs]
+
+    def _own_kernels(self, feeds: Feeds) -> _core.Graph | None:
+        node = self._node
+        if node.op not in OPS or not all(isinstance(x, np.ndarray) for x in feeds.values()):
+            return None
+        inputs = tuple(TensorInfo(name, (None,) * x.ndim, x.dtype) for name, x in feeds.items())
+        if inputs not in self._programs:
+            outputs = tuple(TensorInfo(name, None, None) for name in node.outputs if name)
+            settings = set(settings_of(node.op, node.inputs))
+            graph = Graph(inputs, outputs, [node], {}, self._opsets, settings, may_evaluate=False)
+            try:
+                self._programs[inputs] = self._translate(graph, "cpu")
+            except Unsupported:
+                self._programs[inputs] = None
+        return self._programs[inputs]
+
+    def _from_onnx(self, feeds: Feeds) -> Feeds:
+        node = self._node
+        names = [name for name in node.proto.output if name]
+        try:
+            if node.op in _OLD_SOFTMAXES and node.opset < 13:
+                # The evaluator would not span the axes after `axis`.
+                ((name, x),) = feeds.items()
+                rows = x.reshape(-1, math.prod(x.shape[node.attributes.get("axis", 1) :]) or 1)
+                proto = helper.make_node(node.op, [name], names)
+                results = [_by_reference(proto, {name: rows}, {"": 13})[0].reshape(x.shape)]
+            else:
+                has_body = any(attribute.HasField("g") for attribute in node.proto.attribute)
+                new_ops = _ops_for_bodies(self._translate) if has_body else None
+                results = _by_reference(node.proto, feeds, self._opsets, new_ops)
+        except MemoryError:
+            raise
+        except Exception as error:  # The evaluator has no error class of its own.
+            reason = str(error.__cause__ or error).partition("\n")[0]
+            raise ValueError(f"{node}: onnx cannot evaluate it: {reason}") from error
+        arrays = (x if x is None or isinstance(x, list) else np.asarray(x) for x in results)
+        return dict(zip(names, arrays, strict=True))
