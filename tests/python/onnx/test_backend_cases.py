@@ -9,7 +9,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from opkiln.onnx import backend
+from opkiln.onnx import _reference, backend
 from opkiln.onnx._ops import OPS
 from support import REPOSITORY, devices
 
@@ -57,6 +57,23 @@ def test_a_case_gives_onnxs_results(case, device_id):
     for result, expected in zip(results, tensors(case, "output"), strict=True):
         # These are the tolerances of ONNX's own runner.
         np.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-7, strict=True)
+
+
+@pytest.mark.parametrize("case", PASSING, ids=lambda case: case.name)
+def test_a_case_on_constants_gives_the_same_results_from_our_own_kernels(case, monkeypatch):
+    monkeypatch.delattr(_reference, "_by_reference")
+    model, inputs = onnx.load(case / "model.onnx"), tensors(case, "input")
+    prepared = backend.prepare(model)
+    on_inputs = prepared.run(inputs)
+    known = {tensor.name for tensor in model.graph.initializer}
+    names = [value.name for value in model.graph.input if value.name not in known]
+    model.graph.initializer.extend(map(numpy_helper.from_array, inputs, names))
+
+    on_constants = backend.run_model(model, [])
+
+    for folded, computed in zip(on_constants, on_inputs, strict=True):
+        # A rewrite of the nodes on data may round differently.
+        np.testing.assert_allclose(folded, computed, rtol=1e-6, strict=True)
 
 
 @pytest.mark.parametrize("case", list(filter(is_listed, CASES)), ids=lambda case: case.name)

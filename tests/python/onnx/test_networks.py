@@ -140,3 +140,34 @@ def test_the_example_finds_that_the_cat_is_a_cat(place):
     # ImageNet has several kinds of cat, which share the probability.
     assert guesses[0][1].endswith(" cat")
     assert sum(float(percent) for percent, label in guesses if label.endswith(" cat")) > 90
+
+
+def sentence_model():
+    hub = importlib.import_module("huggingface_hub")
+    return hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+
+
+@on_each_device
+def test_a_text_model_agrees_on_any_batch_and_length(place, rng):
+    session = importlib.import_module("onnxruntime").InferenceSession(sentence_model())
+    model = load(sentence_model(), place)
+
+    for shape in [(1, 1), (1, 13), (3, 50), (1, 512)]:
+        ids = rng.integers(1000, 30000, shape)
+        ids[1:, shape[1] // 2 :] = 0
+        feed = {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": 0 * ids}
+        (expected,) = session.run(None, feed)
+        bound = 1e-5 * np.abs(expected).max()
+        np.testing.assert_allclose(model(*feed.values()), expected, rtol=0, atol=bound, strict=True)
+
+
+@on_each_device
+def test_the_example_finds_the_sentence_about_bread(place):
+    script = REPOSITORY / "examples/nearest_sentence.py"
+
+    first, second, _ = processes.run(
+        [sys.executable, script, "--device", place]
+    ).stdout.splitlines()
+
+    assert "dough" in first
+    assert float(first.split()[0]) > float(second.split()[0]) + 0.3

@@ -6,6 +6,7 @@ import pytest
 from onnx_graphs import build, ints, normal
 
 from opkiln.onnx import _support, load
+from support import devices
 
 
 def product():
@@ -14,10 +15,10 @@ def product():
 
 def test_one_message_lists_all_that_is_unsupported():
     nodes = """
-        a = Erf(x) b = Erf(a) c = MaxPool <kernel_shape=[2, 2, 2]> (b) d = com.example.Magic(c)
+        a = Tan(x) b = Tan(a) c = MaxPool <kernel_shape=[2, 2, 2]> (b) d = com.example.Magic(c)
         e = Pad <mode="reflect"> (d, pads) f = Relu <colour=1> (e) g = Conv(f, w)
-        noise = RandomNormal <shape=[1]> () h = Add(g, noise) i = Div(h, pads)
-        top = ReduceMean <keepdims=0> (i) j = Clip(i, top) k = Dropout(j, "", yes)
+        noise = RandomNormal <shape=[1]> () h = Add(g, noise) i = MatMul(h, pads)
+        top = Cast <to=7> (i) j = Reshape(i, top) k = Dropout(j, "", yes)
         y = Concat(k)
     """
     proto = build(nodes, {"x": ("n", 3)}, pads=ints(1), w=normal(1, 1, 1, 1, 1), yes=True)
@@ -26,15 +27,15 @@ def test_one_message_lists_all_that_is_unsupported():
         load(proto)
 
     for part in [
-        "Erf (node 'a' and 1 more)",
+        "Tan (node 'a' and 1 more)",
         "MaxPool with a 3-D window",
         "com.example.Magic",
         "Pad with mode='reflect'",
         "Relu with the unknown attribute colour",
         "Conv with a 3-D window",
         "RandomNormal",
-        "Div with integers",
-        "Clip with a shape, axis, limit or statistic computed from data",
+        "MatMul with integers",
+        "Reshape with a shape, axis or statistic computed from data",
         "Dropout with training_mode=1",
         "an invalid Concat",
     ]:
@@ -53,15 +54,19 @@ def test_one_message_lists_all_that_is_unsupported():
         ("y = Conv(x)", 20, "an invalid Conv"),
         ("y = Conv(x, w)", 20, r"Conv node 'y': weights of shape \(2, 2, 1\)"),
         ('y = Conv <auto_pad="SAME"> (x, w)', 20, "auto_pad='SAME'"),
-        ("y = MaxPool <kernel_shape=[1], strides=[0]> (x)", 20, r"strides is \[0\]"),
+        ("y = MaxPool <kernel_shape=[1], strides=[0]> (x)", 20, r"strides is \(0,\)"),
         ("y = Add(x, n)", 20, "Add node 'y': .* float32, int64"),
-        ("y = Reshape(x, n)", 20, r"\(1, 3, 4\) cannot become \(5,\)"),
+        ("y = Reshape(x, n)", 20, r"\(1, 3, 4\), whose 12 elements do not make shape \(5,\)"),
         ("y = Softmax <axis=3> (x)", 20, "axis 3 is out of bounds"),
-        ("y = Gather(w, n)", 20, "Gather: onnx cannot evaluate it"),
+        ("y = Gather(w, n)", 20, "Gather node 'y': indices holds 5, .* length 2"),
+        ("y = Slice(x, n, n, n)", 20, "axis 5 is out of bounds"),
+        ("y = Squeeze <axes=[1]> (x)", 11, r"axis 1 of shape \(1, 3, 4\) cannot be squeezed"),
+        ("y = Gemm(x, x)", 20, r"shape \(1, 3, 4\); it must be a matrix"),
+        ("s = Expand(w, n) y = PRelu(w, s)", 20, r"\(2, 2, 5\) does not broadcast to \(2, 2, 1\)"),
     ],
 )
 def test_a_faulty_graph_fails_at_load(nodes, opset, message):
-    with pytest.raises((TypeError, ValueError), match=f"^load: .*{message}"):
+    with pytest.raises((TypeError, ValueError, IndexError), match=f"^load: .*{message}"):
         load(build(nodes, {"x": (1, 3, 4)}, opset=opset, w=normal(2, 2, 1), n=ints(5)))
 
 
@@ -166,6 +171,26 @@ def test_an_input_of_the_wrong_name_count_shape_or_dtype_is_named():
 def test_a_shape_that_the_graph_cannot_take_names_the_node_and_leaves_the_model_usable():
     model = load(build("y = MatMul(x, w)", {"x": ("rows", "columns")}, w=normal(3, 4)))
 
-    with pytest.raises(ValueError, match=r"^model: MatMul node 'y': shapes \(2, 5\) and \(3, 4\)"):
+    with pytest.raises(ValueError, match=r"^model: MatMul node 'y': .*\(2, 5\) .*\(3, 4\)"):
         model(normal(2, 5))
     assert model(normal(2, 3)).shape == (2, 4)
+
+
+@pytest.mark.parametrize("device_id", [device.id for device in devices.under_test()])
+@pytest.mark.parametrize("bad", [5, -6, 2**32 + 1])
+def test_an_index_out_of_range_names_the_node_and_leaves_the_model_usable(device_id, bad):
+    table = normal(5, 3)
+    model = load(
+        build("y = Gather(table, i)", {"i": ints(0, 0)[None]}, table=table), device=device_id
+    )
+
+    with pytest.raises(IndexError, match=f"^model: Gather node 'y': indices holds {bad}, "):
+        model([[0, bad]])
+    np.testing.assert_array_equal(model([[0, -1]]), table[None, [0, 4]])
+
+
+def test_a_node_that_onnx_cannot_evaluate_is_named_at_the_call():
+    model = load(build("y = GatherElements(w, n)", {}, w=normal(2), n=ints(1, 1)[None]))
+
+    with pytest.raises(ValueError, match=r"^model: GatherElements node 'y': onnx cannot evaluate"):
+        model()

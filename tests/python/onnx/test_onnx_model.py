@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 from onnx_graphs import build, ints, normal
 
 import opkiln as ok
-from opkiln.onnx import TensorInfo, _model, load
+from opkiln.onnx import TensorInfo, load
 from support import dlpack
 from support.processes import output_of
 
@@ -25,12 +25,8 @@ def assert_multiplies(model, x):
     np.testing.assert_allclose(model(x), np.asarray(x, np.float32) @ W, atol=1e-5)
 
 
-@pytest.fixture
-def recorded(monkeypatch):
-    """A list that grows by one with each program that is compiled."""
-    calls, record = [], _model.record
-    monkeypatch.setattr(_model, "record", lambda *args: calls.append(1) or record(*args))
-    return calls
+def plans(model):
+    return model._program.plan_count()
 
 
 def test_a_model_comes_from_a_path_bytes_or_a_proto_which_is_left_alone(tmp_path):
@@ -80,40 +76,40 @@ def test_a_model_takes_device_arrays_and_pickles_with_its_device(accelerator):
     assert_multiplies(model, ok.asarray(normal(2, 3), device=accelerator))
 
 
-def test_fixed_shapes_compile_at_load(recorded):
+def test_fixed_shapes_are_planned_at_load():
     model = load(product((2, 3)))
-    assert len(recorded) == 1
+    assert plans(model) == 1
 
     model(normal(2, 3))
-    assert len(recorded) == 1
+    assert plans(model) == 1
 
 
-def test_the_cache_keeps_the_recent_shapes_only(recorded):
-    model, count = load(product()), _model._CACHED_PROGRAMS
+def test_the_cache_keeps_the_recent_shapes_only():
+    model, count = load(product()), 32
 
     for batch in [*range(1, count + 1), 1, count + 1, 1]:
         assert_multiplies(model, normal(batch, 3))
-    assert len(recorded) == count + 1
+    assert plans(model) == count + 1
 
     model(normal(2, 3))
-    assert len(recorded) == count + 2
+    assert plans(model) == count + 2
 
 
-def test_an_input_that_gives_a_shape_is_specialised_on_its_value(recorded):
+def test_an_input_that_gives_a_shape_is_specialised_on_its_value():
     x, rows = normal(12), ints(0)
     nodes = "shape = Concat <axis=0> (rows, rest) y = Reshape(x, shape)"
     model = load(build(nodes, {"x": x, "rows": rows}, rest=ints(-1)))
 
     for rows[0] in (2, 3, 2):
         np.testing.assert_array_equal(model(x, rows), x.reshape(rows[0], -1))
-    assert len(recorded) == 2
+    assert plans(model) == 2
 
 
-def test_threads_share_a_model_while_it_compiles_and_evicts():
+def test_threads_share_a_model_while_it_plans_and_evicts():
     model = load(product())
 
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda i: assert_multiplies(model, normal(1 + i // 4 % 12, 3)), range(200)))
+        list(pool.map(lambda i: assert_multiplies(model, normal(1 + i // 2 % 50, 3)), range(200)))
 
 
 @pytest.mark.parametrize("linked", [False, True])
@@ -153,9 +149,27 @@ def test_local_functions_are_inlined():
 
 
 def test_nodes_may_be_out_of_order_and_unused_ones_may_be_anything():
-    nodes = "y = Identity(p) unused = Erf(x) p = MatMul(x, w)"
+    nodes = "y = Identity(p) unused = Tan(x) p = MatMul(x, w)"
 
     assert_multiplies(load(build(nodes, {"x": (2, 3)}, w=W)), normal(2, 3))
+
+
+def test_run_compares_each_name_a_bounded_number_of_times():
+    class Name(str):
+        comparisons = 0
+        __hash__ = str.__hash__
+
+        def __eq__(self, other):
+            Name.comparisons += 1
+            return super().__eq__(other)
+
+    inputs = {f"x{i}": np.float32([i]) for i in range(500)}
+    model = load(build(f"y = Concat <axis=0> ({', '.join(inputs)})", inputs))
+
+    result = model.run({Name(name): x for name, x in inputs.items()})
+
+    np.testing.assert_array_equal(result["y"], np.arange(500))
+    assert Name.comparisons < 10 * len(inputs)
 
 
 def test_onnx_is_imported_only_on_demand_and_its_absence_names_the_extra():

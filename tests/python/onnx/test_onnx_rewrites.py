@@ -109,10 +109,34 @@ def test_images_stay_channels_last():
 def test_a_channel_shuffle_is_one_copy():
     nodes = "g = Reshape(t, split) s = Transpose <perm=[0, 2, 1, 3, 4]> (g) r = Reshape(s, joined)"
 
-    assert steps(nodes, split=ints(2, 2, 2, 5, 6), joined=ints(2, 4, 5, 6)) == ["transpose"]
+    assert steps(nodes, split=ints(2, 2, 2, 5, 6), joined=ints(2, 4, 5, 6)) == ["reshape"]
 
 
 def test_flattening_pooled_images_is_free():
     nodes = "t = Transpose <perm=[0, 3, 1, 2]> (x) g = GlobalAveragePool(t) y = Flatten(g)"
 
     assert len(check(nodes, normal(2, 5, 6, 4))) == 1
+
+
+def test_a_chain_is_one_pass_but_for_its_smaller_results():
+    nodes = "e = Add(v, six) root = Sqrt(e) q = Div(x, root) m = Mul(q, k) y = Erf(m)"
+    inputs = {"x": normal(4, 5, 6), "v": normal(4, 5, 1) ** 2}
+
+    ops = check(nodes, inputs, six=CONSTANTS["six"], k=CONSTANTS["k"])
+
+    assert ops == ["add", "sqrt", "divide+multiply+erf"]
+
+
+def test_a_chain_with_more_operands_than_one_launch_takes_is_cut():
+    inputs = {f"x{i}": normal(3, 7) + i for i in range(30)}
+
+    assert len(check(f"y = Sum({', '.join(inputs)})", inputs)) < 20
+
+
+def test_heads_are_multiplied_where_they_lie():
+    nodes = """
+        h = Reshape(x, heads) q = Transpose <perm=[0, 2, 1, 3]> (h) s = MatMul(p, q) y = Relu(s)
+    """
+    inputs = {"x": normal(2, 5, 12), "p": normal(2, 3, 5, 5)}
+
+    assert check(nodes, inputs, heads=ints(2, 5, 3, 4)) == ["matmul+relu"]

@@ -1,0 +1,140 @@
+"""Nodes that read only constants and shapes give what they would on data."""
+
+import numpy as np
+import pytest
+from onnx_graphs import build, check, ints, normal
+
+from opkiln.onnx import _reference, load
+from support import devices
+
+on_each_device = pytest.mark.parametrize("device_id", [d.id for d in devices.under_test()])
+
+
+@pytest.fixture
+def evaluated(monkeypatch):
+    """The ops that onnx's evaluator has been given."""
+    ops, evaluate = [], _reference._by_reference
+
+    def spy(proto, *args):
+        ops.append(proto.op_type)
+        return evaluate(proto, *args)
+
+    monkeypatch.setattr(_reference, "_by_reference", spy)
+    return ops
+
+
+@on_each_device
+@pytest.mark.parametrize("side", [8, 40], ids=["while-planning", "in-the-schedule"])
+def test_a_valid_convolution_of_a_shapes_ones_has_no_padding(device_id, side, evaluated):
+    nodes = """
+        s = Shape(x) ones = ConstantOfShape <value=float[1] {1}> (s)
+        y = Conv <auto_pad="VALID"> (ones, w)
+    """
+    expected = np.full((1, 1, side - 2, side - 2), 9, np.float32)
+    w = np.ones((1, 1, 3, 3), np.float32)
+
+    check(nodes, normal(1, 1, side, side), device=device_id, w=w, reference=[expected])
+    assert evaluated == []
+
+
+@on_each_device
+@pytest.mark.parametrize("mode", ["VALID", "SAME_UPPER", "SAME_LOWER"])
+def test_a_convolution_over_that_of_ones_is_a_mean(device_id, mode):
+    nodes = f"""
+        s = Shape(x) ones = ConstantOfShape <value=float[1] {{1}}> (s)
+        a = Conv <auto_pad="{mode}", strides=[2, 2]> (x, w)
+        b = Conv <auto_pad="{mode}", strides=[2, 2]> (ones, w)
+        y = Div(a, b)
+    """
+    x, w = np.ones((1, 1, 8, 8), np.float32), np.ones((1, 1, 3, 3), np.float32)
+    side = 3 if mode == "VALID" else 4
+
+    check(nodes, x, device=device_id, w=w, reference=[x[..., :side, :side]])
+
+
+@on_each_device
+@pytest.mark.parametrize("are_constants", [False, True])
+def test_integer_division_truncates_and_never_traps(device_id, are_constants):
+    lowest = np.iinfo(np.int64).min
+    operands = {"a": ints(-7, 7, -7, 5, lowest, 2**60 + 1), "b": ints(2, -2, -2, 0, -1, 1)}
+    inputs, constants = ({}, operands) if are_constants else (operands, {})
+    expected = [ints(-3, -3, 3, 0, lowest, 2**60 + 1)]
+
+    check("y = Div(a, b)", inputs, device=device_id, reference=expected, **constants)
+
+
+def test_only_what_has_no_kernel_goes_to_the_evaluator(evaluated):
+    nodes = "n = Size(x) r = Range(zero, n, one) m = Sub(r, n) y = Div(m, two)"
+    constants = {"zero": np.int64(0), "one": np.int64(1), "two": np.int64(2)}
+
+    check(nodes, normal(3), reference=[ints(-1, -1, 0)], **constants)
+    assert evaluated == ["Range"]
+
+
+def test_the_body_of_a_branch_runs_on_our_kernels_too():
+    nodes = """
+        y = If(yes) <then_branch = a () => (p) { p = Conv <auto_pad="VALID"> (k, w) },
+                     else_branch = b () => (q) { q = Identity(k) }>
+    """
+    k, w = np.ones((1, 1, 8, 8), np.float32), np.ones((1, 1, 3, 3), np.float32)
+
+    check(nodes, {}, yes=True, k=k, w=w, reference=[9 * k[..., :6, :6]])
+
+
+def test_a_loop_of_constants_is_evaluated():
+    nodes = """
+        y = Loop(count, yes, start) <body = g (int64 i, bool go, int64 n) => (bool on, int64 m) {
+            on = Identity(go) m = Div(n, two)
+        }>
+    """
+    constants = {"count": np.int64(3), "yes": True, "start": np.int64(-31), "two": np.int64(2)}
+
+    check(nodes, {}, reference=[np.array(-3)], **constants)
+
+
+@pytest.mark.parametrize(("mode", "side"), [("VALID", 2), ("SAME_UPPER", 3), ("SAME_LOWER", 3)])
+def test_auto_pad_is_right_in_a_window_that_has_no_kernel(mode, side, evaluated):
+    nodes = f'y = Conv <auto_pad="{mode}", strides=[2, 2, 2]> (k, w)'
+    k, w = np.ones((1, 1, 6, 6, 6), np.float32), np.ones((1, 1, 3, 3, 3), np.float32)
+    taps = {"VALID": [3, 3], "SAME_UPPER": [3, 3, 2], "SAME_LOWER": [2, 3, 3]}[mode]
+    expected = np.einsum("i,j,k->ijk", taps, taps, taps).reshape(1, 1, side, side, side)
+
+    check(nodes, {}, k=k, w=w, reference=[expected.astype(np.float32)])
+    assert evaluated == ["Conv"]
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "p = MatMul(k, k) y = Add(x, p)",
+        'p = Pad <mode="edge"> (k, pads) y = Add(x, p)',
+        "p = ReduceMean(k) y = Add(x, p)",
+        "t = Cast <to=8> (k) i = Identity(t) j = Concat <axis=0> (i, t) s = Shape(j) y = Add(x, s)",
+        "s = SplitToSequence(k) i = Identity(s) p = ConcatFromSequence <axis=1> (i) y = Add(x, p)",
+        "e = EyeLike(x) n = Neg(k) p = Mul(e, n) y = Add(x, p)",
+    ],
+    ids=["integers", "mode", "integer-mean", "strings", "sequence", "shape-of-data"],
+)
+def test_what_no_kernel_takes_still_runs_on_constants(nodes):
+    k = ints(1, 2, 3, 6).reshape(2, 2)
+
+    check(nodes, ints(7).reshape(1, 1), k=k, pads=ints(1, 0, 0, 1))
+
+
+def test_a_bound_may_come_from_a_scalar_input_through_the_evaluator():
+    inputs = {"x": normal(2, 5), "limit": np.array(0.5, np.float32)}
+
+    check("low = Neg(limit) y = Clip(x, low, limit)", inputs)
+
+
+def test_a_bound_may_come_from_data():
+    check("top = ReduceMean <keepdims=0> (x) y = Clip(x, top)", normal(2, 5))
+
+
+def test_the_evaluator_runs_at_the_first_call_and_only_then(evaluated):
+    model = load(build("t = Tan(k) y = Add(x, t)", {"x": ("n", 3)}, k=normal(3)))
+    assert evaluated == []
+
+    for rows in (1, 2):
+        np.testing.assert_array_equal(model(np.zeros((rows, 3), np.float32))[0], np.tan(normal(3)))
+    assert evaluated == ["Tan"]
