@@ -17,6 +17,7 @@ from support import devices, dtypes, layouts
 from support.calls import Call, example, examples, launched_kernels
 from support.checks import assert_identical, assert_result, raises_from
 from support.dtypes import random_array
+from support.memory import child_environment
 from support.processes import output_of
 from support.programs import assert_same_results, checked_program, checked_steps, maker, unit_values
 
@@ -91,6 +92,10 @@ def test_every_op_takes_stand_ins(device, rng, dtype):
         pytest.param(lambda x: ok.max_pool2d(x, 2, return_indices=True)[1], id="only-indices"),
         pytest.param(lambda x: ok.relu(ok.tile(x, (0, 1))), id="empty"),
         pytest.param(lambda x: ok.pad(ok.tile(x, (0, 1)), 1), id="from-empty"),
+        pytest.param(lambda x: ok.multiply(x, x > 0), id="operator"),
+        pytest.param(lambda x: ok.where(x != 0, 1, ok.astype(x, "i4")), id="where"),
+        pytest.param(lambda x: ok.take(x, [1, -1], axis=2), id="host-indices"),
+        pytest.param(lambda x: ok.add_n(ok.transpose(x)), id="one-array-as-a-list"),
         pytest.param(lambda x: raw_ops.AddN(inputs=[x, raw_ops.ZerosLike(x=x)]), id="AddN"),
         pytest.param(lambda x: raw_ops.ConcatV2(values=[x, x], axis=1), id="ConcatV2"),
         pytest.param(lambda x: raw_ops.Tile(input=x, multiples=[1, 2, 1, 2]), id="Tile"),
@@ -170,8 +175,6 @@ MISUSES = {
     "operator": lambda x: x + 1,
     "reflected-operator": lambda x: X * x,
     "negation": lambda x: -x,
-    "ordering": lambda x: x > 0,
-    "equality": lambda x: x == 0,
     "index": lambda x: x[0],
     "iteration": list,
     "bool": bool,
@@ -413,7 +416,7 @@ def test_intermediates_share_one_arena_and_replay_allocates_only_its_results():
 
         def chain(x):
             for _ in range(6):
-                x = ok.relu(x)
+                x = ok.add_n([x, x])
             return ok.max_pool2d(ok.reshape(x, (1, -1, 1, 4)), (1024, 1))
 
         x = np.ones((4096, 2560), "f4")
@@ -473,9 +476,9 @@ def test_a_profile_gives_each_step_and_prints_as_a_table(device, rng):
     assert [(step.op, step.kernel.split(".")[0], step.shape) for step in steps] == [
         ("conv2d+relu", "conv", (2, 9, 11, 20)),
         ("depthwise_conv2d", "depthwise", (2, 9, 11, 20)),
-        ("add", "binary", (2, 9, 11, 20)),
+        ("add", "map", (2, 9, 11, 20)),
         ("avg_pool2d", "pool", (2, 1, 1, 20)),
-        ("linear", "conv", (2, 12)),
+        ("linear", "matmul", (2, 12)),
     ]
     assert all(type(step.seconds) is float and step.seconds > 0 for step in steps)
     rows = str(steps).splitlines()[1:]
@@ -495,3 +498,38 @@ def test_explain_lists_a_programs_steps_and_runs_none(device, rng):
     assert launched_kernels(explanation) == [step.kernel for step in program.profile(x)]
     assert ok.explain(program, x) == explanation
     assert_identical(devices.fetched(results[0]), np.zeros((2, 12), "f4"))
+
+
+@pytest.mark.no_asan
+def test_many_small_holes_do_not_keep_a_large_gap_from_being_reused():
+    code = """
+        from support.memory import peak_growth
+
+        def fn(small, large):
+            pieces = [ok.softmax(ok.add(small, i)) for i in range(400)]
+            dropped = ok.add_n(pieces[::2])
+            for _ in range(100):
+                large = ok.softmax(large)
+            return dropped, ok.add_n(pieces[1::2]), ok.max_pool2d(large, 1024)
+
+        inputs = np.ones(4, "f4"), np.ones((1, 1024, 1024, 1), "f4")
+        print(peak_growth(lambda: ok.Program(fn, *inputs)(*inputs)) >> 20)
+    """
+    assert int(output_of(code, env=child_environment())) < 16  # Two arrays of 4 MiB are needed.
+
+
+def test_ctrl_c_stops_a_program_between_its_steps():
+    # Left to run, the call would count as a hang.
+    code = """
+        import functools, signal
+
+        x = np.ones((2048, 2048), "f4")
+        program = ok.Program(lambda x: functools.reduce(ok.matmul, [x] * 50000), x)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.alarm(1)
+        try:
+            program(x)
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert output_of(code) == "stopped"

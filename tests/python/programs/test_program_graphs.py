@@ -128,7 +128,7 @@ def test_a_result_that_is_needed_elsewhere_is_not_fused_away(device, names):
 
     layer = Layers().chain(names)
     for fn in (returned, read_again, viewed):
-        assert not any("+" in op for op in checked_program(fn, SHAPE))
+        assert checked_program(fn, SHAPE)[0] in ("conv2d", "depthwise_conv2d")
 
 
 @pytest.mark.parametrize("shape", [(-1,), (2, 5, 20, 7), (2, 5, 14, 10), (70, 20)], ids=str)
@@ -187,6 +187,32 @@ def test_weights_and_a_bias_may_be_inputs_or_computed(device):
         return ok.relu(ok.add(ok.linear(x, ok.transpose(weights)), ok.sigmoid(bias)))
 
     checked_program(fn, (37, 12), (20, 12), (20,))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_elementwise_ops_run_as_one_pass_and_keep_each_rounding(device, dtype):
+    def fn(x, row):
+        y = ok.add(ok.multiply(x, 0.3), row)
+        return ok.where(y > x, ok.erf(y), ok.relu(y, alpha=0.1))
+
+    ops = checked_program(fn, (37, 67), (67,), dtype=dtype)
+    assert ops == ["multiply+add+greater+erf+relu+where"]
+
+
+def test_a_chain_stops_at_a_value_that_is_needed_outside_it(device):
+    def fn(x):
+        y = ok.sigmoid(ok.add(x, 1))
+        return ok.relu(ok.multiply(y, x)), ok.softmax(y)
+
+    assert checked_program(fn, (5, 7)) == ["add+sigmoid", "multiply+relu", "softmax"]
+
+
+def test_a_transpose_is_a_view_that_is_copied_once_for_all_who_need_it_dense(device):
+    def fn(x):
+        images = ok.transpose(x, (0, 2, 3, 1))
+        return ok.max_pool2d(images, 2), ok.avg_pool2d(images, 2)
+
+    assert checked_program(fn, (2, 3, 6, 8)) == ["max_pool2d", "max_pool2d", "avg_pool2d"]
 
 
 def test_steps_that_no_result_needs_are_dropped(device):
@@ -267,7 +293,9 @@ class RandomGraph:
 
     def binary(self, x):
         pair = [x, self.pick([self.like(x), self.like(x), self.make(x.shape[3])])]
-        return self.pick([ok.add, ok.add, ok.add, ok.multiply])(*pair[:: self.pick([1, -1])])
+        return self.pick([ok.add, ok.add, ok.add, ok.multiply, ok.subtract, ok.maximum])(
+            *pair[:: self.pick([1, -1])]
+        )
 
     def activation(self, x):
         return self.pick([ok.relu, ok.hard_swish, ok.sigmoid, lambda x: ok.clip(x, 0, 6)])(x)
