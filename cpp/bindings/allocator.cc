@@ -8,9 +8,6 @@
 namespace opkiln {
 namespace {
 
-// From this size, malloc may return memory to the system between calls.
-constexpr int64_t kMinCachedBytes = int64_t{128} << 10;
-
 void* CacheMalloc(void*, size_t bytes) { return BufferCache::Shared().Allocate(bytes); }
 
 void* CacheCalloc(void*, size_t count, size_t item_bytes) {

@@ -6,6 +6,9 @@
 
 namespace opkiln {
 
+// From this size, malloc may return memory to the system between calls.
+inline constexpr int64_t kMinCachedBytes = int64_t{128} << 10;
+
 // A new reference to a C-contiguous array that owns its uninitialised memory. A large one takes it
 // from the buffer cache.
 PyObject* NewArray(DType dtype, Dims shape);

@@ -1,7 +1,9 @@
 #include "bindings/resources.h"
 
+#include "bindings/allocator.h"
 #include "bindings/function.h"
 #include "ops/copy.h"
+#include "runtime/buffer_cache.h"
 #include "runtime/embedder.h"
 
 namespace opkiln {
@@ -18,6 +20,13 @@ void RunInto(Call& call, const Schedule& schedule, Resources& resources, Tensors
     for (const Schedule::Step& step : schedule.steps())
       explanation->launches.push_back(schedule.Explain(step));
     return;
+  }
+  if (call.device() == nullptr) {
+    for (const Tensor& result : results) {
+      if (result.bytes() >= kMinCachedBytes) BufferCache::SetOwner(result.buffer, &resources);
+    }
+    // Where each call has a new shape, the cache would fill up with results of every size.
+    if (schedule.TakeFirstUse()) BufferCache::Shared().ReleaseIdleOf(&resources);
   }
   std::optional<WithoutGil> released;
   if (call.device() != nullptr || schedule.work() >= kMinWorkWithoutGil) released.emplace();
@@ -73,7 +82,8 @@ PyObject* ProfileSchedule(Call& call, const Schedule& schedule, Resources& resou
 }
 
 void DefineResources(py::module_& module) {
-  main_thread = py::module_::import("threading").attr("main_thread")().attr("ident").cast<uint64_t>();
+  main_thread =
+      py::module_::import("threading").attr("main_thread")().attr("ident").cast<uint64_t>();
   pthread_atfork(nullptr, nullptr, [] { main_thread = PyThread_get_thread_ident(); });
   embedder = {.cast = CastWithGil, .check_interrupt = CheckSignals};
   py::class_<Resources>(module, "Resources").def(py::init());

@@ -33,6 +33,9 @@ class Schedule {
   std::string KernelName(const Step& step) const;
   std::string Explain(const Step& step) const;
 
+  // True the first time only.
+  bool TakeFirstUse() const { return !is_used_.exchange(true, std::memory_order_relaxed); }
+
   // Lets go of the constants that the steps read only in another form. No later schedule can then
   // share those forms.
   void ForgetSources() { sources_.clear(); }
@@ -59,6 +62,7 @@ class Schedule {
   int64_t workspace_bytes_ = 0;
   size_t most_operands_ = 0;
   double work_ = 0;
+  mutable std::atomic<bool> is_used_ = false;
 };
 
 }  // namespace opkiln

@@ -8,6 +8,7 @@
 #include <bit>
 #include <cstdint>
 #include <limits>
+#include <utility>
 
 namespace opkiln {
 namespace {
@@ -76,6 +77,7 @@ void* BufferCache::Allocate(size_t bytes) noexcept {
     for (Header* header = newest_; header != nullptr; header = header->older) {
       if (header->capacity < capacity || header->capacity > capacity + capacity / 4) continue;
       Unlink(header);
+      header->owner = nullptr;
       return header + 1;
     }
   }
@@ -108,6 +110,16 @@ void BufferCache::Trim(size_t bytes) noexcept {
   const std::scoped_lock lock(mutex_);
   while (idle_bytes_ > bytes) {
     Header* header = oldest_;
+    Unlink(header);
+    Unmap(header);
+  }
+}
+
+void BufferCache::ReleaseIdleOf(const void* owner) noexcept {
+  const std::scoped_lock lock(mutex_);
+  for (Header* next = newest_; next != nullptr;) {
+    Header* header = std::exchange(next, next->older);
+    if (header->owner != owner) continue;
     Unlink(header);
     Unmap(header);
   }

@@ -26,6 +26,10 @@ class BufferCache {
 
   // Gives the oldest idle buffers back to the system until at most `bytes` are left.
   void Trim(size_t bytes) noexcept;
+  // Says whose a buffer is, until it is next allocated, so that ReleaseIdleOf can find it.
+  static void SetOwner(void* buffer, const void* owner) { HeaderOf(buffer)->owner = owner; }
+  // Gives back to the system the idle buffers that were last that owner's.
+  void ReleaseIdleOf(const void* owner) noexcept;
   void set_limit(size_t bytes);
   size_t idle_bytes();
 
@@ -33,6 +37,7 @@ class BufferCache {
   // Sits in the page before its buffer.
   struct Header {
     size_t capacity;
+    const void* owner;
     Header* newer;
     Header* older;
   };

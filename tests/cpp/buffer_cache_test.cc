@@ -118,5 +118,20 @@ TEST(BufferCache, WorksInAChildForkedWhileAnotherThreadUsesIt) {
   user.join();
 }
 
+TEST(BufferCache, ReleasesOnlyTheIdleBuffersOfAnOwner) {
+  constexpr size_t kBytes = size_t{256} << 10;
+  BufferCache cache;
+  const int owner = 0;
+  void* buffers[] = {cache.Allocate(kBytes), cache.Allocate(kBytes), cache.Allocate(kBytes)};
+  BufferCache::SetOwner(buffers[1], &owner);
+  BufferCache::SetOwner(buffers[2], &owner);
+  for (void* buffer : buffers) cache.Release(buffer);
+  cache.Release(cache.Allocate(kBytes));  // The newest now has no owner.
+
+  cache.ReleaseIdleOf(&owner);
+
+  EXPECT_EQ(cache.idle_bytes(), 2 * kBytes);
+}
+
 }  // namespace
 }  // namespace opkiln::test
