@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 MAX_NODES = 200_000  # After inlining. The largest published models have some tens of thousands.
 MAX_INLINED_BYTES = 256 << 20  # That inlining adds to the file's own.
-MAX_NESTING = 24  # Of calls of functions and of subgraphs, together.
+MAX_NESTING = 64  # Of calls of functions and of subgraphs, together.
 
 
 class _Size(NamedTuple):
@@ -73,14 +73,14 @@ class _Measure:
 def require_bounded(model: Any) -> None:
     size = _Measure(model).of_nodes(model.graph.node, 0)
     _require_shallow(size.nesting)
+    if not model.functions:  # Then the work is proportional to the file.
+        return
     if size.nodes > MAX_NODES:
         raise ValueError(
             f"the model has {size.nodes} nodes with its functions inlined; the limit is {MAX_NODES}"
         )
-    if model.functions:
-        own = sum(part.ByteSize() for part in (*model.graph.node, *model.functions))
-        if (added := size.size_bytes - own) > MAX_INLINED_BYTES:
-            raise ValueError(
-                f"inlining the model's functions adds {added} bytes; the limit is "
-                f"{MAX_INLINED_BYTES}"
-            )
+    own = sum(part.ByteSize() for part in (*model.graph.node, *model.functions))
+    if (added := size.size_bytes - own) > MAX_INLINED_BYTES:
+        raise ValueError(
+            f"inlining the model's functions adds {added} bytes; the limit is {MAX_INLINED_BYTES}"
+        )

@@ -2,7 +2,6 @@
 
 import onnx.parser
 import pytest
-from onnx import helper
 from onnx_graphs import build, ints, normal
 
 from opkiln.onnx import load
@@ -105,9 +104,9 @@ def test_no_example_input_is_made(device_id, tmp_path):
 
 REFUSED = {
     "nodes": (lambda: calling(22, "t = NEXT(x) y = NEXT(t)"), "the limit is 200000"),
-    "deep-doubling": (lambda: calling(60, "t = NEXT(x) y = NEXT(t)"), "more than 24 deep"),
-    "nesting": (lambda: calling(3000, "y = NEXT(x)"), "more than 24 deep"),
-    "recursion": (lambda: calling(1, "y = NEXT(x)", "y = local.F0(x)"), "more than 24 deep"),
+    "deep-doubling": (lambda: calling(60, "t = NEXT(x) y = NEXT(t)"), "the limit is 200000"),
+    "nesting": (lambda: calling(3000, "y = NEXT(x)"), "more than 64 deep"),
+    "recursion": (lambda: calling(1, "y = NEXT(x)", "y = local.F0(x)"), "more than 64 deep"),
     "bytes": (doubling_a_constant, f"the limit is {256 << 20}"),
     "attribute": (doubling_an_attribute, "the limit is 200000"),
 }
@@ -125,19 +124,14 @@ def test_functions_within_the_limits_are_inlined():
     x = normal(2)
 
     assert (load(calling(8, "t = NEXT(x) y = NEXT(t)"))(x) == x.clip(0)).all()
-    assert (load(calling(23, "y = NEXT(x)"))(x) == x.clip(0)).all()
+    assert (load(calling(63, "y = NEXT(x)"))(x) == x.clip(0)).all()
 
 
 def test_subgraphs_count_towards_the_nesting():
-    node = helper.make_node("Identity", ["k"], ["y"])
-    for _ in range(25):
-        body = helper.make_graph([node], "body", [], [helper.make_empty_tensor_value_info("y")])
-        leaf = helper.make_graph([], "leaf", [], [helper.make_empty_tensor_value_info("k")])
-        node = helper.make_node("If", ["k"], ["y"], then_branch=body, else_branch=leaf)
-    model = build("y = Identity(k)", {}, k=True)
-    model.graph.node[0].CopyFrom(node)
+    body = "y = If <then_branch = a () => (p) { p = NEXT(x) }, else_branch = b () => (x) {}> (x)"
+    model = calling(32, body)
 
-    with pytest.raises(ValueError, match="more than 24 deep"):
+    with pytest.raises(ValueError, match="more than 64 deep"):
         load(model)
 
 
