@@ -271,6 +271,13 @@ Promoted ReadFirstAxis(Call& call, PyObject* array, const char* name, const Oper
   return {tensors, mixture.Resolve(call, name, operation)};
 }
 
+void WriteTo(Call& call, PyObject* out, const Tensor& view, bool is_writable) {
+  Require<ValueError>(is_writable, "out, of shape ", view.shape, ", is read-only");
+  Require<ValueError>(!RepeatsElements(view), "out has shape ", view.shape, " and strides ",
+                      Dims(view.strides, view.rank()), ", so its elements share memory");
+  call.WriteTo(out, view);
+}
+
 }  // namespace
 
 py::object ToNumPy(PyObject* object, Name name, std::optional<DType> dtype) {
@@ -324,18 +331,13 @@ void SetOut(Call& call, PyObject* out) {
   Require<TypeError>(!call.is_recording() && AsStandIn(out) == nullptr,
                      "out cannot be used with the stand-ins of a Program");
   if (const DeviceArray* array = AsDeviceArray(out)) {
-    Require<ValueError>(array->writable, "out, of shape ", array->dims(), ", is read-only");
-    return call.WriteTo(out, call.ViewOf(*array, "out"));
+    return WriteTo(call, out, call.ViewOf(*array, "out"), array->writable);
   }
   call.RunOn(nullptr, "out");
   Require<TypeError>(PyArray_Check(out) || IsDLPackProducer(out), "out is ", Shown{out},
                      "; it must be an array");
   PyArrayObject* array = AsArray(call.Keep(ToNumPy(out, "out")));
-  const Tensor view = call.ViewOf(array, "out");
-  Require<ValueError>(PyArray_ISWRITEABLE(array), "out, of shape ", view.shape, ", is read-only");
-  Require<ValueError>(!RepeatsElements(view), "out has shape ", view.shape, " and strides ",
-                      Dims(view.strides, view.rank()), ", so its elements share memory");
-  call.WriteTo(out, view);
+  WriteTo(call, out, call.ViewOf(array, "out"), PyArray_ISWRITEABLE(array));
 }
 
 Promoted ToOperands(Call& call, std::span<PyObject* const> objects, const char* const* names,

@@ -112,6 +112,12 @@ Promoted ReadWithUnpromoted(Call& call, const Binding& binding, PyArguments args
   return {inputs, others.dtype};
 }
 
+// No dtype need hold two Python integers, so two bools that are in the same order stand for them.
+Promoted ReadComparedIntegers(Call& call, const Binding& binding, py::handle a, py::handle b) {
+  PyObject* const order[] = {a > b ? Py_True : Py_False, b > a ? Py_True : Py_False};
+  return ToOperands(call, order, binding.names, binding.operation());
+}
+
 Promoted ReadArrays(Call& call, const Binding& binding, PyArguments args) {
   const Kind last = binding.last_array_kind();
   if (last == Kind::kArrays) {
@@ -123,6 +129,10 @@ Promoted ReadArrays(Call& call, const Binding& binding, PyArguments args) {
   if (binding.op.promotion == Promotion::kNone) {
     const Tensor x = ToTensor(call, args[0], binding.names[0]);
     return {call.arena().Copy(One(x)), call.Native(x.dtype)};
+  }
+  if (binding.op.promotion == Promotion::kComparison && PyLong_CheckExact(args[0]) &&
+      PyLong_CheckExact(args[1])) {
+    return ReadComparedIntegers(call, binding, args[0], args[1]);
   }
   size_t count = binding.array_count;
   if (last == Kind::kOptionalArray && args[count - 1] == Py_None) --count;
