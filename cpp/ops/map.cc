@@ -22,7 +22,10 @@ bool IsHalf(ScalarType type) {
 std::optional<ScalarType> StopOnTheWay(ScalarType from, ScalarType to) {
   using enum ScalarType;
   if (to == kComplex128) return from == kFloat64 || from == kComplex64 ? std::nullopt : std::optional(kFloat64);
-  if (from == kFloat32 || to == kFloat32 || (from == kFloat64 && to == kFloat16)) return std::nullopt;
+  if (from == kFloat32 || to == kFloat32 || from == kComplex128) return std::nullopt;
+  // A stop at float32 would round twice. The integers that it rounds are beyond float16's range.
+  if (from == kFloat64 && to == kFloat16) return std::nullopt;
+  if (to == kBFloat16 && DTypeOf(from).bytes >= 4) return std::nullopt;
   return to == kComplex64 || IsHalf(from) || IsHalf(to) ? std::optional(kFloat32) : std::nullopt;
 }
 
@@ -43,7 +46,7 @@ bool KernelReads(const Tensor& x, ScalarType type, bool copies_transposed) {
 
 bool CanCast(DType from, DType to) {
   if (from.scalar == ScalarType::kOpaque || to.scalar == ScalarType::kOpaque) return false;
-  return !IsComplex(from) || (IsComplex(to) && from.bytes <= to.bytes);
+  return !IsComplex(from) || IsComplex(to);
 }
 
 bool MapCode::HasRoom(size_t count, size_t most) {

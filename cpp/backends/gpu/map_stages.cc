@@ -51,9 +51,15 @@ bool CanConvert(ScalarType registers, ScalarType type) {
   return !Holds(kFloats, type) || Holds(kFloats, registers);
 }
 
+// Loading such a cast's operand as a float32 would round it twice, so the store must convert it.
+bool CastsWideToBFloat16(const Instr& instr) {
+  return instr.result == ScalarType::kBFloat16 && instr.type != ScalarType::kFloat32 &&
+         DTypeOf(instr.type).bytes >= 4;
+}
+
 // Whether a kernel can run the instruction and keep its result.
 bool CanRun(ScalarType registers, const Instr& instr) {
-  if (!CanHold(registers, instr.result)) return false;
+  if (!CanHold(registers, instr.result) || CastsWideToBFloat16(instr)) return false;
   // The load converts a cast's operand, which might lose what makes it true.
   if (instr.fn == Fn::kCast && instr.result != ScalarType::kBool)
     return CanConvert(registers, instr.type);
@@ -89,6 +95,7 @@ class StagePlanner {
   // The registers of the stage that ends with `value`.
   ScalarType RegistersFor(int value) const {
     const Instr& instr = InstrOf(value);
+    if (CastsWideToBFloat16(instr)) return instr.type;
     if (instr.type != ScalarType::kBool) {
       const ScalarType registers = RegisterType(instr.type);
       return CanConvert(registers, instr.result) ? registers : RegisterType(instr.result);

@@ -191,6 +191,18 @@ FUNCTION WIDE(ushort) DoubleToHalves(Vec v) {
                              (BitsOfDouble(v) >> 48 & 0x8000UL));
 }
 
+// A float32 that gives the same bfloat16 as `v` does. The nearest one does, unless it is halfway
+// between two bfloat16 values and `v` is not. It then moves one step towards `v`.
+FUNCTION WIDE(float) BeforeBFloats(Vec v) {
+  const WIDE(float) nearest = CONVERT(float, v);
+  if (kIsFloat && !kIsDouble) return nearest;
+  const WIDE(uint) bits = AS(uint, nearest);
+  const WIDE(uint) tie = Select((bits & 0xFFFFU) == 0x8000U, bits, (WIDE(uint))(0U));
+  const Vec at = ToVec(AS(float, tie));
+  const WIDE(uint) up = CONVERT(uint, Truth(v > at)) - CONVERT(uint, Truth(v < at));
+  return AS(float, Select(tie == 0U, bits, Select(tie < 0x80000000U, tie + up, tie - up)));
+}
+
 FUNCTION Vec ReadInput(GLOBAL const char* array, int type, Source source) {
   if (type == kFloat32Type || type == kInt32Type || type == kUInt32Type) {
     const WIDE(uint) bits = Read32(array, source);
@@ -249,7 +261,7 @@ FUNCTION void WriteOutput(Vec v, int type, GLOBAL char* array, MapPlace place, b
   } else {
     Write16(kHasFloat16 && type == kFloat16Type ? ToHalves(CONVERT(float, v))
             : kIsDouble && type == kFloat16Type ? DoubleToHalves(v)
-            : kIsFloat && type == kBFloat16Type ? ToBFloats(CONVERT(float, v))
+            : type == kBFloat16Type             ? ToBFloats(BeforeBFloats(v))
             : type == kInt16Type                ? AS(ushort, TO_INTEGER(short, -0x8000, 0x7FFF))
                                                 : TO_INTEGER(ushort, 0, 0xFFFF),
             array, place, is_aligned);

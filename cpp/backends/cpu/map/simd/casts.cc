@@ -1,5 +1,6 @@
 // The row kernels of Fn::kCast.
 #include <cmath>
+#include <concepts>
 #include <limits>
 
 #include "backends/cpu/map/simd/expressions.h"
@@ -56,13 +57,26 @@ float RoundedToOdd(double x) {
   return std::bit_cast<float>(toward_zero | 1);
 }
 
-void DoubleToHalfRow(const MapRow& row, int64_t n) {
-  const auto* src = reinterpret_cast<const double*>(row.src[0]);
+// The same for an integer, but only where it matters: halfway between two values of bfloat16.
+// Elsewhere the nearest float may be beyond the integer's range.
+template <std::integral T>
+float RoundedToOdd(T x) {
+  const auto nearest = static_cast<float>(x);
+  const auto bits = std::bit_cast<uint32_t>(nearest);
+  if ((bits & 0xFFFF) != 0x8000 || static_cast<T>(nearest) == x) return nearest;
+  const bool is_further_from_zero = (x > static_cast<T>(nearest)) == (nearest > 0);
+  return std::bit_cast<float>(is_further_from_zero ? bits + 1 : bits - 1);
+}
+
+// From a type that float32 cannot hold to a half type, with one rounding.
+template <typename From, typename Half>
+void WideToHalfRow(const MapRow& row, int64_t n) {
+  const auto* src = reinterpret_cast<const From*>(row.src[0]);
   for (int64_t i = 0; i < n; i += kLanes<float>) {
     const Partial access{HWY_MIN(n - i, kLanes<float>)};
     float odd[kLanes<float>] = {};
     for (int64_t j = 0; j < access.count; ++j) odd[j] = RoundedToOdd(src[i + j]);
-    access.Store(Whole{}.Load(odd), reinterpret_cast<Float16*>(row.dst) + i);
+    access.Store(Whole{}.Load(odd), reinterpret_cast<Half*>(row.dst) + i);
   }
 }
 
@@ -94,16 +108,22 @@ void AddHalfCasts(MapKernels& map) {
   map.Cast(kFloat32, kScalarTypeOf<Half>) = RowLoop<expression::Cast, float, 1, Half, float>::Run;
 }
 
+template <typename Half, typename... Froms>
+void AddWideCastsTo(MapKernels& map, Types<Froms...>) {
+  ((map.Cast(kScalarTypeOf<Froms>, kScalarTypeOf<Half>) = WideToHalfRow<Froms, Half>), ...);
+}
+
 }  // namespace
 
 void AddCastKernels(MapKernels& map) {
   AddCastsAmong(map, kIntegerTypes + Types<bool, float, double>());
   AddHalfCasts<Float16>(map);
   AddHalfCasts<BFloat16>(map);
-  map.Cast(ScalarType::kFloat64, ScalarType::kFloat16) = DoubleToHalfRow;
+  AddWideCastsTo<Float16>(map, Types<double>());
+  AddWideCastsTo<BFloat16>(map, Types<double, int32_t, uint32_t, int64_t, uint64_t>());
   AddCastsFrom<float>(map, Types<std::complex<float>>());
   AddCastsFrom<double>(map, Types<std::complex<double>>());
-  AddCastsFrom<std::complex<float>>(map, Types<std::complex<double>>());
+  AddCastsAmong(map, Types<std::complex<float>, std::complex<double>>());
 }
 
 }  // namespace opkiln::HWY_NAMESPACE
