@@ -9,7 +9,7 @@ import pytest
 
 import opkiln as ok
 from opkiln import _core
-from support import dtypes
+from support import dtypes, reductions
 from support.calls import Call, launched_kernels, samples
 from support.checks import assert_result, raises_from
 
@@ -34,8 +34,11 @@ def calls_that_launch(candidate):
     return pairs
 
 
-# Only a Program reaches the others, which test_winograd.py covers.
-@pytest.fixture(params=[name for name in KERNEL_NAMES if "winograd" not in name])
+# Only a model reaches these. Only a Program reaches Winograd's, which test_winograd.py covers.
+REDUCTIONS = [name for name in KERNEL_NAMES if name.startswith("reduce.")]
+
+
+@pytest.fixture(params=[n for n in KERNEL_NAMES if "winograd" not in n and n not in REDUCTIONS])
 def candidate(request):
     _core.prefer_kernel(request.param)
     yield request.param
@@ -45,7 +48,7 @@ def candidate(request):
 def test_every_kernel_has_candidates_with_distinct_names():
     kernels = {name.split(".")[0] for name in KERNEL_NAMES}
     assert kernels >= {"fill", "copy", "concat", "split", "add_n"}
-    assert kernels >= {"binary", "unary", "softmax", "pool", "depthwise", "conv"}
+    assert kernels >= {"map", "gather", "reduce", "matmul", "softmax", "pool", "depthwise", "conv"}
     assert len(set(KERNEL_NAMES)) == len(KERNEL_NAMES)
 
 
@@ -69,6 +72,14 @@ def test_no_candidate_depends_on_the_thread_count(threads, candidate):
         expected = call.run()
         ok.set_num_threads(3)
         assert_result(call.run(), expected, call)
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+@pytest.mark.parametrize("dtype", ["i1", "i8", "f2", "f4", "f8"])
+def test_every_reduction_matches_numpy_on_any_number_of_threads(isa, threads, name, dtype):
+    on_three = reductions.check_reductions(name, reductions.SHAPES, dtype)
+    ok.set_num_threads(1)
+    assert_result(reductions.check_reductions(name, reductions.SHAPES, dtype), on_three)
 
 
 def test_explain_gives_launches_and_the_refusals_before_them():
@@ -108,17 +119,24 @@ def depthwise(weights_shape, **options):
 @pytest.mark.parametrize(
     ("name", "call"),
     [
-        ("binary.rows", Call("add", ones(500, 300), ones(500, 300))),
-        ("binary.rows", Call("multiply", ones(50, 3000), ones(3000))),
-        ("binary.rows", Call("add", ones(50, 307)[:, :300], ones(50, 300))),
-        ("binary.rows", Call("add", ones(50, 300), ones(50, 1))),
-        ("binary.staged", Call("add", ones(50, 300), ones(300))),
-        ("binary.staged", Call("add", np.broadcast_to(ones(600), (20000, 600)), ones(20000, 1))),
-        ("binary.staged", Call("add", ones(5000, 3), ones(3))),
-        ("binary.staged", Call("multiply", ones(5000, 3), ones(5000, 1))),
-        ("unary.uniform", Call("relu", ones(500, 3), alpha=0.1)),
-        ("unary.uniform", Call("clip", ones(500, 3), 0, 6)),
-        ("unary.channels", Call("relu", ones(500, 3), alpha=[0.1, 0.2, 0.3])),
+        ("map.rows", Call("add", ones(500, 300), ones(500, 300))),
+        ("map.rows", Call("multiply", ones(50, 3000), ones(3000))),
+        ("map.rows", Call("add", ones(50, 307)[:, :300], ones(50, 300))),
+        ("map.rows", Call("add", ones(50, 300), ones(50, 1))),
+        ("map.staged", Call("add", ones(50, 300), ones(300))),
+        ("map.staged", Call("add", np.broadcast_to(ones(600), (20000, 600)), ones(20000, 1))),
+        ("map.staged", Call("add", ones(5000, 3), ones(3))),
+        ("map.staged", Call("multiply", ones(5000, 3), ones(5000, 1))),
+        ("map.rows", Call("relu", ones(500, 3), alpha=0.1)),
+        ("map.rows", Call("clip", ones(500, 3), 0, 6)),
+        ("map.staged", Call("relu", ones(500, 3), alpha=[0.1, 0.2, 0.3])),
+        ("map.rows", Call("where", ones(500, 3) > 0, ones(500, 3), 0)),
+        ("map.rows", Call("astype", ones(500, 3), "i1")),
+        ("gather.runs", Call("take", ones(500, 3), [1, 2], 0)),
+        ("matmul.tiles", Call("matmul", ones(5, 30, 20), ones(5, 20, 40))),
+        ("matmul.tiles", Call("linear", ones(5, 30, 20), ones(20, 40), ones(40))),
+        ("matmul.tiles", Call("conv2d", ones(1, 5, 7, 20), ones(1, 1, 20, 40))),
+        ("conv.tiles", Call("conv2d", ones(1, 5, 7, 20), ones(3, 3, 20, 40))),
         ("add_n.padded", Call("add_padded", [ones(500, 24), ones(500, 32)])),
         ("softmax.short", Call("softmax", ones(500, 2))),
         ("softmax.short", Call("softmax", ones(500, 15))),

@@ -37,8 +37,9 @@ def test_out_of_any_layout_is_filled_and_returned(op, layout):
 def test_a_dense_out_is_filled_and_returned_on_any_device(device, op):
     spec = SPECS[op]
     for dtype in devices.tried(spec.dtypes) if spec.computes else spec.dtypes:
-        call = example(op, Maker(dtype))
-        call.check_in_out(call.expected())
+        if spec.is_worth_building(dtype):
+            call = example(op, Maker(dtype))
+            call.check_in_out(call.expected())
 
 
 @pytest.mark.parametrize("window", [np.s_[1:-1], np.s_[::2], np.s_[::-2]], ids=str)
@@ -159,7 +160,7 @@ def test_out_may_be_a_view_of_an_input_that_is_read_out_of_order(device, rng, ma
 def test_elementwise_ops_and_softmax_work_in_place(device, threads, rng, dtype, shape):
     values = random_array(rng, (2, *shape), dtype)
     x, other = devices.placed(values[0].copy()), values[1]
-    specs = [spec for spec in SPECS.values() if spec.takes(dtype)]
+    specs = [spec for spec in SPECS.values() if spec.takes(dtype) and spec.is_worth_building(dtype)]
     for call in [Call.of(spec.name, args) for spec in specs for args in spec.in_place(x, other)]:
         ok.tile(devices.placed(values[0]), 1, out=x)
         expected = call.run()

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -218,7 +219,7 @@ def test_reshape_shares_memory_and_keeps_it_alive(accelerator):
 def test_explain_names_the_launches_and_runs_none(x):
     text = ok.explain(ok.relu, x, out=x)
     assert f"on {x.device}" in text
-    assert "launches unary<float32" in text
+    assert re.search(r"launches map\w*<float32", text)
     assert_result(ok.to_numpy(x), X)
 
     inside = []

@@ -76,12 +76,13 @@ def test_a_dtype_that_the_device_lacks(x, size):
         ok.multiply(z, z)
 
 
-def test_mixed_dtypes(x):
+def test_numbers_are_cast_and_other_dtypes_are_not(x):
     y = ok.asarray(x, "int32")
-    with raises_from("add", TypeError, "float32", x.device, "asarray"):
-        ok.add(x, y)
+    assert_result(ok.to_numpy(ok.add(x, ok.asarray(y, "int8"))), X + X)
+    assert_result(ok.to_numpy(ok.concat([x, y], dtype="float32")), np.concatenate([X, X]))
+    # Only NumPy converts to these.
     with raises_from("concat", TypeError, "float32", x.device, "asarray"):
-        ok.concat([x, y])
+        ok.concat([x, y], dtype="U40")
 
 
 def test_out_of_memory(x):

@@ -9,7 +9,7 @@ import pytest
 from opkiln import _core
 from specs import SPECS, ops_where
 from specs.spec import Maker
-from support import devices, dtypes
+from support import devices, dtypes, reductions
 from support.calls import Call, example, launched_kernels, samples, small_samples
 from support.checks import raises_from
 
@@ -19,7 +19,8 @@ IS_FOR_A_CPU = {
     "copy.transpose": False,
     "concat.copies": True,
     "split.copies": True,
-    "binary.narrow": True,
+    "map.narrow": True,
+    "matmul.tiles": False,
     "conv.tiles": False,
 }
 ODD_ITEMS = [np.dtype("S3"), np.dtype("c16")]  # These are only moved.
@@ -74,11 +75,19 @@ def kernels_of(call):
 
 
 def check_candidate(candidate, make_calls, pretence):
+    if kernel_of(candidate) == "reduce":
+        shapes = reductions.SHAPES if make_calls is samples else reductions.SMALL_SHAPES
+        for dtype in dtypes_for(pretence):
+            if dtype.name in reductions.DTYPES:
+                reductions.check_reductions(candidate, shapes, dtype)
+        return
     if candidate.endswith(".copies"):
         make_calls = large_pieces
     checked = 0
     for dtype in dtypes_for(pretence):
         for call, expected in calls_and_results(make_calls, dtype):
+            if not call.spec.is_worth_building(dtype):
+                continue
             if kernel_of(candidate) in kernels_of(call) and (
                 candidate in launched_kernels(call.explain())
             ):
@@ -95,7 +104,7 @@ def check_candidate(candidate, make_calls, pretence):
 def test_every_kernel_has_candidates_with_distinct_names():
     kernels = set(map(kernel_of, KERNEL_NAMES))
     assert kernels >= {"fill", "copy", "concat", "split", "add_n"}
-    assert kernels >= {"binary", "unary", "softmax", "pool", "depthwise", "conv"}
+    assert kernels >= {"map", "gather", "reduce", "matmul", "softmax", "pool", "depthwise", "conv"}
     assert len(set(KERNEL_NAMES)) == len(KERNEL_NAMES)
 
 

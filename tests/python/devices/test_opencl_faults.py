@@ -218,6 +218,30 @@ def test_without_fp64_doubles_move_but_do_not_compute(on_fake):
     assert re.fullmatch(r"TypeError: relu: opencl:0 .*float64.*", on_fake(code, FAKE_FP64=0))
 
 
+def test_without_fp64_a_promotion_to_it_is_refused_with_what_to_cast(on_fake):
+    code = """
+        x, n, wide = ones(8), ones(8, dtype="int32"), ones(8, dtype="float64")
+        show_error(ok.add, x, n)
+        show_error(ok.multiply, n, 0.5)
+        show_error(ok.divide, n, n)
+        show_error(ok.sqrt, n)
+        show_error(ok.less, x, n)
+        show_error(ok.where, x, x, n)
+        show_error(ok.astype, x, "float64")
+        show_error(ok.astype, wide, "float32")
+        show_error(ok.matmul, x, n)
+        show_error(ok.concat, [x, n])
+        show_error(ok.add_n, [x, n])
+        assert count("clBuildProgram") == 0
+        assert ok.add(x, ok.astype(n, "float32")).dtype == np.float32
+        assert ok.less(ones(8, dtype="int64"), ones(8, dtype="uint64")).dtype == bool
+    """
+    messages = on_fake(code, FAKE_FP64=0).splitlines()
+    assert len(messages) == 11
+    for message in messages:
+        assert re.fullmatch(r"TypeError: \w+: opencl:0 .*float64.*cast.*", message)
+
+
 @pytest.mark.parametrize("limit", ["FAKE_DEVICE_GROUP", "FAKE_KERNEL_GROUP", "FAKE_ITEMS"])
 @pytest.mark.parametrize("size", [1, 24])
 def test_launches_keep_to_the_limits(on_fake, limit, size):

@@ -1,13 +1,12 @@
-"""sigmoid, hard_sigmoid and hard_swish, and the private subtract and divide that models use."""
+"""sigmoid, hard_sigmoid and hard_swish."""
 
 import ml_dtypes
 import numpy as np
 import pytest
 
-from opkiln import _core
-from support import devices, dtypes
+from support import dtypes
 from support.calls import Call
-from support.checks import Estimate, assert_identical, raises_from
+from support.checks import assert_identical
 from support.dtypes import random_array, special_floats
 
 pytestmark = pytest.mark.arithmetic
@@ -76,40 +75,3 @@ def test_alpha_and_beta_neither_promote_nor_round_to_a_half_type(device, dtype):
     # The result is so small that rounding either number would swamp it.
     alpha, beta = np.float64(1 + 2**-12), np.float64(-1 - 2**-13)
     Call("hard_sigmoid", np.ones(67, dtype), alpha, beta).check(np.full(67, 2**-13, dtype))
-
-
-@pytest.mark.parametrize("op", ["subtract", "divide"])
-class TestSubtractAndDivide:
-    @staticmethod
-    def check(op, a, b):
-        result = devices.fetched(getattr(_core, op)(devices.placed(a), devices.placed(b), None))
-        wide = dtypes.accumulator(a.dtype)
-        with np.errstate(all="ignore"):
-            expected = getattr(np, op)(a.astype(wide), b.astype(wide))
-            if op == "divide" and wide == np.float32 and not devices.on_host():
-                # OpenCL lets a float32 quotient be 2.5 units off in the last place.
-                info, exact = np.finfo(wide), expected.astype(np.float64)
-                error = 3 * (info.eps * np.abs(exact) + info.smallest_subnormal)
-                return Estimate(exact, error, a.dtype).assert_covers(result)
-            assert_identical(result, expected.astype(a.dtype), (a.shape, b.shape), any_nan=True)
-
-    @floats
-    def test_either_operand_broadcasts_and_keeps_its_side(self, device, threads, rng, op, dtype):
-        for rows, width in [(1, 1), (1, 1031), (701, 3), (37, 67)]:
-            x = random_array(rng, (rows, width), dtype)
-            for shape in [(rows, width), (width,), (rows, 1), ()]:
-                other = random_array(rng, shape, dtype)
-                self.check(op, x, other)
-                self.check(op, other, x)
-
-    @floats
-    def test_special_values_combine_as_in_numpy(self, device, op, dtype):
-        self.check(op, *np.meshgrid(*[special_floats(dtype)] * 2))
-
-
-@pytest.mark.parametrize("dtype", dtypes.INTEGERS, ids=str)
-def test_integers_wrap_in_a_difference_and_have_no_quotient(device, rng, dtype):
-    a, b = random_array(rng, (2, 67), dtype)
-    TestSubtractAndDivide.check("subtract", a, b)
-    with raises_from("divide", TypeError, dtype):
-        _core.divide(devices.placed(a), devices.placed(b), None)

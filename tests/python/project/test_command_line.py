@@ -49,8 +49,8 @@ def test_an_unknown_command_gets_usage_and_no_traceback(command):
 def files(tmp_path, monkeypatch):
     """A working directory with a model of two inputs and two outputs, and good and bad files."""
     monkeypatch.chdir(tmp_path)
-    header = '<ir_version: 8, opset_import: ["" : 18]> g (float[2] a, float[2] b)'
-    for name, op in [("model", "Add"), ("odd", "Pow")]:
+    header = '<ir_version: 8, opset_import: ["" : 20]> g (float[2] a, float[2] b)'
+    for name, op in [("model", "Add"), ("odd", "StringConcat")]:
         text = f"{header} => (float[2] total, file) {{ total = {op}(a, b) file = Relu(b) }}"
         onnx.save(onnx.parser.parse_model(text), f"{name}.onnx")
     Path("cut.onnx").write_bytes(Path("model.onnx").read_bytes()[:40])
@@ -89,7 +89,7 @@ def test_run_saves_the_outputs_under_their_names(files, monkeypatch):
     [
         ("absent.onnx a.npy b.npy", "absent.onnx"),
         ("cut.onnx a.npy b.npy", "truncated"),
-        ("odd.onnx a.npy b.npy", "Pow"),
+        ("odd.onnx a.npy b.npy", "StringConcat"),
         ("model.onnx a.npy", "takes 2"),
         ("model.onnx a.npy absent.npy", "absent.npy"),
         ("model.onnx a.npy model.onnx", ".npy file"),
@@ -111,4 +111,4 @@ def test_a_failed_run_prints_one_line_and_exits_non_zero(files):
     done = run([sys.executable, "-m", "opkiln", "run", "odd.onnx", "a.npy", "b.npy"], check=False)
 
     assert (done.returncode, done.stdout) == (1, "")
-    assert re.fullmatch(r"opkiln: load: .*Pow.*\n", done.stderr)
+    assert re.fullmatch(r"opkiln: load: .*StringConcat.*\n", done.stderr)

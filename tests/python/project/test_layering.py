@@ -1,4 +1,4 @@
-"""Includes go core <- kernels <- {ops, backends} <- runtime <- bindings."""
+"""Includes go core <- kernels <- {ops, backends} <- runtime <- graph <- bindings."""
 
 import re
 from pathlib import PurePosixPath
@@ -15,7 +15,8 @@ MAY_INCLUDE = {
     "ops": {"core", "kernels", "ops"},
     "backends": {"core", "kernels", "backends"},
     "runtime": {"core", "kernels", "ops", "backends", "runtime"},
-    "bindings": {"core", "kernels", "ops", "backends", "runtime", "bindings"},
+    "graph": {"core", "kernels", "ops", "backends", "runtime", "graph"},
+    "bindings": {"core", "kernels", "ops", "backends", "runtime", "graph", "bindings"},
 }
 
 

@@ -24,6 +24,7 @@ MODULES = {
         "add_n(arrays, /, *, weights=None, out=None)",
         "add_padded(arrays, /, channels=None, *, out=None)",
         "asarray(x, /, dtype=None, *, device=None)",
+        "astype(x, dtype, /, *, out=None)",
         "average(items, /, *, weights=None)",
         "avg_pool2d(x, /, window, stride=None, padding='valid', *, dilation=1, "
         "ceil_mode=False, count_include_pad=False, out=None)",
@@ -37,17 +38,28 @@ MODULES = {
         "depthwise_conv2d(x, weights, /, bias=None, *, stride=1, padding='valid', dilation=1, "
         "activation=None, out=None)",
         "devices()",
+        "divide(a, b, /, out=None)",
         "empty_cache()",
+        "equal(a, b, /, out=None)",
+        "erf(x, /, out=None)",
         "explain(fn, /, *args, **kwargs)",
         "fill(shape, fill_value, dtype=None, *, device=None, out=None)",
         "full(shape, fill_value, dtype=None, *, device=None, out=None)",
         "get_num_threads()",
+        "greater(a, b, /, out=None)",
+        "greater_equal(a, b, /, out=None)",
         "hard_sigmoid(x, /, alpha=0.16666666666666666, beta=0.5, *, out=None)",
         "hard_swish(x, /, *, out=None)",
+        "less(a, b, /, out=None)",
+        "less_equal(a, b, /, out=None)",
         "linear(x, weights, /, bias=None, *, activation=None, out=None)",
+        "matmul(a, b, /, out=None)",
         "max_pool2d(x, /, window, stride=None, padding='valid', *, dilation=1, "
         "ceil_mode=False, return_indices=False, out=None)",
+        "maximum(a, b, /, out=None)",
+        "minimum(a, b, /, out=None)",
         "multiply(a, b, /, out=None)",
+        "not_equal(a, b, /, out=None)",
         "pad(x, /, pad_width, mode='constant', *, constant_values=0, out=None)",
         "raw_ops",
         "relu(x, /, *, alpha=0.0, clip=None, out=None)",
@@ -56,11 +68,15 @@ MODULES = {
         "sigmoid(x, /, *, out=None)",
         "softmax(x, /, axis=-1, *, out=None)",
         "split(x, /, indices_or_sections, axis=0)",
+        "sqrt(x, /, out=None)",
         "stack(arrays, /, axis=0, out=None, *, dtype=None)",
+        "subtract(a, b, /, out=None)",
         "synchronize(device=None)",
+        "take(x, indices, /, axis=None, out=None)",
         "tile(x, /, reps, *, out=None)",
         "to_numpy(x, /)",
         "transpose(x, /, axes=None, *, out=None)",
+        "where(condition, a, b, /, *, out=None)",
         "zeros_like(x, /, dtype=None, *, device=None)",
     ],
     "opkiln.raw_ops": [
@@ -110,7 +126,7 @@ def test_a_module_has_exactly_its_names_and_signatures(name):
 
 
 def test_the_package_shows_no_other_name():
-    assert members(ok) - {"dask", "onnx"} == set(ok.__all__)
+    assert members(ok) - {"dask", "onnx"} == {*ok.__all__, "compile"}
     assert re.match(r"\d+\.\d+\.\d+", ok.__version__)
 
 
@@ -132,6 +148,16 @@ def test_programs():
     assert signature(ok.Program) == "(fn, /, *example_inputs)"
     assert signature(program) == signature(program.profile) == "(*inputs)"
     assert ok.Step._fields == ("op", "kernel", "shape", "seconds")
+
+
+def test_compiled_functions():
+    compiled = ok.compile(ok.relu)
+
+    assert "compile" not in ok.__all__  # A star import must not hide Python's own.
+    assert signature(ok.compile) == "(fn, /)"
+    assert members(compiled) == {"profile"}
+    assert signature(compiled) == signature(ok.relu)
+    assert signature(compiled.profile) == "(*args, **kwargs)"
 
 
 def test_running_averages():

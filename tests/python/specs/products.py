@@ -3,7 +3,14 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from specs.common import SMALL_WIDTHS, activated, fused_activations, promoted, strided_matrices
+from specs.common import (
+    SMALL_WIDTHS,
+    activated,
+    broadcast_from,
+    fused_activations,
+    promoted,
+    strided_matrices,
+)
 from specs.spec import Args, OpSpec
 from specs.windows import (
     FUZZED_IMAGE,
@@ -98,6 +105,33 @@ def _draw_linear(draw, make):
     return Args(make(*shape), make(shape[-1], count), bias, activation=draw(fused_activations))
 
 
+def matmul(a, b):
+    dtype, a, b = promoted(a, b)
+    accumulator, info = a.dtype, np.finfo(a.dtype)
+    a, b = a.astype(np.float64), b.astype(np.float64)
+    error = (a.shape[-1] + 2) * (info.eps * (np.abs(a) @ np.abs(b)) + info.smallest_subnormal)
+    return activated(a @ b, error, None, accumulator, dtype)
+
+
+def _matmul_samples(make):
+    yield Args(make(37, 67), make(67, 68))
+    yield Args(make(2, 1, 13, 9), make(3, 9, 36))
+    yield Args(make(37, 9), make(5, 9, 4))  # The narrow matrices are put side by side.
+
+
+def _small_matmul_samples(make):
+    for width in SMALL_WIDTHS:
+        yield Args(make(2, 1, 5, 3), make(2, 3, 32 + width))
+    yield Args(make(2, 5, 3), make(3))
+
+
+def _draw_matmul(draw, make):
+    batch = draw(shapes(max_rank=3, max_items=24))
+    m, k, n = draw(lengths), draw(lengths), draw(lengths)
+    a, b = (*broadcast_from(draw, batch), m, k), (*broadcast_from(draw, batch), k, n)
+    return Args(*(make(*draw(st.sampled_from([shape, shape, shape, (k,)]))) for shape in (a, b)))
+
+
 SPECS = [
     OpSpec(
         "conv2d",
@@ -127,5 +161,19 @@ SPECS = [
         drawn=_draw_linear,
         promotes=True,
         overlapping={"weights": lambda a, b: Args(a, np.broadcast_to(b[:4], (4, 4)), b[-1])},
+    ),
+    OpSpec(
+        "matmul",
+        matmul,
+        dtypes.FLOATS,
+        _matmul_samples,
+        example=lambda make: Args(make(2, 7, 3), make(2, 3, 4)),
+        fuzzed=["a(2, 3), a(3, 4), a(2, 4)", "a(5, 2, 3), a(5, 3, 4)", "a(3), a(2, 3, 4)"],
+        operands=["a", "b"],
+        small_samples=_small_matmul_samples,
+        empty_samples=lambda make: [Args(make(0, 4, 3), make(3, 2)), Args(make(4, 3), make(3, 0))],
+        drawn=_draw_matmul,
+        promotes=True,
+        overlapping={"both": lambda a, b: Args(a, np.broadcast_to(b[:4], (4, 4)))},
     ),
 ]

@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 import opkiln as ok
-from support import dlpack, dtypes, layouts
+from support import devices, dlpack, dtypes, layouts
 from support.checks import Estimate
 
 
@@ -110,6 +110,10 @@ class OpSpec:
     # Both are matrices of floats. `x` is on the device already, and `other` is on the host.
     in_place: Callable[[Any, Any], Iterable[Args]] = no_samples
 
+    # Whether other ops' tests reach the same kernel in every dtype. OpenCL builds a kernel for each
+    # function and dtype, so the quick profile then gives it only float32 and int32.
+    shares_its_kernel: bool = False
+
     casts_into_out: bool = False
 
     returns: Literal["new arrays", "a read-only array", "a view", "shapes"] = "new arrays"
@@ -140,6 +144,10 @@ class OpSpec:
 
     def takes(self, dtype):
         return np.dtype(dtype) in self.dtypes or self.dtypes is dtypes.MOVEMENT
+
+    def is_worth_building(self, dtype):
+        is_spared = self.shares_its_kernel and devices.saves_builds()
+        return not is_spared or np.dtype(dtype).name in ("float32", "int32")
 
     def expected(self, *args, **kwargs):
         with np.errstate(all="ignore"):

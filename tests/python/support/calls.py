@@ -159,7 +159,7 @@ def calls_and_results(draw, op, *, any_layout=False, mixed_with=()):
     if mixed_with or not spec.computes:
         dtype = draw(st.sampled_from(mixed_with or spec.dtypes))
     else:
-        dtype = draw(strategies.computed_dtypes(spec.dtypes))
+        dtype = draw(strategies.computed_dtypes(list(filter(spec.is_worth_building, spec.dtypes))))
 
     def values(shape):
         own = draw(st.sampled_from(mixed_with)) if mixed_with else dtype

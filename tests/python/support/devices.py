@@ -68,6 +68,16 @@ def is_tried(dtype, device):
     return dtype in device.dtypes and (PROFILE == "long" or dtype.name in quick)
 
 
+def saves_builds():
+    """Whether to spare the current device a build for each further elementwise function."""
+    return PROFILE != "long" and _current.id.startswith("opencl:")
+
+
+def computes_in(dtype):
+    """Whether the current device has arithmetic in `dtype`, whatever the profile."""
+    return on_host() or np.dtype(dtype) in {*_current.dtypes, np.dtype(bool)}
+
+
 def tried(candidates):
     """Return those of the dtypes in which the current device's arithmetic is tested."""
     return [dtype for dtype in candidates if is_tried(np.dtype(dtype), _current)]

@@ -17,6 +17,7 @@ HALVES = _dtypes("f2", BFLOAT16)
 FLOATS = HALVES + _dtypes("f4", "f8")
 COMPLEX = _dtypes("c8", "c16")
 REAL = INTEGERS + FLOATS
+BOOL_AND_REAL = _dtypes(bool) + REAL
 ARITHMETIC = REAL + COMPLEX
 RECORDS = _dtypes(
     [("tag", "u1"), ("value", "f4")],
@@ -92,3 +93,31 @@ def special_floats(dtype):
     info = ml_dtypes.finfo(dtype)
     sizes = np.array([0, info.smallest_subnormal, info.tiny, 1, info.max, np.inf], dtype)
     return np.concatenate([sizes, -sizes, np.array([np.nan], dtype)])
+
+
+def edge_values(dtype):
+    """Return values at which a conversion or a comparison of a bool or real dtype may go wrong."""
+    dtype = np.dtype(dtype)
+    if is_float(dtype):
+        return np.concatenate([special_floats(dtype), np.array([0.1, -2.5, 127, 2049], dtype)])
+    if dtype.kind == "b":
+        return np.array([False, True])
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    # The odd ones are the first that each float type rounds.
+    values = [
+        low,
+        low + 1,
+        -1,
+        0,
+        1,
+        3,
+        257,
+        2049,
+        2**24 + 1,
+        2**53,
+        2**53 + 1,
+        2**63,
+        high - 1,
+        high,
+    ]
+    return np.array(sorted({n for n in values if low <= n <= high}), dtype)

@@ -159,6 +159,8 @@ def namespace(name):
     matrix, row = np.ones((2, 3), "f4"), np.ones(3, "f4")
     if name.startswith("program."):
         names["program"] = ok.Program(lambda x, b: ok.softmax(ok.add(x, b)), matrix, row)
+    elif name.startswith("compiled."):
+        names["compiled"] = ok.compile(lambda x, b, axis=0: ok.softmax(ok.add(x, b), axis))
     elif name.startswith("mean."):
         names["mean"] = mean_of({"w": matrix, "b": row})
     elif name.startswith("ok.dask."):
@@ -192,6 +194,8 @@ class Judge:
         self.callable = eval(name, self.names)
         self.blamed = BLAMED.get(name, [name.rpartition(".")[2]])
         self.allowed = (*CONTRACT, OSError) if "onnx" in name else CONTRACT  # It opens files.
+        if name == "ok.take":
+            self.allowed = (*CONTRACT, IndexError)
         self.counts, self.faults = collections.Counter(), {}
 
     def _arguments(self, case):

@@ -39,6 +39,9 @@ CALLS = {
     "ok.Program": ["ok.add, a(2, 3), a(3)", "returning((a(3), a(2))), a(2)"],
     "program.__call__": ["a(2, 3), a(3)"],
     "program.profile": ["a(2, 3), a(3)"],
+    "ok.compile": ["ok.add"],
+    "compiled.__call__": ["a(2, 3), a(3), axis=-1", "a(2, 3), b=2"],
+    "compiled.profile": ["a(2, 3), a(3), axis=-1"],
     "ok.average": [f"{_PAIR}, weights=[1, 3]", _STATES],
     "mean.add": ["{'w': a(2, 3), 'b': a(3)}, 2.0"],
     "mean.merge": ["mean_of({'w': a(2, 3), 'b': a(3)})"],
@@ -60,6 +63,8 @@ BLAMED = {
     "ok.Program": ["Program", "add"],
     "program.__call__": ["Program"],
     "program.profile": ["Program"],
+    "compiled.__call__": ["compile", "add", "softmax"],
+    "compiled.profile": ["compile", "add", "softmax"],
     "mean.add": ["RunningAverage.add"],
     "mean.merge": ["RunningAverage.merge"],
     "model.__call__": ["model"],
@@ -124,6 +129,7 @@ def is_installed(name):
 def public_callables():
     """Return every public function, class and method by the name that it has in `CALLS`."""
     found = _methods("program", ok.Program) | _methods("mean", ok.RunningAverage)
+    found |= _methods("compiled", type(ok.compile(ok.add))) | {"ok.compile": ok.compile}
     modules = [ok]
     for name in filter(is_installed, ["opkiln.onnx", "opkiln.dask"]):
         modules.append(importlib.import_module(name))

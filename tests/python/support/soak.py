@@ -81,6 +81,7 @@ class Soak:
         self.tensor = dlpack.Tensor(self.large)
         self.program = ok.Program(self._network, self.image)
         self.features = self.program(self.image)
+        self.compiled = ok.compile(self._network)
         self.mean = ok.RunningAverage()
         self.changing = ChangingList()
 
@@ -97,6 +98,8 @@ class Soak:
         assert (ok.add_n([self.large, self.tensor, self.large]) == 3).all()
         assert_result(self.program(self.image), self.features)
         assert_result(ok.Program(self._network, self.image)(self.image), self.features)
+        assert_result(self.compiled(self.image), self.features)
+        assert_result(ok.compile(self._network)(self.image), self.features)
         assert ok.average([{"w": self.image}] * 3, weights=[1, 1, 2])["w"].all()
         assert ok.explain(self.program, self.image)
 
@@ -115,6 +118,9 @@ class Soak:
         refused(TypeError, ok.raw_ops.AddN, [self.large, np.ones(2)])
         refused(ValueError, self.program, self.tensor)
         refused(TypeError, ok.Program, lambda x: self._network(x) + 1, self.image)
+        refused(ValueError, self.compiled, self.tensor)
+        refused(TypeError, self.compiled, {})
+        refused(IndexError, ok.take, self.tensor, [0, LARGE])
         refused(ValueError, ok.explain, ok.add, self.large, self.image)
         refused(ValueError, ok.average, iter([{"w": self.image}, {"v": self.image}]))
 
@@ -161,6 +167,7 @@ class Soak:
         gc.collect()
         ok.empty_cache()
         watched = [self.dtype, self.tensor, self.vast, self.program, self.changing.items]
+        watched += [self.compiled]
         watched += [*self.inputs, *(expected for _, expected in self.calls)]
         return {
             "references": " ".join(str(sys.getrefcount(item)) for item in watched),
