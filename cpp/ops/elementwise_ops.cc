@@ -219,6 +219,7 @@ std::span<const OpDef> ElementwiseOps() {
       kOp("sigmoid", kUnary, kNone, EmitFunction<kSigmoid>),
       kOp("hard_sigmoid", kLine, kNone, EmitHardSigmoid),
       kOp("hard_swish", kUnary, kNone, EmitFunction<kHardSwish>),
+      kOp("log", {}, kNone, EmitFunction<kLog>),
       kOp("onnx.divide", {}, kNone, EmitOnnxDivide),
       kOp("onnx.pow", {}, kNone, EmitOnnxPow),
       kOp("onnx.prelu", {}, kNone, EmitOnnxPRelu),

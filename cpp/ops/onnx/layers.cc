@@ -225,7 +225,7 @@ Tensors LowerReduce(Context& ctx, const Arguments& args) {
   const Tensor& x = args.inputs[0];
   Dims axes = NormalizeAxes(ctx.arena(), Integers(ctx, args, 1).value_or(Dims(nullptr, 0)), x.rank());
   if (axes.rank() == 0 && first_axis && *first_axis < x.rank())
-    axes = Dims(FirstAxes(ctx.arena(), x.rank())).From(static_cast<int>(*first_axis));
+    axes = Dims(FirstAxes(ctx.arena(), x.rank())).From(NormalizeAxis(*first_axis, x.rank()));
   if (axes.rank() == 0) return args.inputs.first(1);
   const Tensor y = Reduced(ctx, kKind, x, axes);
   if (keeps_axes) return Results(ctx, y);

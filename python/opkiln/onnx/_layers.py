@@ -9,6 +9,7 @@ import numpy as np
 
 from opkiln.onnx._builder import ALL_INPUTS, Builder, Operand, Value
 from opkiln.onnx._graph import Node
+from opkiln.onnx._movement import shape
 
 # As the ops number them.
 AUTO_PADS = {"": 0, "NOTSET": 0, "VALID": 1, "SAME_UPPER": 2, "SAME_LOWER": 3}
@@ -70,6 +71,55 @@ def reduce(op: str) -> Callable[..., Value]:
 def softmax(graph: Builder, node: Node, x: Value) -> Value:
     is_old = node.opset < 13
     return graph.op("onnx.softmax", [x], node.attributes.get("axis", 1 if is_old else -1), is_old)
+
+
+def _in_float32(graph: Builder, x: Value, compute: Callable[[Value], Value]) -> Value:
+    """Return `compute(x)`, with a half type rounded only at the end."""
+    if x.dtype is None or x.dtype.itemsize > 2:
+        return compute(x)
+    wide = np.dtype(np.float32)
+    return graph.op(
+        "astype", [compute(graph.op("astype", [x], wide, dtype=wide))], x.dtype, dtype=x.dtype
+    )
+
+
+def log_softmax(graph: Builder, node: Node, x: Value) -> Value:
+    is_old = node.opset < 13
+    axis = node.attributes.get("axis", 1 if is_old else -1)
+    axes = graph.setting(None, None if is_old else [axis])
+
+    def compute(x: Value) -> Value:
+        # The largest probability is one over the sum of the exponentials, and never underflows.
+        most, likeliest = (
+            graph.op("onnx.max", [v, axes], True, axis) for v in (x, softmax(graph, node, x))
+        )
+        return graph.op("add", [graph.op("subtract", [x, most]), graph.op("log", [likeliest])])
+
+    return _in_float32(graph, x, compute)
+
+
+def lrn(graph: Builder, node: Node, x: Value) -> Value:
+    size = node.attributes["size"]
+
+    def compute(x: Value) -> Value:
+        def number(name: str, default: float) -> Value:
+            return graph.like(node.attributes.get(name, default), x)
+
+        def reshaped(v: Value, sizes: Value) -> Value:
+            return graph.op("onnx.reshape", [v, graph.setting(sizes)], False)
+
+        # With the channels as the rows of an image, the mean over a few of them is a pool.
+        squares = reshaped(graph.op("multiply", [x, x]), graph.constant([0, 0, -1]))
+        images = graph.op("onnx.unsqueeze", [squares, graph.setting(None, [1])])
+        pads = [(size - 1) // 2, 0, size // 2, 0]
+        means = graph.op("onnx.avg_pool2d", [images], [size, 1], [], [], pads, 0, False, True)
+        scaled = graph.op(
+            "multiply", [reshaped(means, shape(graph, node, x)), number("alpha", 1e-4)]
+        )
+        base = graph.op("add", [scaled, number("bias", 1)])
+        return graph.op("divide", [x, graph.op("onnx.pow", [base, number("beta", 0.75)])])
+
+    return _in_float32(graph, x, compute)
 
 
 def batch_normalization(graph: Builder, node: Node, x: Value, *statistics: Value) -> Value:

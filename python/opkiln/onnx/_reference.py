@@ -20,7 +20,6 @@ from opkiln.onnx._graph import Graph, Node, TensorInfo
 from opkiln.onnx._ops import OPS, settings_of
 from opkiln.onnx._support import Unsupported
 
-_OLD_SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
 # The ops with `auto_pad` that the evaluator may get, and which input has each one's window.
 _WINDOW_INPUT = {
     "AveragePool": None,
@@ -88,8 +87,7 @@ def _ops_for_bodies(translate: Translate) -> list[type]:
 
     members = {"op_domain": "", "_run": run}
     return [
-        type(name, (OpRun,), members)
-        for name in {*OPS, *_WINDOW_INPUT, *_OLD_SOFTMAXES} - {"Identity"}
+        type(name, (OpRun,), members) for name in {*OPS, *_WINDOW_INPUT, "Hardmax"} - {"Identity"}
     ]
 
 
@@ -131,7 +129,7 @@ class Evaluator:
         node = self._node
         names = [name for name in node.proto.output if name]
         try:
-            if node.op in _OLD_SOFTMAXES and node.opset < 13:
+            if node.op == "Hardmax" and node.opset < 13:
                 # The evaluator would not span the axes after `axis`.
                 ((name, x),) = feeds.items()
                 rows = x.reshape(-1, math.prod(x.shape[node.attributes.get("axis", 1) :]) or 1)

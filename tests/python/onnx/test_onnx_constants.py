@@ -63,6 +63,32 @@ def test_integer_division_truncates_and_never_traps(device_id, are_constants):
     check("y = Div(a, b)", inputs, device=device_id, reference=expected, **constants)
 
 
+@on_each_device
+@pytest.mark.parametrize("are_constants", [False, True])
+@pytest.mark.parametrize("size", [3, 4])
+def test_lrn_sums_the_neighbours_of_each_channel(device_id, are_constants, size):
+    x = normal(2, 5, 3, 2)
+    squares = np.pad(x**2, [(0, 0), ((size - 1) // 2, size // 2), (0, 0), (0, 0)])
+    expected = x / (1 + 0.5 / size * sum(squares[:, i : i + 5] for i in range(size))) ** 0.75
+    inputs, constants = ({}, {"c": x}) if are_constants else ({"c": x}, {})
+
+    nodes = f"y = LRN <size={size}, alpha=0.5> (c)"
+    check(nodes, inputs, device=device_id, reference=[expected], **constants)
+
+
+@on_each_device
+@pytest.mark.parametrize("are_constants", [False, True])
+@pytest.mark.parametrize(("opset", "axes"), [(13, (1,)), (11, (1, 2))])
+def test_log_softmax_does_not_underflow(device_id, are_constants, opset, axes):
+    x = normal(2, 3, 4) * 200
+    shifted = x - x.max(axes, keepdims=True)
+    expected = shifted - np.log(np.exp(shifted).sum(axes, keepdims=True))
+    inputs, constants = ({}, {"c": x}) if are_constants else ({"c": x}, {})
+
+    nodes = "y = LogSoftmax <axis=-2> (c)"
+    check(nodes, inputs, device=device_id, opset=opset, reference=[expected], **constants)
+
+
 def test_only_what_has_no_kernel_goes_to_the_evaluator(evaluated):
     nodes = "n = Size(x) r = Range(zero, n, one) m = Sub(r, n) y = Div(m, two)"
     constants = {"zero": np.int64(0), "one": np.int64(1), "two": np.int64(2)}

@@ -24,6 +24,7 @@ ON_REALS(Less, Truth(a < b))
 ON_REALS(LessEqual, Truth(a <= b))
 
 ON_FLOATS(Sqrt, MATH1(sqrt, a))
+ON_FLOATS(Log, MATH1(log, a))
 ON_FLOATS(Erf, MATH1(erf, a))
 
 ON_REALS(Relu, AtMost(b, Rectified(a)))

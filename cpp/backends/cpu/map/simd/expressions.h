@@ -131,6 +131,7 @@ EXPRESSION(Less, kMatters, (V a, V b), hn::Lt(a, b));
 EXPRESSION(LessEqual, kMatters, (V a, V b), hn::Le(a, b));
 
 EXPRESSION(Sqrt, kMatters, (V x), hn::Sqrt(x));
+EXPRESSION(Log, kMatters, (V x), LaneByLane([](auto v, auto) { return std::log(v); }, x, x));
 EXPRESSION(Erf, kMatters, (V x), ErrorFunction(x));
 
 EXPRESSION(Relu, kMatters, (V x, V high), AtMost(high, Rectified(x)));
