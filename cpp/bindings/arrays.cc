@@ -1,9 +1,9 @@
-#include "ops/copy.h"
 #include "bindings/arrays.h"
 
 #include "bindings/arguments.h"
 #include "bindings/dlpack.h"
 #include "core/overlap.h"
+#include "ops/copy.h"
 
 namespace opkiln {
 namespace {
@@ -86,11 +86,13 @@ class Mixture {
       return dtypes[0];
     }
     const bool joins = operation.rule == Promotion::kConcat || operation.rule == Promotion::kStack;
-    if (joins || has_scalars() || dtypes.size() != 2 || dtypes[0].opaque != nullptr || dtypes[1].opaque != nullptr)
+    if (joins || has_scalars() || dtypes.size() != 2 || dtypes[0].opaque != nullptr ||
+        dtypes[1].opaque != nullptr)
       return AskNumPy(call, name, operation, joins);
     // NumPy takes microseconds to answer, which is longer than a small op does.
     static std::optional<DType> answers[kScalarTypeCount][kScalarTypeCount];
-    std::optional<DType>& answer = answers[static_cast<int>(dtypes[0].scalar)][static_cast<int>(dtypes[1].scalar)];
+    std::optional<DType>& answer =
+        answers[static_cast<int>(dtypes[0].scalar)][static_cast<int>(dtypes[1].scalar)];
     if (answer) return *answer;
     const DType common = AskNumPy(call, name, operation, joins);
     if (common.opaque == nullptr) answer = common;
@@ -103,8 +105,7 @@ class Mixture {
     for (const DType dtype : dtypes_.items()) descrs.append(AsHandle(DescrOf(dtype)));
     for (PyObject* scalar : scalars_.items()) scalars.append(py::handle(scalar));
     const py::object descr = Blaming(operation.requested ? operation.requested_by : name, [&] {
-      if (!joins)
-        return Helper("arithmetic_dtype")(descrs, scalars);
+      if (!joins) return Helper("arithmetic_dtype")(descrs, scalars);
       const py::handle requested =
           operation.requested ? AsHandle(DescrOf(*operation.requested)) : Py_None;
       return Helper("joined_dtype")(descrs, scalars, requested);
@@ -180,7 +181,8 @@ template <typename NameOf>
       continue;
     }
     if (!elsewhere(i)) tensors[i] = HostViewOf(call, items[i], name_of(i));
-    if (!elsewhere(i) && i < operation.first_host_value) RequireOnHostToo(call, tensors[i], name_of(i));
+    if (!elsewhere(i) && i < operation.first_host_value)
+      RequireOnHostToo(call, tensors[i], name_of(i));
     mixture.Add(call.arena(), tensors[i].dtype);
   }
 
@@ -188,7 +190,8 @@ template <typename NameOf>
   for (size_t i = 0; i < items.size(); ++i) {
     Tensor& x = tensors[i];
     if (AsStandIn(items[i]) != nullptr || (elsewhere(i) && !call.is_recording())) continue;
-    if (IsWeak(items[i], operation.rule)) x = ToWeakOperand(call, items[i], name_of(i), dtype, operation.rule);
+    if (IsWeak(items[i], operation.rule))
+      x = ToWeakOperand(call, items[i], name_of(i), dtype, operation.rule);
     if (elsewhere(i)) x = Downloaded(call, items[i], name_of(i));
     // A comparison is exact, even where the promoted dtype would round.
     const bool keeps_dtype = operation.rule == Promotion::kComparison;
@@ -246,7 +249,8 @@ Promoted ReadItems(Call& call, std::span<PyObject* const> items, const char* nam
   const DType dtype = mixture.Resolve(call, name, operation);
   call.RunOn(nullptr, name_of(0));
   for (int64_t i = 0; mixture.has_scalars() && i < std::ssize(items); ++i) {
-    if (IsWeak(items[i], operation.rule)) tensors[i] = ToWeakOperand(call, items[i], name_of(i), dtype, operation.rule);
+    if (IsWeak(items[i], operation.rule))
+      tensors[i] = ToWeakOperand(call, items[i], name_of(i), dtype, operation.rule);
   }
   for (size_t i = 0; operation.rule == Promotion::kComparison && i < tensors.size(); ++i)
     tensors[i] = FromHost(call, tensors[i], call.Native(tensors[i].dtype), false);
@@ -342,7 +346,8 @@ void SetOut(Call& call, PyObject* out) {
 
 Promoted ToOperands(Call& call, std::span<PyObject* const> objects, const char* const* names,
                     const Operation& operation) {
-  return ReadItems(call, objects, names[0], operation, [names](int64_t i) { return Name(names[i]); });
+  return ReadItems(call, objects, names[0], operation,
+                   [names](int64_t i) { return Name(names[i]); });
 }
 
 Tensor ToCondition(Call& call, PyObject* object, const char* name) {
@@ -368,7 +373,8 @@ Tensor ToTraced(Call& call, PyObject* object, Name name) {
   const DeviceArray* array = AsDeviceArray(object);
   if (array != nullptr || !call.takes_host_constants())
     call.RunOn(array != nullptr ? array->device : nullptr, name);
-  const Tensor x = array != nullptr ? Downloaded(call, object, name) : HostViewOf(call, object, name);
+  const Tensor x =
+      array != nullptr ? Downloaded(call, object, name) : HostViewOf(call, object, name);
   return call.Frozen(x, call.Native(x.dtype));
 }
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <span>
 
-#include "ops/op.h"
 #include "bindings/call.h"
+#include "ops/op.h"
 
 namespace opkiln {
 

@@ -159,8 +159,8 @@ Attr ToAttr(Call& call, PyObject* object, const Param& param, const Arguments& a
   using enum Kind;
   const char* name = param.name;
   const Kind kind = param.kind;
-  if (object == Py_None && (kind == kOptionalInt || kind == kOptionalAxis || kind == kOptionalPair ||
-                            kind == kAxes || kind == kWeights)) {
+  if (object == Py_None && (kind == kOptionalInt || kind == kOptionalAxis ||
+                            kind == kOptionalPair || kind == kAxes || kind == kWeights)) {
     return std::monostate();
   }
   switch (kind) {
@@ -199,8 +199,8 @@ Attr ToAttr(Call& call, PyObject* object, const Param& param, const Arguments& a
       return ToPadWidths(call, object, args.inputs[0].rank());
     case kPadMode:
       Require<ValueError>(
-          PyUnicode_Check(object) && PyUnicode_CompareWithASCIIString(object, "constant") == 0, name,
-          " is ", Shown{object}, "; the only mode is 'constant'");
+          PyUnicode_Check(object) && PyUnicode_CompareWithASCIIString(object, "constant") == 0,
+          name, " is ", Shown{object}, "; the only mode is 'constant'");
       return std::monostate();
     case kPadValues:
       return ToPadValues(call, object, args.inputs[0].rank(), args.dtype);

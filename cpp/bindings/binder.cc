@@ -29,7 +29,9 @@ struct Binding {
   }
 
   Kind last_array_kind() const { return op.params[array_count - 1].kind; }
-  Operation operation() const { return {.rule = op.promotion, .embeds_scalars = op.emit != nullptr}; }
+  Operation operation() const {
+    return {.rule = op.promotion, .embeds_scalars = op.emit != nullptr};
+  }
 
   const OpDef& op;
   PyMethodDef method = {};
@@ -50,7 +52,8 @@ Promoted ReadJoined(Call& call, const Binding& binding, PyArguments args) {
   operation.requested = ToDType(call, dtype);
   operation.requested_by = "dtype";
   if (call.out() != nullptr) {
-    Require<TypeError>(!operation.requested, "takes out or dtype, not both; dtype is ", Shown{dtype});
+    Require<TypeError>(!operation.requested, "takes out or dtype, not both; dtype is ",
+                       Shown{dtype});
     operation.requested = call.Native(call.out()->dtype);
     operation.requested_by = "out";
   }
@@ -142,7 +145,8 @@ Promoted ReadArrays(Call& call, const Binding& binding, PyArguments args) {
 PyObject* CallOp(Call& call, const Binding& binding, PyArguments objects) {
   const OpDef& op = binding.op;
   const Promoted arrays = ReadArrays(call, binding, objects);
-  if (binding.out != kNoParam && binding.result_dtype == kNoParam) SetOut(call, objects[binding.out]);
+  if (binding.out != kNoParam && binding.result_dtype == kNoParam)
+    SetOut(call, objects[binding.out]);
   const std::span<Attr> attrs = call.arena().New<Attr>(binding.attr_count);
   const Arguments args{.inputs = arrays.tensors, .attrs = attrs, .dtype = arrays.dtype};
   for (size_t i = 0; i < attrs.size(); ++i) {

@@ -17,9 +17,11 @@ bool IsLarge(Tensors tensors) {
                               tensors[0].bytes() * std::ssize(tensors) >= kMinBytesWithoutGil);
 }
 
-// A product's time is not bounded by the size of its operands, and a gather reads little of its table.
+// A product's time is not bounded by the size of its operands, and a gather reads little of its
+// table.
 bool TakesLong(const Plan& plan, const Operands& io) {
-  if (std::holds_alternative<GatherPlan>(plan)) return IsLarge(io.outputs) || IsLarge(io.inputs.last(1));
+  if (std::holds_alternative<GatherPlan>(plan))
+    return IsLarge(io.outputs) || IsLarge(io.inputs.last(1));
   if (IsLarge(io.outputs) || IsLarge(io.inputs)) return true;
   return (std::holds_alternative<MatMulPlan>(plan) || std::holds_alternative<ConvPlan>(plan)) &&
          WorkOf(plan, io) >= kMinBytesWithoutGil;

@@ -3,12 +3,12 @@
 #include <string>
 #include <vector>
 
-#include "runtime/explaining.h"
 #include "backends/cpu/float_mode.h"
 #include "bindings/device_array.h"
 #include "bindings/dtypes.h"
 #include "bindings/python.h"
 #include "bindings/stand_in.h"
+#include "runtime/explaining.h"
 
 namespace opkiln {
 

@@ -1,9 +1,9 @@
 // The functions that make arrays or offsets from host values. They have no node in a graph, and so
 // no entry in the op table.
-#include "ops/array_ops.h"
 #include "bindings/arguments.h"
 #include "bindings/arrays.h"
 #include "bindings/function.h"
+#include "ops/array_ops.h"
 #include "ops/copy.h"
 
 namespace opkiln {
@@ -134,7 +134,8 @@ PyObject* CallFill(Call& call, PyArguments args) {
     const std::span<const std::byte> item(HostAddress(x), result.bytes);
     Fill(call.context(), shape, call.arena().Copy(item), result);
   } else {
-    FillBroadcast(call.context(), shape, call.device() == nullptr ? x : call.Upload(x, result), result);
+    FillBroadcast(call.context(), shape, call.device() == nullptr ? x : call.Upload(x, result),
+                  result);
   }
   return call.Result();
 }

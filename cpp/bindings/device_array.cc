@@ -36,7 +36,9 @@ PyObject* CallAdopt(Call& call, PyArguments args) {
 // with any layout.
 PyObject* CallAsStrided(Call& call, PyArguments args) {
   const auto& array = py::cast<DeviceArray&>(args[0]);
-  const Tensor view = call.ViewOf(array, "x").View(ToDims(call, args[2], "shape"), ToDims(call, args[3], "strides").data(), ToInt(args[1], "offset"));
+  const Tensor view = call.ViewOf(array, "x")
+                          .View(ToDims(call, args[2], "shape"),
+                                ToDims(call, args[3], "strides").data(), ToInt(args[1], "offset"));
   return py::cast(array.View(view)).release().ptr();
 }
 
@@ -79,7 +81,8 @@ void DefineComparisons(py::handle type) {
     };
     type.attr(method) = py::cpp_function(compare, py::name(method), py::is_method(type));
   }
-  type.attr("__hash__") = py::handle(reinterpret_cast<PyObject*>(&PyBaseObject_Type)).attr("__hash__");
+  type.attr("__hash__") =
+      py::handle(reinterpret_cast<PyObject*>(&PyBaseObject_Type)).attr("__hash__");
 }
 
 py::object Download(const DeviceArray& array) {

@@ -171,7 +171,8 @@ DeviceArray ImportDeviceDLPack(py::handle producer, Name name) {
   Arena arena;
   const int64_t* dense = DenseStrides(arena, array.dims(), 1);
   for (int i = 0; i < tensor.ndim; ++i)
-    array.strides.push_back((tensor.strides != nullptr ? tensor.strides : dense)[i] * array.item_bytes());
+    array.strides.push_back((tensor.strides != nullptr ? tensor.strides : dense)[i] *
+                            array.item_bytes());
   array.buffer = device->Adopt(
       static_cast<std::byte*>(tensor.data) + tensor.byte_offset,
       [owner = std::shared_ptr<void>(std::move(consumed.owner))]() mutable { owner.reset(); });

@@ -1,5 +1,6 @@
 // Puts functions in the module. They take a fixed number of arguments, by position, which the
-// wrappers in python/opkiln supply. pybind11's own dispatcher would be a third of a small call's time.
+// wrappers in python/opkiln supply. pybind11's own dispatcher would be a third of a small call's
+// time.
 #pragma once
 
 #include "bindings/call.h"
@@ -26,7 +27,8 @@ inline void AddFunction(py::module_& module, PyMethodDef& method, const char* na
                         PyObject* (*entry)(PyObject*, PyArguments, Py_ssize_t), py::handle self) {
   method = {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(entry)), METH_FASTCALL,
             nullptr};
-  module.add_object(name, Steal(PyCFunction_NewEx(&method, self.ptr(), module.attr("__name__").ptr())));
+  module.add_object(name,
+                    Steal(PyCFunction_NewEx(&method, self.ptr(), module.attr("__name__").ptr())));
 }
 
 // For a function that is not in the op table.

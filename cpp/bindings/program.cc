@@ -20,7 +20,8 @@ PyObject* CallStandIns(Call& call, PyArguments args) {
   py::list stand_ins;
   for (PyObject* example : ToItems(call, args[1], "example_inputs", "arrays")) {
     const Tensor x = ToInput(call, example, {"example_inputs", std::ssize(tape.tracer->inputs())});
-    const Tensor input = tape.tracer->AddInput(tape.resources().Intern(call.Native(x.dtype)), x.shape);
+    const Tensor input =
+        tape.tracer->AddInput(tape.resources().Intern(call.Native(x.dtype)), x.shape);
     stand_ins.append(StandIn{input, call.device(), py::reinterpret_borrow<py::object>(args[0])});
   }
   tape.device = call.device();

@@ -1,15 +1,16 @@
 // reshape, whose result is a view wherever it can be.
-#include "ops/layout_ops.h"
 #include "bindings/arguments.h"
 #include "bindings/arrays.h"
 #include "bindings/function.h"
+#include "ops/layout_ops.h"
 
 namespace opkiln {
 namespace {
 
 // (x, shape)
 PyObject* CallReshape(Call& call, PyArguments args) {
-  py::object array = IsElsewhere(args[0]) ? py::reinterpret_borrow<py::object>(args[0]) : ToNumPy(args[0], "x");
+  py::object array =
+      IsElsewhere(args[0]) ? py::reinterpret_borrow<py::object>(args[0]) : ToNumPy(args[0], "x");
   const Tensor x = ToTensor(call, array.ptr(), "x");
   const Dims shape = ResolveShape(call.arena(), x, ToDims(call, args[1], "shape"));
   if (call.is_recording()) {
@@ -36,8 +37,6 @@ PyObject* CallReshape(Call& call, PyArguments args) {
 
 }  // namespace
 
-void DefineReshape(py::module_& module) {
-  DefineFunction<CallReshape, 2>(module, "reshape");
-}
+void DefineReshape(py::module_& module) { DefineFunction<CallReshape, 2>(module, "reshape"); }
 
 }  // namespace opkiln

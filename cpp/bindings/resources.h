@@ -21,6 +21,7 @@ Tensor ToScheduleInput(Call& call, const Tensor& x);
 
 // These return new references: a list of the results, and one of (op, kernel, shape, seconds).
 PyObject* RunSchedule(Call& call, const Schedule& schedule, Resources& resources, Tensors inputs);
-PyObject* ProfileSchedule(Call& call, const Schedule& schedule, Resources& resources, Tensors inputs);
+PyObject* ProfileSchedule(Call& call, const Schedule& schedule, Resources& resources,
+                          Tensors inputs);
 
 }  // namespace opkiln

@@ -11,7 +11,8 @@ Resources& Tape::resources() const { return shared.cast<Resources&>(); }
 Tape& Call::OpenTape() const {
   Tape& tape = py::handle(tape_).cast<Tape&>();
   // Python code may have run since the operands were read.
-  Require<TypeError>(tape.is_open, "its operands are stand-ins of a Program that has been recorded");
+  Require<TypeError>(tape.is_open,
+                     "its operands are stand-ins of a Program that has been recorded");
   return tape;
 }
 
@@ -65,9 +66,11 @@ void DefineStandIn(py::module_& module) {
                            "An array's shape, dtype and device, while a function is traced.");
   stand_in_type = reinterpret_cast<PyTypeObject*>(type.ptr());
   type.def_property_readonly("shape", [](const StandIn& x) { return TupleOf(x.tensor.shape); })
-      .def_property_readonly("dtype", [](const StandIn& x) {
-        return py::reinterpret_borrow<py::object>(AsHandle(DescrOf(x.tensor.dtype)));
-      })
+      .def_property_readonly(
+          "dtype",
+          [](const StandIn& x) {
+            return py::reinterpret_borrow<py::object>(AsHandle(DescrOf(x.tensor.dtype)));
+          })
       .def_property_readonly("ndim", [](const StandIn& x) { return x.tensor.rank(); })
       .def_property_readonly(
           "device", [](const StandIn& x) { return DeviceHelper("resolve")(IdOf(x.device)); })

@@ -11,14 +11,16 @@
 namespace opkiln {
 
 // Uninitialised host memory that lasts: a program's weights and its workspace. It starts on a cache
-// line. A large block is mapped, so that freeing it always gives it back, and starts on a huge page.
+// line. A large block is mapped, so that freeing it always gives it back, and starts on a huge
+// page.
 inline std::shared_ptr<void> AllocateAligned(int64_t bytes) {
   constexpr size_t kMinMappedBytes = size_t{256} << 10;
   constexpr size_t kHugePage = size_t{2} << 20;
   const auto size = static_cast<size_t>(bytes);
   void* memory = nullptr;
   if (size < kMinMappedBytes) {
-    Require<MemoryError>(posix_memalign(&memory, 64, size + 1) == 0, "cannot allocate ", bytes, " bytes");
+    Require<MemoryError>(posix_memalign(&memory, 64, size + 1) == 0, "cannot allocate ", bytes,
+                         " bytes");
     return {memory, std::free};
   }
   const size_t length = size + (size < kHugePage ? 0 : kHugePage);

@@ -83,7 +83,8 @@ Constant Constant::AsDense(DType wanted) const {
   if (dtype == wanted && IsDense(At(nullptr))) return *this;
   Storage::FormKey key{Storage::kDenseCopy, offset};
   for (const DType type : {dtype, wanted})
-    key.insert(key.end(), {static_cast<int64_t>(type.scalar), reinterpret_cast<intptr_t>(type.opaque)});
+    key.insert(key.end(),
+               {static_cast<int64_t>(type.scalar), reinterpret_cast<intptr_t>(type.opaque)});
   key.insert(key.end(), shape.begin(), shape.end());
   key.insert(key.end(), strides.begin(), strides.end());
   const Bytes copy = storage->Form(key, [&] {
@@ -92,7 +93,8 @@ Constant Constant::AsDense(DType wanted) const {
     };
     return std::make_shared<Storage>(compute, CheckedBytes(dims(), wanted.bytes));
   });
-  return Dense(std::static_pointer_cast<Storage>(std::const_pointer_cast<void>(copy)), wanted, dims());
+  return Dense(std::static_pointer_cast<Storage>(std::const_pointer_cast<void>(copy)), wanted,
+               dims());
 }
 
 std::vector<double> Constant::ToDoubles() const {
@@ -117,7 +119,8 @@ Constant WeightStore::Intern(const Tensor& on_host, DType dtype) {
       alike.push_back(entry->second.lock());
   }
   for (const std::shared_ptr<Storage>& storage : alike) {
-    if (storage != nullptr && storage->size() == size && std::memcmp(storage->held(), data, size) == 0)
+    if (storage != nullptr && storage->size() == size &&
+        std::memcmp(storage->held(), data, size) == 0)
       return Constant::Dense(storage, dtype, on_host.shape);
   }
   if (is_dense) copy = Constant::CopyOf(on_host, dtype);

@@ -14,8 +14,8 @@ namespace opkiln {
 using Bytes = std::shared_ptr<const void>;
 
 // Host memory that never changes, and what has been made from it: dense copies of its views, packed
-// weights, uploads. Each such form is made once for all the schedules that use it, and goes when the
-// last of them does.
+// weights, uploads. Each such form is made once for all the schedules that use it, and goes when
+// the last of them does.
 class Storage {
  public:
   Storage(Bytes data, int64_t size) : data_(std::move(data)), size_(size) {}

@@ -19,9 +19,9 @@ struct Affine {
 struct Layer {
   DType dtype;
   int64_t channels;
-  int rank;            // At least.
-  int trailing_axes;   // After the channels.
-  int weights_axis;    // The channels' axis in the weights.
+  int rank;           // At least.
+  int trailing_axes;  // After the channels.
+  int weights_axis;   // The channels' axis in the weights.
   bool is_channels_second;
 };
 
@@ -36,7 +36,9 @@ std::optional<Layer> LayerOf(const Graph& graph, const Links& links, const Node&
   const bool is_matrix = before != nullptr && before->Is("onnx.matrix");
   return Layer{.dtype = weights->dtype,
                .channels = weights->shape[is_conv ? 0 : 1],
-               .rank = is_conv ? rank : is_matrix ? 2 : 1,
+               .rank = is_conv     ? rank
+                       : is_matrix ? 2
+                                   : 1,
                .trailing_axes = is_conv ? rank - 2 : 0,
                .weights_axis = is_conv ? 0 : 1,
                .is_channels_second = is_conv || is_matrix};
@@ -45,13 +47,15 @@ std::optional<Layer> LayerOf(const Graph& graph, const Links& links, const Node&
 // The values of a constant that is a vector of the channels.
 std::optional<std::vector<double>> VectorAt(const Graph& graph, ValueId value, const Layer& layer) {
   const Constant* constant = graph.ConstantAt(value);
-  if (constant == nullptr || !IsFloat(constant->dtype) || constant->shape != std::vector{layer.channels})
+  if (constant == nullptr || !IsFloat(constant->dtype) ||
+      constant->shape != std::vector{layer.channels})
     return std::nullopt;
   return constant->ToDoubles();
 }
 
 // The values of a constant that broadcasts against the layer's result along the channels alone.
-std::optional<std::vector<double>> FactorsAt(const Graph& graph, ValueId value, const Layer& layer) {
+std::optional<std::vector<double>> FactorsAt(const Graph& graph, ValueId value,
+                                             const Layer& layer) {
   const Constant* constant = graph.ConstantAt(value);
   if (constant == nullptr || constant->dtype != layer.dtype) return std::nullopt;
   const Dims shape = constant->dims();
@@ -64,8 +68,10 @@ std::optional<std::vector<double>> FactorsAt(const Graph& graph, ValueId value, 
 }
 
 // What `node` does to the value `y`, if that is affine.
-std::optional<Affine> AffineOf(const Graph& graph, const Node& node, ValueId y, const Layer& layer) {
-  Affine affine{.scale = std::vector(layer.channels, 1.0), .shift = std::vector(layer.channels, 0.0)};
+std::optional<Affine> AffineOf(const Graph& graph, const Node& node, ValueId y,
+                               const Layer& layer) {
+  Affine affine{.scale = std::vector(layer.channels, 1.0),
+                .shift = std::vector(layer.channels, 0.0)};
   const bool y_is_first = node.inputs[0] == y;
   if (node.Is("onnx.batch_norm")) {
     const auto scale = VectorAt(graph, node.inputs[1], layer);
@@ -73,7 +79,8 @@ std::optional<Affine> AffineOf(const Graph& graph, const Node& node, ValueId y, 
     const auto mean = VectorAt(graph, node.inputs[3], layer);
     if (!y_is_first || !layer.is_channels_second || !scale || !shift || !mean) return std::nullopt;
     affine.scale = *scale;
-    for (int64_t c = 0; c < layer.channels; ++c) affine.shift[c] = (*shift)[c] - (*mean)[c] * (*scale)[c];
+    for (int64_t c = 0; c < layer.channels; ++c)
+      affine.shift[c] = (*shift)[c] - (*mean)[c] * (*scale)[c];
     return affine;
   }
   const bool inverts = y_is_first && (node.Is("subtract") || node.Is("onnx.divide"));
@@ -94,7 +101,8 @@ std::optional<Affine> AffineOf(const Graph& graph, const Node& node, ValueId y, 
 
 Constant Rounded(const std::vector<double>& values, DType dtype, Dims shape) {
   Arena arena;
-  return Constant::CopyOf(DenseTensor(arena, const_cast<double*>(values.data()), kDouble, shape), dtype);
+  return Constant::CopyOf(DenseTensor(arena, const_cast<double*>(values.data()), kDouble, shape),
+                          dtype);
 }
 
 bool StayFinite(const std::vector<double>& values, DType dtype) {
@@ -120,7 +128,8 @@ std::optional<Affine> Composed(const Affine& first, Affine second, DType dtype) 
 }
 
 // They are computed when a schedule packs or uploads them, and are not kept beside that.
-Constant ScaledWeights(const Constant& weights, const Layer& layer, const std::vector<double>& scale) {
+Constant ScaledWeights(const Constant& weights, const Layer& layer,
+                       const std::vector<double>& scale) {
   std::vector<int64_t> shape(weights.shape.size(), 1);
   shape[layer.weights_axis] = layer.channels;
   const auto compute = [weights, factors = Rounded(scale, layer.dtype, std::span(shape))] {
@@ -140,9 +149,12 @@ void FoldAffine(Graph& graph, Budget& budget) {
   for (Node& node : graph.nodes) {
     const std::optional<Layer> layer = LayerOf(graph, links, node);
     if (!layer) continue;
-    const auto spend = [&] { budget.Spend(4 * sizeof(double) * static_cast<double>(layer->channels)); };
+    const auto spend = [&] {
+      budget.Spend(4 * sizeof(double) * static_cast<double>(layer->channels));
+    };
     spend();
-    Affine all{.scale = std::vector(layer->channels, 1.0), .shift = std::vector(layer->channels, 0.0)};
+    Affine all{.scale = std::vector(layer->channels, 1.0),
+               .shift = std::vector(layer->channels, 0.0)};
     if (node.inputs.size() > 2) {
       const auto bias = VectorAt(graph, node.inputs[2], *layer);
       if (!bias || graph.constants[node.inputs[2]].dtype != layer->dtype) continue;
@@ -161,10 +173,12 @@ void FoldAffine(Graph& graph, Budget& budget) {
     if (node.outputs[0] == own_output) continue;
 
     if (!AreAll(all.scale, 1))
-      node.inputs[1] = graph.NewValue(ScaledWeights(graph.constants[node.inputs[1]], *layer, all.scale));
+      node.inputs[1] =
+          graph.NewValue(ScaledWeights(graph.constants[node.inputs[1]], *layer, all.scale));
     const int64_t shape[] = {layer->channels};
     node.inputs.resize(2);
-    if (!AreAll(all.shift, 0)) node.inputs.push_back(graph.NewValue(Rounded(all.shift, layer->dtype, shape)));
+    if (!AreAll(all.shift, 0))
+      node.inputs.push_back(graph.NewValue(Rounded(all.shift, layer->dtype, shape)));
   }
 }
 

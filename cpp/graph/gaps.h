@@ -9,8 +9,9 @@
 
 namespace opkiln {
 
-// Places arrays in one stretch of memory as they come and go. Each takes the smallest gap that fits,
-// the lowest of those, so that large gaps stay whole and the same cache lines serve step after step.
+// Places arrays in one stretch of memory as they come and go. Each takes the smallest gap that
+// fits, the lowest of those, so that large gaps stay whole and the same cache lines serve step
+// after step.
 class Gaps {
  public:
   Gaps() { Insert(0, kUnbounded); }

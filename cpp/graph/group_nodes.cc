@@ -20,7 +20,8 @@ Activation ActivationOf(const Graph& graph, const Node& node) {
   if (!node.Is("relu") && !node.Is("clip")) return kNone;
   const auto bound = [&](ValueId value) {
     const Constant* constant = graph.ConstantAt(value);
-    const bool broadcasts = constant != nullptr && constant->dims().rank() > 0 && graph.keeps_eager_bits;
+    const bool broadcasts =
+        constant != nullptr && constant->dims().rank() > 0 && graph.keeps_eager_bits;
     return broadcasts ? NAN : ScalarAt(graph, value).value_or(NAN);
   };
   const double high = node.inputs.back() == kNoValue ? INFINITY : bound(node.inputs.back());
@@ -58,7 +59,8 @@ void GroupProducts(Graph& graph) {
       Node* next = links.OnlyReaderOf(nodes.back()->outputs[0]);
       if (next == nullptr || !next->is_elementwise()) break;
       if (next->inputs[0] == nodes.back()->outputs[0]) activation = ActivationOf(graph, *next);
-      if (activation == Activation::kNone && !(next->Is("add") && nodes.size() <= kMaxAddends)) break;
+      if (activation == Activation::kNone && !(next->Is("add") && nodes.size() <= kMaxAddends))
+        break;
       nodes.push_back(next);
     }
     if (nodes.size() > 1) MakeGroup(nodes, activation);

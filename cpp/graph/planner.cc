@@ -206,7 +206,8 @@ bool Planner::TryOnePass(std::span<const Node* const> nodes, std::span<const Dim
     const Node& node = *nodes[i];
     Blamed(node, [&] {
       MapValue in[kMaxArity];
-      for (size_t k = 0; k < node.inputs.size(); ++k) in[k] = operand(node.inputs[k], node.dtype).in_code;
+      for (size_t k = 0; k < node.inputs.size(); ++k)
+        in[k] = operand(node.inputs[k], node.dtype).in_code;
       const MapArguments args{.in = {in, node.inputs.size()},
                               .attrs = node.attrs.get(),
                               .dtype = TypeOfNode(node, [&](int64_t k) { return in[k].dtype(); }),

@@ -31,7 +31,8 @@ class Planner {
   std::span<const Tensor*> values_;  // Null until a value is computed, or a constant first read.
 };
 
-// Rethrows the error that is being handled, with `label` before its message if it is about bad input.
+// Rethrows the error that is being handled, with `label` before its message if it is about bad
+// input.
 [[noreturn]] void RethrowFrom(std::string_view label);
 
 }  // namespace opkiln

@@ -34,7 +34,8 @@ void GiveStorage(PlannedBuffer& buffer) {
 }  // namespace
 
 Tensor PlanningContext::Lasting(const Tensor& x) const {
-  return x.View(lasting->Copy(x.shape.span()), lasting->Copy(Dims(x.strides, x.rank()).span()).data());
+  return x.View(lasting->Copy(x.shape.span()),
+                lasting->Copy(Dims(x.strides, x.rank()).span()).data());
 }
 
 std::span<Tensor> PlanningContext::Lasting(Tensors tensors) const {
@@ -118,16 +119,16 @@ void PlanningContext::Name(Mark mark, std::string_view op, std::string_view labe
 
 void PlanningContext::EvaluateIfKnown(Mark mark, bool always) {
   const std::span<PlannedLaunch> pending = std::span(launches).subspan(mark.launches);
-  const auto is_new = [&](const PlannedBuffer& buffer) { return buffer.role == PlannedBuffer::kTemporary && buffer.serial >= mark.buffers; };
+  const auto is_new = [&](const PlannedBuffer& buffer) {
+    return buffer.role == PlannedBuffer::kTemporary && buffer.serial >= mark.buffers;
+  };
   const auto for_each_new = [&](auto visit) {
     for (size_t i = mark.buffers; i < buffers_.size(); ++i) {
       if (buffers_[i].role == PlannedBuffer::kTemporary) visit(buffers_[i]);
     }
   };
   double bytes = 0;
-  for_each_new([&](const PlannedBuffer& buffer) {
-    bytes += static_cast<double>(buffer.bytes);
-  });
+  for_each_new([&](const PlannedBuffer& buffer) { bytes += static_cast<double>(buffer.bytes); });
   bool is_known = always || bytes <= kMaxEvaluatedBytes;
   double work = 0;
   for (size_t i = 0; is_known && i < pending.size(); ++i) {

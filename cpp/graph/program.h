@@ -6,8 +6,8 @@
 
 namespace opkiln {
 
-// A graph that runs on inputs of any shapes. It is rewritten when it is first planned, and keeps the
-// schedules that it used last. Several threads may use it at once.
+// A graph that runs on inputs of any shapes. It is rewritten when it is first planned, and keeps
+// the schedules that it used last. Several threads may use it at once.
 class Program {
  public:
   // Planning again is cheap, so this bounds memory more than it saves time.

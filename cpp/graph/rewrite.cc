@@ -95,7 +95,8 @@ void FoldPadding(Graph& graph) {
 void FindHardSwishes(Graph& graph) {
   const Links links(graph);
   for (const Node& gate : graph.nodes) {
-    if (!gate.Is("hard_sigmoid") || Unpack<double, double>(gate.attrs.get()) != std::tuple(1.0 / 6, 0.5))
+    if (!gate.Is("hard_sigmoid") ||
+        Unpack<double, double>(gate.attrs.get()) != std::tuple(1.0 / 6, 0.5))
       continue;
     Node* product = links.OnlyReaderOf(gate.outputs[0]);
     if (product == nullptr || !product->Is("multiply") ||

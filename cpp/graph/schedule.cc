@@ -172,7 +172,8 @@ void Schedule::Run(WorkspacePool& workspaces, Tensors inputs, Tensors results,
     if (device_ != nullptr) device_->Finish();
     return Clock::now();
   };
-  Workspace workspace = workspace_bytes_ > 0 ? workspaces.Take(device_, workspace_bytes_) : Workspace();
+  Workspace workspace =
+      workspace_bytes_ > 0 ? workspaces.Take(device_, workspace_bytes_) : Workspace();
   Arena arena;
   const std::span<Tensor> bound = arena.New<Tensor>(most_operands_);
   const auto bind = [&](Tensors planned, Tensor* first) {

@@ -7,14 +7,15 @@
 namespace opkiln {
 
 // Builds a graph from ops as they are called. Each op is checked and its results are described at
-// once, by lowering it with nothing launched. The tensors are dense and have no memory: the `buffer`
-// of each says which value it is.
+// once, by lowering it with nothing launched. The tensors are dense and have no memory: the
+// `buffer` of each says which value it is.
 class Tracer {
  public:
   Tensor AddInput(DType dtype, Dims shape);
   Tensor AddConstant(const Constant& constant);
   // The inputs are this tracer's. If `device` lacks a kernel for the op, that is a TypeError.
-  std::vector<Tensor> AddNode(const OpDef& op, const Arguments& args, const gpu::Accelerator* device);
+  std::vector<Tensor> AddNode(const OpDef& op, const Arguments& args,
+                              const gpu::Accelerator* device);
 
   // The graph that gives `outputs`. The tracer is left with nothing but its tensors.
   Graph Finish(Tensors outputs);

@@ -99,7 +99,8 @@ class KernelTable {
     using P = typename Functor::Plan;
     decltype(Candidate::prepare) prepare = nullptr;
     if constexpr (requires { &Functor::Prepare; }) {
-      prepare = [](const Device& device, const Plan& plan, const DenseWeights& weights) -> Prepared {
+      prepare = [](const Device& device, const Plan& plan,
+                   const DenseWeights& weights) -> Prepared {
         return Functor::Prepare(device, *std::get_if<P>(&plan), weights);
       };
     }

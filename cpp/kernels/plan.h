@@ -16,8 +16,9 @@ namespace opkiln {
 
 // What a kernel is to do: sizes and scalars, never a tensor's address. Its lists live in the
 // context's arena.
-using Plan = std::variant<FillPlan, CopyPlan, CastPlan, ConcatPlan, SplitPlan, AddNPlan, SoftmaxPlan, PoolPlan, DepthwisePlan, ConvPlan, MapPlan,
-                          GatherPlan, ReducePlan, MatMulPlan>;
+using Plan =
+    std::variant<FillPlan, CopyPlan, CastPlan, ConcatPlan, SplitPlan, AddNPlan, SoftmaxPlan,
+                 PoolPlan, DepthwisePlan, ConvPlan, MapPlan, GatherPlan, ReducePlan, MatMulPlan>;
 
 // The tensors of one launch. A kernel takes their addresses from here and all else from its plan.
 struct Operands {

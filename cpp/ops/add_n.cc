@@ -81,7 +81,9 @@ Tensor AddN(Context& ctx, Tensors arrays, const std::optional<Weights>& weights,
     ctx.Launch(plan, arrays, One(out));
   } else {
     ForEachBlock(
-        ctx, arrays, out, [&](size_t i) { return IsReady(arrays[i], dtype) ? std::nullopt : std::optional(dtype); }, launch_dense);
+        ctx, arrays, out,
+        [&](size_t i) { return IsReady(arrays[i], dtype) ? std::nullopt : std::optional(dtype); },
+        launch_dense);
   }
   return out;
 }

@@ -80,7 +80,8 @@ std::span<const OpDef> ArrayOps() {
       {"arrays", kArrays}, {"axis", kOptionalAxis}, {"out", kOut}, {"dtype", kResultDType}};
   static constexpr Param kStack[] = {
       {"arrays", kArrays}, {"axis", kAxis}, {"out", kOut}, {"dtype", kResultDType}};
-  static constexpr Param kSplit[] = {{"x", kArray}, {"indices_or_sections", kCuts}, {"axis", kAxis}};
+  static constexpr Param kSplit[] = {
+      {"x", kArray}, {"indices_or_sections", kCuts}, {"axis", kAxis}};
   static constexpr Param kTile[] = {{"x", kArray}, {"reps", kShape}, {"out", kOut}};
   static constexpr Param kTranspose[] = {{"x", kArray}, {"axes", kAxes}, {"out", kOut}};
   static constexpr Param kPad[] = {{"x", kArray},

@@ -26,7 +26,7 @@ std::span<int64_t> ConcatOffsets(Arena& arena, std::span<const Dims> shapes, int
 
 Tensors SplitEvenly(Context& ctx, const Tensor& x, int64_t sections, int64_t axis, DType dtype);
 Tensors SplitAt(Context& ctx, const Tensor& x, std::span<const int64_t> indices, int64_t axis,
-             DType dtype);
+                DType dtype);
 
 // `item` is one element of `dtype`.
 Tensor Fill(Context& ctx, Dims shape, std::span<const std::byte> item, DType dtype);
@@ -35,7 +35,8 @@ Tensor FillBroadcast(Context& ctx, Dims shape, const Tensor& value, DType dtype)
 Tensor Tile(Context& ctx, const Tensor& x, Dims reps, DType dtype);
 
 // Without an axis, `x` is flattened.
-Tensor Take(Context& ctx, const Tensor& x, const Tensor& indices, std::optional<int64_t> axis, DType dtype);
+Tensor Take(Context& ctx, const Tensor& x, const Tensor& indices, std::optional<int64_t> axis,
+            DType dtype);
 
 Tensor AddN(Context& ctx, Tensors arrays, const std::optional<Weights>& weights, DType dtype);
 Tensor AddPadded(Context& ctx, Tensors arrays, std::optional<int64_t> channels, DType dtype);

@@ -29,7 +29,9 @@ class AxisOrder {
   // row-major wins, since some op has chosen it.
   AxisOrder(Arena& arena, Tensors tensors, int rank);
 
-  int AxisAt(int position) const { return is_row_major() ? position : static_cast<int>(axes_[position]); }
+  int AxisAt(int position) const {
+    return is_row_major() ? position : static_cast<int>(axes_[position]);
+  }
   int PositionOf(int axis) const;
 
   // These take the order's rank.

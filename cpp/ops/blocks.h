@@ -13,8 +13,8 @@ void StageBlocks(Context& ctx, Tensors inputs, const Tensor& out,
 
 // Cuts `out` into blocks, which are contiguous if it is, and calls launch(inputs, out) for each
 // with the matching blocks of `inputs`, which have out's shape. If staged_as(i) gives a dtype, the
-// blocks of input i are first copied to dense scratch of that dtype. Scratch is reused from block to
-// block, so it stays in cache and does not grow with the arrays.
+// blocks of input i are first copied to dense scratch of that dtype. Scratch is reused from block
+// to block, so it stays in cache and does not grow with the arrays.
 template <typename StagedAs, typename Launch>
 void ForEachBlock(Context& ctx, Tensors inputs, const Tensor& out, StagedAs staged_as,
                   Launch launch) {

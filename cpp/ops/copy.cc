@@ -25,11 +25,13 @@ bool ConvertsNatively(DType from, DType to) {
 
 void CopyInto(Context& ctx, const Tensor& src, const Tensor& dst) {
   if (dst.bytes() == 0) return;
-  if (src.dtype == dst.dtype) return ctx.Launch(PlanCopy(ctx.arena(), src, dst), One(src), One(dst));
+  if (src.dtype == dst.dtype)
+    return ctx.Launch(PlanCopy(ctx.arena(), src, dst), One(src), One(dst));
   if (!ConvertsNatively(src.dtype, dst.dtype)) return ctx.Launch(CastPlan{}, One(src), One(dst));
   if (IsReady(dst, dst.dtype)) {
     MapCode code(ctx);
-    return code.LaunchInto(code.Cast(code.Input(src, src.dtype), dst.dtype.scalar), dst, /*copies_transposed=*/false);
+    return code.LaunchInto(code.Cast(code.Input(src, src.dtype), dst.dtype.scalar), dst,
+                           /*copies_transposed=*/false);
   }
   StageBlocks(
       ctx, One(src), dst, [&](size_t) { return dst.dtype; },

@@ -119,23 +119,26 @@ MapValue EmitRelu(MapCode& code, const MapArguments& args) {
                         "; it must be one value");
   }
   const Dims shape = args.first_shape;
-  Require<ValueError>(slopes.size() == 1 || (shape.rank() > 0 && std::ssize(slopes) == shape.back()),
-                      "alpha has ", slopes.size(), " values but x has shape ", shape,
-                      "; it must have one, or one per index of the last axis");
+  Require<ValueError>(
+      slopes.size() == 1 || (shape.rank() > 0 && std::ssize(slopes) == shape.back()), "alpha has ",
+      slopes.size(), " values but x has shape ", shape,
+      "; it must have one, or one per index of the last axis");
   const auto leak = std::ranges::find_if(slopes, [](double slope) { return slope != 0; });
   if (leak != slopes.end()) {
     Require<TypeError>(Holds(kFloats, x.type), "x has dtype ", x.dtype(),
-                       ", which cannot take an alpha of ", *leak, "; cast it to a floating-point type");
+                       ", which cannot take an alpha of ", *leak,
+                       "; cast it to a floating-point type");
   }
 
   const ScalarType type = args.dtype.scalar;
   const bool clips_apart = !clip.is_absent() && !code.IsKnownNumber(clip);
   const DType bound = leak == slopes.end() ? args.dtype : AccumulatorOf(args.dtype);
-  const MapValue high = clip.is_absent() || clips_apart ? code.Constant(bound.scalar, Highest(bound))
-                                                        : code.Cast(clip, type);
-  const MapValue y = leak == slopes.end()
-                         ? code.Apply(Fn::kRelu, type, x, high)
-                         : code.Apply(Fn::kLeakyRelu, type, x, SlopesOf(code, slopes, args.dtype), high);
+  const MapValue high = clip.is_absent() || clips_apart
+                            ? code.Constant(bound.scalar, Highest(bound))
+                            : code.Cast(clip, type);
+  const MapValue y = leak == slopes.end() ? code.Apply(Fn::kRelu, type, x, high)
+                                          : code.Apply(Fn::kLeakyRelu, type, x,
+                                                       SlopesOf(code, slopes, args.dtype), high);
   return clips_apart ? code.Apply(Fn::kMinimum, type, y, clip) : y;
 }
 
@@ -170,10 +173,12 @@ MapValue EmitOnnxPRelu(MapCode& code, const MapArguments& args) {
   const MapValue x = args.in[0];
   if (IsFloat(args.dtype)) {
     const DType wide = AccumulatorOf(args.dtype);
-    return code.Apply(Fn::kLeakyRelu, type, x, args.in[1], code.Constant(wide.scalar, Highest(wide)));
+    return code.Apply(Fn::kLeakyRelu, type, x, args.in[1],
+                      code.Constant(wide.scalar, Highest(wide)));
   }
   const MapValue is_negative = code.Apply(Fn::kLess, type, x, code.Constant(type, {0}));
-  return code.Apply(Fn::kWhere, type, is_negative, code.Apply(Fn::kMultiply, type, x, args.in[1]), x);
+  return code.Apply(Fn::kWhere, type, is_negative, code.Apply(Fn::kMultiply, type, x, args.in[1]),
+                    x);
 }
 
 }  // namespace
@@ -191,7 +196,8 @@ std::span<const OpDef> ElementwiseOps() {
       {"x", kArray}, {"clip", kBound}, {"alpha", kSlopes}, {"out", kOut}};
   static constexpr Param kClipParams[] = {
       {"x", kArray}, {"min", kBound}, {"max", kBound}, {"out", kOut}};
-  static constexpr Param kLine[] = {{"x", kArray}, {"alpha", kReal}, {"beta", kReal}, {"out", kOut}};
+  static constexpr Param kLine[] = {
+      {"x", kArray}, {"alpha", kReal}, {"beta", kReal}, {"out", kOut}};
 
   constexpr auto kOp = [](const char* name, std::span<const Param> params, Promotion promotion,
                           decltype(OpDef::emit) emit) {

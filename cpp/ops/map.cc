@@ -21,7 +21,8 @@ bool IsHalf(ScalarType type) {
 // The type that a value must have just before it becomes `to`, where one cast does not do.
 std::optional<ScalarType> StopOnTheWay(ScalarType from, ScalarType to) {
   using enum ScalarType;
-  if (to == kComplex128) return from == kFloat64 || from == kComplex64 ? std::nullopt : std::optional(kFloat64);
+  if (to == kComplex128)
+    return from == kFloat64 || from == kComplex64 ? std::nullopt : std::optional(kFloat64);
   if (from == kFloat32 || to == kFloat32 || from == kComplex128) return std::nullopt;
   // A stop at float32 would round twice. The integers that it rounds are beyond float16's range.
   if (from == kFloat64 && to == kFloat16) return std::nullopt;
@@ -39,7 +40,8 @@ bool KernelReads(const Tensor& x, ScalarType type, bool copies_transposed) {
     has_contiguous_axis |= inner_stride == x.dtype.bytes;
     if ((inner_stride & (x.dtype.bytes - 1)) != 0) return false;
   }
-  return inner_stride == 0 || inner_stride == x.dtype.bytes || !has_contiguous_axis || !copies_transposed;
+  return inner_stride == 0 || inner_stride == x.dtype.bytes || !has_contiguous_axis ||
+         !copies_transposed;
 }
 
 }  // namespace
@@ -59,7 +61,8 @@ MapValue MapCode::Input(const Tensor& x, DType fallback) {
   if (x.size() == 1 && Holds(kBoolAndReals, x.dtype.scalar)) {
     if (const std::byte* known = ctx_.Peek(x)) {
       Scalar value{0};
-      for (int i = 0; i < x.dtype.bytes; ++i) value.bits |= static_cast<uint64_t>(known[i]) << 8 * i;
+      for (int i = 0; i < x.dtype.bytes; ++i)
+        value.bits |= static_cast<uint64_t>(known[i]) << 8 * i;
       return {Constant(x.dtype.scalar, value).id, x.dtype.scalar, &x};
     }
   }
@@ -137,7 +140,8 @@ void MapCode::LaunchInto(MapValue result, const Tensor& out, bool copies_transpo
   NestLoop all{out.size(), {}};
   for (size_t i = 0; i < input_count_; ++i) {
     const Tensor& x = inputs_[i];
-    if (x.shape != out.shape || !IsReady(x, DTypeOf(input_types_[i]))) return LaunchStaged(plan, out, copies_transposed);
+    if (x.shape != out.shape || !IsReady(x, DTypeOf(input_types_[i])))
+      return LaunchStaged(plan, out, copies_transposed);
     all.stride[i] = x.dtype.bytes;
   }
   plan.loops = {&all, 1};
@@ -158,8 +162,9 @@ void MapCode::LaunchStaged(MapPlan plan, const Tensor& out, bool copies_transpos
   ForEachBlock(
       ctx_, inputs, out,
       [&](size_t i) {
-        return KernelReads(inputs[i], input_types_[i], copies_transposed) ? std::nullopt
-                                                       : std::optional(DTypeOf(input_types_[i]));
+        return KernelReads(inputs[i], input_types_[i], copies_transposed)
+                   ? std::nullopt
+                   : std::optional(DTypeOf(input_types_[i]));
       },
       [&](Tensors in, const Tensor& block) {
         plan.loops = FoldNest(ctx_.arena(), block.shape, in);
@@ -193,7 +198,9 @@ Dims CommonShape(Arena& arena, const OpDef& op, std::span<const Dims> shapes) {
     const std::optional<Dims> joined = BroadcastShapes(arena, common, shapes[i]);
     for (size_t j = 0; !joined && j < i; ++j) {
       constexpr const char* kPlaces[] = {"the first input", "the second", "the third"};
-      const auto name = [&](size_t k) { return op.params.empty() ? kPlaces[k] : op.params[k].name; };
+      const auto name = [&](size_t k) {
+        return op.params.empty() ? kPlaces[k] : op.params[k].name;
+      };
       Require<ValueError>(shapes[j].rank() < 0 || BroadcastShapes(arena, shapes[j], shapes[i]),
                           name(j), " has shape ", shapes[j], " and ", name(i), " has shape ",
                           shapes[i], ", which do not broadcast");
@@ -212,7 +219,8 @@ Tensor Map(Context& ctx, const OpDef& op, const Arguments& args) {
     in[i] = code.Input(args.inputs[i], args.dtype);
     shapes[i] = args.inputs[i].shape;
   }
-  const MapValue result = op.emit(code, {{in, count}, args.attrs, args.dtype, args.inputs[0].shape});
+  const MapValue result =
+      op.emit(code, {{in, count}, args.attrs, args.dtype, args.inputs[0].shape});
   return code.Launch(result, CommonShape(ctx.arena(), op, {shapes, count}));
 }
 

@@ -57,13 +57,14 @@ void MultiplyBatches(Context& ctx, const Tensor& a, const Tensor& b, Dims batch,
     for (int i = 0; i < batch.rank(); ++i) strides[i] = x.shape[i] == 1 ? 0 : x.strides[i];
     return strides.data();
   };
-  const MatMulPlan plan{.m = a.shape[batch.rank()],
-                        .n = b.shape.back(),
-                        .k = a.shape.back(),
-                        .batch = Fold(ctx.arena(), batch, batch_strides(left), batch_strides(right)),
-                        .lda = LeadingDimension(left),
-                        .ldb = LeadingDimension(right),
-                        .epilogue = inputs.epilogue};
+  const MatMulPlan plan{
+      .m = a.shape[batch.rank()],
+      .n = b.shape.back(),
+      .k = a.shape.back(),
+      .batch = Fold(ctx.arena(), batch, batch_strides(left), batch_strides(right)),
+      .lda = LeadingDimension(left),
+      .ldb = LeadingDimension(right),
+      .epilogue = inputs.epilogue};
   ctx.Launch(plan, inputs.all(), One(out));
 }
 
@@ -109,7 +110,13 @@ void MultiplyRows(Context& ctx, const Tensor& x, const Tensor& matrix, ProductIn
                   const Tensor& out) {
   const DType dtype = out.dtype;
   const int64_t n = matrix.shape.back();
-  MatMulPlan plan{.m = out.size() / n, .n = n, .k = 1, .batch = {}, .lda = 1, .ldb = n, .epilogue = inputs.epilogue};
+  MatMulPlan plan{.m = out.size() / n,
+                  .n = n,
+                  .k = 1,
+                  .batch = {},
+                  .lda = 1,
+                  .ldb = n,
+                  .epilogue = inputs.epilogue};
   if (x.size() == 0) {  // One term of zeros gives the same sums.
     inputs.tensors[0] = ZerosOf(ctx, dtype, plan.m);
     inputs.tensors[1] = ZerosOf(ctx, dtype, n);

@@ -59,9 +59,14 @@ std::span<const OpDef> NetworkOps() {
   static constexpr Param kMaxPool[] = {
       {"x", kArray},       {"window", kPair},    {"stride", kOptionalPair}, {"padding", kPadding},
       {"dilation", kPair}, {"ceil_mode", kFlag}, {"return_indices", kFlag}, {"out", kOut}};
-  static constexpr Param kAvgPool[] = {
-      {"x", kArray},       {"window", kPair},    {"stride", kOptionalPair},    {"padding", kPadding},
-      {"dilation", kPair}, {"ceil_mode", kFlag}, {"count_include_pad", kFlag}, {"out", kOut}};
+  static constexpr Param kAvgPool[] = {{"x", kArray},
+                                       {"window", kPair},
+                                       {"stride", kOptionalPair},
+                                       {"padding", kPadding},
+                                       {"dilation", kPair},
+                                       {"ceil_mode", kFlag},
+                                       {"count_include_pad", kFlag},
+                                       {"out", kOut}};
   static constexpr Param kDepthwise[] = {
       {"x", kArray},         {"weights", kArray}, {"bias", kOptionalArray},    {"stride", kPair},
       {"padding", kPadding}, {"dilation", kPair}, {"activation", kActivation}, {"out", kOut}};

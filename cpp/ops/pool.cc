@@ -4,7 +4,7 @@
 namespace opkiln {
 
 Tensors Pool(Context& ctx, const Tensor& x, PoolKind kind, Pair size, const Sliding& sliding,
-            DType dtype) {
+             DType dtype) {
   PoolPlan plan{.window = {}, .kind = kind};
   (plan.is_average() ? RequireFloat : RequireReal)(dtype, "x");
   RequireImages(x);

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/fold.h"
 #include "core/overlap.h"
 #include "ops/axis_order.h"
-#include "core/fold.h"
 #include "ops/copy.h"
 #include "ops/layout_ops.h"
 
@@ -29,7 +29,8 @@ Dims OrderForReshape(Arena& arena, const Tensor& x, Dims shape) {
     widest = 0;
   }
   if (!RepeatsElements(x))
-    std::ranges::stable_sort(axes, std::greater(), [&](int64_t axis) { return group_stride[axis]; });
+    std::ranges::stable_sort(axes, std::greater(),
+                             [&](int64_t axis) { return group_stride[axis]; });
   return axes;
 }
 

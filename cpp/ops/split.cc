@@ -12,7 +12,7 @@ constexpr int64_t kMaxSections = int64_t{1} << 24;
 // Piece i is the indices [bound(i), bound(i + 1)) of `axis`, or empty if those descend.
 template <typename Bound>
 Tensors SplitByBounds(Context& ctx, const Tensor& x, int axis, size_t count, DType dtype,
-                   Bound bound) {
+                      Bound bound) {
   const std::span<Tensor> outputs = ctx.arena().New<Tensor>(count);
   const std::span<Piece> pieces = ctx.arena().New<Piece>(count);
   const std::span<int64_t> shape = ctx.arena().Copy(x.shape.span());
@@ -50,11 +50,11 @@ Tensors SplitEvenly(Context& ctx, const Tensor& x, int64_t sections, int64_t axi
                       ", does not divide into ", sections, " equal sections");
   const int64_t length = x.shape[dim] / sections;
   return SplitByBounds(ctx, x, dim, sections, dtype,
-                [=](size_t i) { return static_cast<int64_t>(i) * length; });
+                       [=](size_t i) { return static_cast<int64_t>(i) * length; });
 }
 
 Tensors SplitAt(Context& ctx, const Tensor& x, std::span<const int64_t> indices, int64_t axis,
-             DType dtype) {
+                DType dtype) {
   const int dim = NormalizeAxis(axis, x.rank());
   const int64_t length = x.shape[dim];
   return SplitByBounds(ctx, x, dim, indices.size() + 1, dtype, [=](size_t i) -> int64_t {

@@ -18,8 +18,9 @@ std::span<const OpDef> LayerOps();
 std::span<const OpDef* const> AllOps() {
   static const auto* const all = [] {
     auto* ops = new std::vector<const OpDef*>;
-    for (const std::span<const OpDef> family : {ArrayOps(), ElementwiseOps(), NetworkOps(),
-                                                onnx::ShapeOps(), onnx::MovementOps(), onnx::LayerOps()}) {
+    for (const std::span<const OpDef> family :
+         {ArrayOps(), ElementwiseOps(), NetworkOps(), onnx::ShapeOps(), onnx::MovementOps(),
+          onnx::LayerOps()}) {
       for (const OpDef& op : family) ops->push_back(&op);
     }
     return ops;

@@ -29,7 +29,8 @@ Host::Kernel Host::Select(const Plan& plan, ScalarType scalar) const {
 }
 
 std::string Host::Explain(const Plan& plan, const Operands& io) const {
-  if (std::holds_alternative<CastPlan>(plan)) return Join(kCastName, " on cpu: ", DescribeOperands(io));
+  if (std::holds_alternative<CastPlan>(plan))
+    return Join(kCastName, " on cpu: ", DescribeOperands(io));
   std::string refusals;
   const CpuTable::Candidate* chosen = SelectOrFail(
       table_, device(), plan, io.scalar(), [&](const CpuTable::Candidate& candidate, Refusal why) {

@@ -32,8 +32,8 @@ enum class AutoPad : uint8_t { kNotSet, kValid, kSameUpper, kSameLower };
 // One or two numbers as a height and a width. None at all stands for `plain` on both.
 Pair SpatialPair(Dims values, int rank, int64_t plain, const char* name) {
   if (values.rank() == 0) return {plain, plain};
-  Require<ValueError>(values.rank() == rank && std::ranges::min(values) >= plain, name, " is ", values,
-                      "; it must be ", rank, " integers of at least ", plain);
+  Require<ValueError>(values.rank() == rank && std::ranges::min(values) >= plain, name, " is ",
+                      values, "; it must be ", rank, " integers of at least ", plain);
   return {rank == 2 ? values[0] : plain, values.back()};
 }
 
@@ -76,8 +76,10 @@ Geometry GeometryOf(const Tensor& x, Dims kernel, Attrs attrs, Dims border = {nu
       before = (total + (mode == AutoPad::kSameLower ? 1 : 0)) / 2;
       after = total - before;
     }
-    sliding.padding.before[i] = static_cast<int64_t>(std::min<__int128>(before + zeros.before[i], INT64_MAX));
-    sliding.padding.after[i] = static_cast<int64_t>(std::min<__int128>(after + zeros.after[i], INT64_MAX));
+    sliding.padding.before[i] =
+        static_cast<int64_t>(std::min<__int128>(before + zeros.before[i], INT64_MAX));
+    sliding.padding.after[i] =
+        static_cast<int64_t>(std::min<__int128>(after + zeros.after[i], INT64_MAX));
   }
   return geometry;
 }
@@ -93,9 +95,10 @@ Tensors LowerConv(Context& ctx, const Arguments& args) {
   const Geometry geometry = GeometryOf(x, kernel, args.attrs, border);
   Require<ValueError>(kernel_shape.rank() == 0 || kernel_shape == kernel,
                       "kernel_shape differs from that of the weights, ", weights.shape);
-  Require<ValueError>(groups > 0 && x.shape[1] % groups == 0 && x.shape[1] / groups == weights.shape[1],
-                      "weights of shape ", weights.shape, " in ", groups,
-                      " group(s) do not fit an input of shape ", x.shape);
+  Require<ValueError>(
+      groups > 0 && x.shape[1] % groups == 0 && x.shape[1] / groups == weights.shape[1],
+      "weights of shape ", weights.shape, " in ", groups, " group(s) do not fit an input of shape ",
+      x.shape);
 
   constexpr int64_t kFiltersLast[] = {1, 2, 3, 0};
   const std::span<Tensor> operands = arena.Copy(args.inputs);
@@ -134,7 +137,8 @@ Tensor IndicesInTensor(Context& ctx, const Tensor& positions, Dims images, bool 
   constexpr ScalarType kIndex = ScalarType::kInt64;
   const int64_t shape[] = {images[0], 1, 1, images[3]};
   const Tensor planes = ctx.Literal(DTypeOf(kIndex), shape, [&](std::byte* items) {
-    std::iota(reinterpret_cast<int64_t*>(items), reinterpret_cast<int64_t*>(items) + shape[0] * shape[3], 0);
+    std::iota(reinterpret_cast<int64_t*>(items),
+              reinterpret_cast<int64_t*>(items) + shape[0] * shape[3], 0);
   });
   MapCode code(ctx);
   const auto by = [&](Fn fn, MapValue value, int64_t number) {
@@ -153,8 +157,8 @@ Tensor IndicesInTensor(Context& ctx, const Tensor& positions, Dims images, bool 
 Tensors LowerMaxPool(Context& ctx, const Arguments& args) {
   const auto [wants_indices, by_columns] = Unpack<bool, bool>(args.attrs.subspan(6));
   const Tensor& x = args.inputs[0];
-  const std::span<Tensor> results =
-      ctx.arena().Copy(PoolImages(ctx, args, wants_indices ? PoolKind::kMaxAndIndices : PoolKind::kMax));
+  const std::span<Tensor> results = ctx.arena().Copy(
+      PoolImages(ctx, args, wants_indices ? PoolKind::kMaxAndIndices : PoolKind::kMax));
   if (wants_indices)
     results[1] = IndicesInTensor(ctx, results[1], ToImages(ctx.arena(), x).shape, by_columns);
   for (Tensor& result : results) result = FromImages(ctx.arena(), result, x.rank());
@@ -209,11 +213,13 @@ Tensor Reduced(Context& ctx, Reduction kind, const Tensor& x, Dims axes) {
   const std::span<int64_t> shape = ctx.arena().Copy(x.shape.span());
   for (const int64_t axis : axes) shape[axis] = 1;
   if (rows.sizes[1] == 0) {  // The mean of nothing is NaN, and its maximum the lowest value.
-    const Scalar value[] = {kind == Reduction::kMean ? Scalar{SignBit(x.dtype) - 1} : Lowest(x.dtype)};
+    const Scalar value[] = {kind == Reduction::kMean ? Scalar{SignBit(x.dtype) - 1}
+                                                     : Lowest(x.dtype)};
     return Fill(ctx, shape, std::as_bytes(std::span(value)).first(x.dtype.bytes), x.dtype);
   }
   const Tensor out = ctx.Output(x.dtype, rows.order.ToMemory(shape));
-  const ReducePlan plan{.kind = kind, .outer = rows.sizes[0], .length = rows.sizes[1], .inner = rows.sizes[2]};
+  const ReducePlan plan{
+      .kind = kind, .outer = rows.sizes[0], .length = rows.sizes[1], .inner = rows.sizes[2]};
   if (out.size() > 0) ctx.Launch(plan, One(rows.dense), One(out));
   return rows.order.FromMemory(out);
 }
@@ -223,7 +229,8 @@ template <Reduction kKind>
 Tensors LowerReduce(Context& ctx, const Arguments& args) {
   const auto [keeps_axes, first_axis] = Unpack<bool, std::optional<int64_t>>(args.attrs);
   const Tensor& x = args.inputs[0];
-  Dims axes = NormalizeAxes(ctx.arena(), Integers(ctx, args, 1).value_or(Dims(nullptr, 0)), x.rank());
+  Dims axes =
+      NormalizeAxes(ctx.arena(), Integers(ctx, args, 1).value_or(Dims(nullptr, 0)), x.rank());
   if (axes.rank() == 0 && first_axis && *first_axis < x.rank())
     axes = Dims(FirstAxes(ctx.arena(), x.rank())).From(NormalizeAxis(*first_axis, x.rank()));
   if (axes.rank() == 0) return args.inputs.first(1);
@@ -250,8 +257,8 @@ Tensors LowerBatchNorm(Context& ctx, const Arguments& args) {
   MapCode code(ctx);
   const auto statistic = [&](size_t input) {
     const Tensor& given = args.inputs[input];
-    Require<ValueError>(given.shape == channels && x.rank() > 0, "statistics of shape ", given.shape,
-                        " do not fit an input of shape ", x.shape);
+    Require<ValueError>(given.shape == channels && x.rank() > 0, "statistics of shape ",
+                        given.shape, " do not fit an input of shape ", x.shape);
     const Tensor aligned = Reshaped(ctx, Dense(ctx, given, AccumulatorOf(x.dtype)), shape);
     return code.Input(Results(ctx, aligned)[0], aligned.dtype);
   };

@@ -25,7 +25,8 @@ Tensors LowerSlice(Context& ctx, const Arguments& args) {
   const Dims starts = Integers(ctx, args.inputs[1]);
   const Dims ends = Integers(ctx, args.inputs[2]);
   const Dims axes = NormalizeAxes(
-      ctx.arena(), Integers(ctx, args, 3).value_or(FirstAxes(ctx.arena(), starts.rank())), x.rank());
+      ctx.arena(), Integers(ctx, args, 3).value_or(FirstAxes(ctx.arena(), starts.rank())),
+      x.rank());
   const std::optional<Dims> steps = Integers(ctx, args, 4);
   Require<ValueError>(ends.rank() == starts.rank() && axes.rank() == starts.rank() &&
                           steps.value_or(starts).rank() == starts.rank(),
@@ -83,7 +84,8 @@ Tensors LowerConcat(Context& ctx, const Arguments& args) {
   const AxisOrder order(ctx.arena(), args.inputs, first.rank());
   const std::span<Tensor> parts = ctx.arena().Copy(args.inputs);
   for (Tensor& x : parts) {
-    Require<ValueError>(x.rank() == first.rank() && x.shape.Slice(0, axis) == first.Slice(0, axis) &&
+    Require<ValueError>(x.rank() == first.rank() &&
+                            x.shape.Slice(0, axis) == first.Slice(0, axis) &&
                             x.shape.From(axis + 1) == first.From(axis + 1),
                         "shapes ", first, " and ", x.shape, " cannot be joined along axis ", axis);
     x = order.ToMemory(x);
@@ -98,7 +100,8 @@ Tensors LowerTile(Context& ctx, const Arguments& args) {
                       ", but the input has shape ", x.shape);
   if (std::ranges::count(repeats, 1) == x.rank()) return args.inputs.first(1);
   const AxisOrder order(ctx.arena(), One(x), x.rank());
-  return Results(ctx, order.FromMemory(Tile(ctx, order.ToMemory(x), order.ToMemory(repeats), x.dtype)));
+  return Results(ctx,
+                 order.FromMemory(Tile(ctx, order.ToMemory(x), order.ToMemory(repeats), x.dtype)));
 }
 
 // (x, pads, value, axes). A negative amount crops.
@@ -160,9 +163,9 @@ Tensors LowerGather(Context& ctx, const Arguments& args) {
 
 std::span<const OpDef> MovementOps() {
   static constexpr OpDef kOps[] = {
-      GraphOp("onnx.slice", LowerSlice), GraphOp("onnx.split", LowerSplit),
+      GraphOp("onnx.slice", LowerSlice),   GraphOp("onnx.split", LowerSplit),
       GraphOp("onnx.concat", LowerConcat), GraphOp("onnx.tile", LowerTile),
-      GraphOp("onnx.pad", LowerPad), GraphOp("onnx.take", LowerGather),
+      GraphOp("onnx.pad", LowerPad),       GraphOp("onnx.take", LowerGather),
   };
   return kOps;
 }

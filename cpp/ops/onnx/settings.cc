@@ -46,7 +46,8 @@ std::optional<Dims> Integers(Context& ctx, const Arguments& args, size_t input) 
 }
 
 std::span<const std::byte> OnlyItem(Context& ctx, const Tensor& setting) {
-  Require<ValueError>(setting.size() == 1, "an input of shape ", setting.shape, " must be a scalar");
+  Require<ValueError>(setting.size() == 1, "an input of shape ", setting.shape,
+                      " must be a scalar");
   return {Known(ctx, setting), static_cast<size_t>(setting.dtype.bytes)};
 }
 

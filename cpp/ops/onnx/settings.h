@@ -19,7 +19,9 @@ std::span<const std::byte> OnlyItem(Context& ctx, const Tensor& setting);
 // 0, 1, ..., count - 1.
 std::span<int64_t> FirstAxes(Arena& arena, int count);
 
-inline bool Contains(Dims axes, int64_t axis) { return std::ranges::find(axes, axis) != axes.end(); }
+inline bool Contains(Dims axes, int64_t axis) {
+  return std::ranges::find(axes, axis) != axes.end();
+}
 
 constexpr OpDef GraphOp(const char* name, decltype(OpDef::lower) lower) {
   return {.name = name, .params = {}, .lower = lower};

@@ -19,7 +19,8 @@ Tensors LowerShape(Context& ctx, const Arguments& args) {
   const auto [start, end] = Unpack<int64_t, int64_t>(args.attrs);
   const Dims shape = args.inputs[0].shape;
   const auto bound = [&](int64_t axis) {
-    return static_cast<int>(std::clamp<int64_t>(axis < 0 ? axis + shape.rank() : axis, 0, shape.rank()));
+    return static_cast<int>(
+        std::clamp<int64_t>(axis < 0 ? axis + shape.rank() : axis, 0, shape.rank()));
   };
   const Dims part = shape.Slice(bound(start), std::max(bound(start), bound(end)));
   const int64_t length[] = {part.rank()};
@@ -125,8 +126,9 @@ bool IsNonZero(Context& ctx, const Tensor& setting) {
 // (x, ratio, training_mode)
 Tensors LowerDropout(Context& ctx, const Arguments& args) {
   const Tensor* ratio = args.Optional(1);
-  Require<ValueError>(!IsNonZero(ctx, args.inputs[2]) || (ratio != nullptr && !IsNonZero(ctx, *ratio)),
-                      "training_mode is true; only inference is supported");
+  Require<ValueError>(
+      !IsNonZero(ctx, args.inputs[2]) || (ratio != nullptr && !IsNonZero(ctx, *ratio)),
+      "training_mode is true; only inference is supported");
   return args.inputs.first(1);
 }
 

@@ -24,7 +24,8 @@ Interpreter::Interpreter(const CpuDevice& device, const MapPlan& plan, unsigned 
   for (size_t i = 0; i < plan.code.size(); ++i) {
     const Instr& instr = plan.code[i];
     const FnInfo& info = InfoOf(instr.fn);
-    Step& step = steps_[i] = {.kernel = device.map().For(instr), .repeated = 0, .block = 0, .is_uniform = false};
+    Step& step = steps_[i] = {
+        .kernel = device.map().For(instr), .repeated = 0, .block = 0, .is_uniform = false};
     last_reader[first_result + i] = 0;
     for (int k = 0; k < info.arity; ++k) {
       step.repeated |= (uniform >> instr.in[k] & 1) << k;

@@ -151,8 +151,9 @@ void MapByBlocks(const CpuDevice& device, const MapPlan& plan, const Operands& i
     BlockGatherer::Buffer buffers[MapPlan::kMaxInputs];
     for (size_t i = 0; i < plan.inputs.size(); ++i)
       buffers[i].bytes = ThreadScratch() + i * kStagingBytes;
-    std::byte* dst = Data(io.outputs[0]) +
-                     (first / per_line * line.size + first % per_line * step) * inner * result_bytes;
+    std::byte* dst =
+        Data(io.outputs[0]) +
+        (first / per_line * line.size + first % per_line * step) * inner * result_bytes;
     ForEachNestLine(
         outer, per_line, first, last, [&](const NestOdometer& at, int64_t start, int64_t count) {
           for (int64_t index = start * step; count > 0; --count, index += step) {

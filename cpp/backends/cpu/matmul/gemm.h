@@ -80,7 +80,8 @@ Prepared PackB(const CpuDevice& device, const T* b, int64_t k, int64_t n, int64_
 //   GemmItem ItemAt(int64_t index) const;
 //   bool gathers() const;   // Whether FindRows may use `scratch.gathered`.
 //   // Fills `scratch.rows`, as [segment][row]. Half types are widened into `scratch.gathered`.
-//   void FindRows(const T* a, Range rows, const DepthBlock& depth, GemmScratch<Real>& scratch) const;
+//   void FindRows(const T* a, Range rows, const DepthBlock& depth, GemmScratch<Real>& scratch)
+//   const;
 //
 // The inputs are A, B and then those of the epilogue. With `io.prepared`, that is PackB's result.
 template <typename T, typename Client>
@@ -100,7 +101,8 @@ class Gemm {
 
   void Run() const {
     int64_t most = kIsHalf<T> ? Scratch::kHalfRows : kMaxBlockRows;
-    if (client_.gathers()) most = std::min(most, Scratch::kGathered / std::min(shape_.k, kMaxDepth));
+    if (client_.gathers())
+      most = std::min(most, Scratch::kGathered / std::min(shape_.k, kMaxDepth));
     ForEachRowBlock(
         device_, shape_.m, most, panels_, shape_.batch, shape_.k,
         [this](Range rows, int64_t index, Range panels) {
@@ -159,7 +161,7 @@ class Gemm {
         // After the last panel comes the next depth block, or else what the thread's next row block
         // will probably start with.
         const bool wraps = i + 1 == panels.last;
-        const Range next = panels_.At(!wraps   ? i + 1
+        const Range next = panels_.At(!wraps     ? i + 1
                                       : !is_last ? panels.first
                                                  : panels.last % panels_.count());
         multiply(panel, [&](GemmBlock<Real>& block) {
@@ -183,8 +185,8 @@ class Gemm {
     const int64_t terms = block.segments * block.length;
     const bool few = block.m <= kFewRows;
     if constexpr (!kIsHalf<T>) {
-      // Where a panel ends inside a vector, the other lanes hold whatever follows it, and their sums
-      // are never stored. But there must be something that follows.
+      // Where a panel ends inside a vector, the other lanes hold whatever follows it, and their
+      // sums are never stored. But there must be something that follows.
       const int64_t readable = shape_.n - panel.first + (is_last ? 0 : shape_.ldb);
       if (few && shape_.ldb >= 0 && block.ldb <= readable) {
         block.b = b;

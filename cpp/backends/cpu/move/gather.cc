@@ -30,7 +30,8 @@ void GatherRuns(const CpuDevice& device, const GatherPlan& plan, const Operands&
                   for (const Index given : std::span(indices + start, count)) {
                     const auto index = static_cast<int64_t>(given);
                     // Another thread may have changed the indices since they were checked.
-                    const uint64_t row = std::min<uint64_t>(index < 0 ? index + length : index, length - 1);
+                    const uint64_t row =
+                        std::min<uint64_t>(index < 0 ? index + length : index, length - 1);
                     copy(table + row * run_bytes, dst);
                     dst += run_bytes;
                   }

@@ -30,12 +30,16 @@ class ImageWindows {
 
   GemmItem ItemAt(int64_t group) const {
     const int64_t filter = group * plan_.group_filters();
-    return {.a = group * plan_.group_channels(), .b = filter, .c = filter, .bias = filter, .packed = group};
+    return {.a = group * plan_.group_channels(),
+            .b = filter,
+            .c = filter,
+            .bias = filter,
+            .packed = group};
   }
 
   // A segment is read in place if it can be, and otherwise gathered.
   void FindRows(const T* src, Range pixels, const DepthBlock& depth,
-                   GemmScratch<Real>& scratch) const {
+                GemmScratch<Real>& scratch) const {
     const WindowAxis rows = plan_.window.rows;
     const WindowAxis columns = plan_.window.columns;
     const int64_t taps = segment_taps_;
@@ -56,8 +60,9 @@ class ImageWindows {
         if (row < 0 || row >= rows.input) {
           std::fill_n(to, count, kZeros);
         } else {
-          gathered = FindInLine(src + (image * rows.input + row) * columns.input * plan_.window.channels,
-                                columns.Start(x) + across, depth, {to, to + count}, gathered);
+          gathered =
+              FindInLine(src + (image * rows.input + row) * columns.input * plan_.window.channels,
+                         columns.Start(x) + across, depth, {to, to + count}, gathered);
         }
         to += count;
         left -= count;
@@ -79,15 +84,15 @@ class ImageWindows {
     const Range inside{position(-column), position(plan_.window.columns.input - column)};
     if (inside.size() < elements.size()) std::fill_n(dst, elements.size(), Real{0});
     if (inside.size() > 0) {
-      simd_.widen(line + (column * plan_.window.channels + elements.first + inside.first), inside.size(),
-                  dst + inside.first);
+      simd_.widen(line + (column * plan_.window.channels + elements.first + inside.first),
+                  inside.size(), dst + inside.first);
     }
   }
 
   // Points `sources` at the segments of windows along a line, the first of them at `column`.
   // Returns the end of what it gathered.
-  Real* FindInLine(const T* line, int64_t column, const DepthBlock& depth, std::span<const Real*> sources,
-                   Real* gathered) const {
+  Real* FindInLine(const T* line, int64_t column, const DepthBlock& depth,
+                   std::span<const Real*> sources, Real* gathered) const {
     const int64_t width = plan_.window.columns.input;
     const int64_t stride = plan_.window.columns.stride;
     const int64_t taps = segment_taps_;

@@ -5,9 +5,9 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/matmul/blocking.h"
-#include "core/memory.h"
 #include "backends/cpu/window/conv.h"
 #include "backends/cpu/window/rows.h"
+#include "core/memory.h"
 
 namespace opkiln::cpu {
 namespace {
@@ -69,8 +69,7 @@ class Winograd {
             }
           }
         });
-    return std::make_shared<WinogradWeights>(
-        WinogradWeights{transformed, dense});
+    return std::make_shared<WinogradWeights>(WinogradWeights{transformed, dense});
   }
 
   // A tile mixes the inputs of many windows, so an infinity or a NaN spoils outputs that do not

@@ -104,11 +104,13 @@ HWY_INLINE V ComplexProduct(V a, V b) {
 // If the sign of an integer type makes no difference to a function, both types share one kernel.
 enum class Sign : bool { kMatters, kIgnored };
 
-#define EXPRESSION(Name, sign, parameters, ...)                         \
-  struct Name {                                                         \
-    static constexpr Sign kSign = Sign::sign;                           \
-    template <typename V>                                               \
-    HWY_INLINE auto operator() parameters const { return __VA_ARGS__; } \
+#define EXPRESSION(Name, sign, parameters, ...)   \
+  struct Name {                                   \
+    static constexpr Sign kSign = Sign::sign;     \
+    template <typename V>                         \
+    HWY_INLINE auto operator() parameters const { \
+      return __VA_ARGS__;                         \
+    }                                             \
   }
 
 EXPRESSION(Cast, kMatters, (V x), x);  // Between float32 and a half type. casts.cc has the rest.

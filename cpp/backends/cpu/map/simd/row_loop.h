@@ -146,9 +146,9 @@ struct RowLoop {
 
   template <typename... Readers>
   static HWY_INLINE void WithReaders(const MapRow& row, int64_t n, Readers... readers) {
-    ForEachResult<T, kParts>(
-        reinterpret_cast<Result*>(row.dst), n, row.stream,
-        [=](int64_t i, auto access) HWY_ATTR { return Expression()(readers(i, access)...); });
+    ForEachResult<T, kParts>(reinterpret_cast<Result*>(row.dst), n, row.stream,
+                             [=](int64_t i, auto access)
+                                 HWY_ATTR { return Expression()(readers(i, access)...); });
   }
 };
 

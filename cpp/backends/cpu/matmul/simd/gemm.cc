@@ -94,8 +94,7 @@ HWY_NOINLINE void MultiplyTile(const GemmBlock<Real>& block, int64_t row, const 
 template <typename Real, int kVectors = kPanelVectors>
 void MultiplyBlock(const GemmBlock<Real>& block) {
   if constexpr (kVectors > 1) {
-    if (block.n <= (kVectors - 1) * kLanes<Real>)
-      return MultiplyBlock<Real, kVectors - 1>(block);
+    if (block.n <= (kVectors - 1) * kLanes<Real>) return MultiplyBlock<Real, kVectors - 1>(block);
   }
   constexpr int64_t kMost = kTileRows;
   static constexpr decltype(&MultiplyTile<1, kVectors, Real>) kTiles[kMost] = {
@@ -103,8 +102,7 @@ void MultiplyBlock(const GemmBlock<Real>& block) {
       MultiplyTile<3, kVectors, Real>, MultiplyTile<4, kVectors, Real>,
       MultiplyTile<5, kVectors, Real>, MultiplyTile<6, kVectors, Real>};
   const int64_t terms = block.segments * block.length;
-  const auto* next =
-      reinterpret_cast<const char*>(block.next != nullptr ? block.next : block.b);
+  const auto* next = reinterpret_cast<const char*>(block.next != nullptr ? block.next : block.b);
   const int64_t row_bytes = block.next != nullptr ? kVectors * kVector : 0;
   const int64_t next_step = HWY_MIN(CeilDiv(row_bytes, CeilDiv(block.m, kMost)), kLine);
   for (int64_t row = 0; row < block.m; next += terms * next_step) {
@@ -126,8 +124,7 @@ HWY_INLINE void AddRows(const Accumulator<T>* src, const T* b, int64_t ldb, int6
   const auto add = [&](int64_t i, auto access) HWY_ATTR {
     Vec<T> sum = Whole{}.Load(sums + i);
     HWY_UNROLL(8)
-    for (int k = 0; k < kTerms; ++k)
-      sum = hn::MulAdd(x[k], access.Load(b + k * ldb + i), sum);
+    for (int k = 0; k < kTerms; ++k) sum = hn::MulAdd(x[k], access.Load(b + k * ldb + i), sum);
     Whole{}.Store(sum, sums + i);
   };
   ForEachVector<T>(n, add);
@@ -141,8 +138,7 @@ HWY_FLATTEN void StreamBlock(const GemmBlock<Accumulator<T>>& block, const T* b,
   const int64_t pitch = RoundUp(n, kLanes<T>);
   std::fill_n(sums, block.m * pitch, 0);
   for (int64_t segment = 0; segment < block.segments; ++segment) {
-    for (int64_t k = 0, count = 0; k < block.length;
-         k += count, b += count * block.ldb) {
+    for (int64_t k = 0, count = 0; k < block.length; k += count, b += count * block.ldb) {
       count = block.length - k >= kTerms ? kTerms : 1;
       for (int64_t p = 0; p < block.m; ++p) {
         const Accumulator<T>* src = block.rows[segment * block.m + p] + k;

@@ -17,9 +17,8 @@ HWY_INLINE Accumulator<T> SumOfRow(const T* src, int64_t n) {
     HWY_UNROLL(4)
     for (int k = 0; k < kSums; ++k) sums[k] = hn::Add(sums[k], Whole{}.Load(src + i + k * kStep));
   }
-  ForEachVector<T>(n - i, [&](int64_t j, auto access) HWY_ATTR {
-    sums[0] = hn::Add(sums[0], access.Load(src + i + j));
-  });
+  ForEachVector<T>(n - i, [&](int64_t j, auto access)
+                              HWY_ATTR { sums[0] = hn::Add(sums[0], access.Load(src + i + j)); });
   return hn::ReduceSum(Tag<T>(), hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])));
 }
 
