@@ -66,6 +66,11 @@ class Mixture {
   bool has_scalars() const { return !scalars_.items().empty(); }
 
   DType Resolve(Call& call, const char* name, const Operation& operation) const {
+    // Python's integers are divided as floats, so no integer dtype need hold them.
+    if (operation.rule == Promotion::kDivision && dtypes_.items().empty() &&
+        std::ranges::none_of(scalars_.items(), [](PyObject* s) { return PyComplex_Check(s); })) {
+      return DTypeOf(ScalarType::kFloat64);
+    }
     const DType common = Common(call, name, operation);
     if (operation.rule != Promotion::kDivision && operation.rule != Promotion::kMath) return common;
     if (!IsInteger(common) && common.scalar != ScalarType::kBool) return common;

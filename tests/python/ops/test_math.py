@@ -116,6 +116,10 @@ def test_dividing_integers_by_zero_gives_floats_and_no_trap(device):
         Call("divide", x, -1).check(np.array([-1, 1, -0.0, 2**31]))
 
 
+def test_two_python_integers_need_not_fit_to_be_divided():
+    Call("divide", 2**70, 4).check(np.array(2.0**68))
+
+
 def test_an_integer_gives_the_narrowest_float_that_holds_it():
     for dtype in [bool, *dtypes.INTEGERS]:
         x = np.ones(3, dtype)
