@@ -59,6 +59,12 @@ def large_pieces(dtype):
     return [Call("concat", [a, b], 1), Call("split", np.hstack([a, b]), [width], 1)]
 
 
+def narrow_rows(dtype):
+    """Return broadcasts with just enough short rows to be taken several as one, and some over."""
+    make = Maker(dtype)
+    return [Call("add", make(10925, 3), make(3)), Call("multiply", make(20), make(1641, 20))]
+
+
 @functools.cache
 def calls_and_results(make_calls, dtype):
     calls = [c for c in make_calls(dtype) if dtype in dtypes.REAL or not c.spec.computes]
@@ -83,6 +89,8 @@ def check_candidate(candidate, make_calls, pretence):
         return
     if candidate.endswith(".copies"):
         make_calls = large_pieces
+    elif candidate == "map.narrow":
+        make_calls = narrow_rows
     checked = 0
     for dtype in dtypes_for(pretence):
         for call, expected in calls_and_results(make_calls, dtype):

@@ -166,7 +166,7 @@ def astype(x, dtype):
 
 
 def _other_dtype(make):
-    return {"c8": "c16", "c16": "c16", "f4": "f2"}.get(make.dtype.str[1:], "f4")
+    return {"c8": "c16", "c16": "c8", "f4": "f2"}.get(make.dtype.str[1:], "f4")
 
 
 def _draw_astype(draw, make):

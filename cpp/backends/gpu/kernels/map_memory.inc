@@ -248,7 +248,8 @@ FUNCTION void WriteOutput(Vec v, int type, GLOBAL char* array, MapPlace place, b
                                              : TO_INTEGER(uint, 0, 0xFFFFFFFFU),
             array, place, is_aligned);
   } else if (type == kBoolType || type == kInt8Type || type == kUInt8Type) {
-    Write8(type == kBoolType   ? CONVERT(uchar, Rounded(v, kBoolType))
+    // A compiler drops the mask. Oclgrind needs it: it widens a true lane of a comparison to 255.
+    Write8(type == kBoolType   ? (WIDE(uchar))(CONVERT(uchar, Rounded(v, kBoolType)) & (uchar)1)
            : type == kInt8Type ? AS(uchar, TO_INTEGER(char, -0x80, 0x7F))
                                : TO_INTEGER(uchar, 0, 0xFF),
            array, place, is_aligned);
