@@ -110,7 +110,7 @@ def _empty_sum(x: Any, dtype: np.dtype[Any]) -> _FloatSum | _IntegerSum:
 
 
 def _require_kernels(op: str, item: Item, *, running: bool) -> None:
-    """A device cannot cast, so it has no wider sum to keep between calls."""
+    """On a device, a sum has the dtype of its items: no wider one is kept between calls."""
     for key, (_, dtype, device) in item.entries.items():
         if isinstance(device, str):
             continue

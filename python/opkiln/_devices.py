@@ -115,7 +115,7 @@ def synchronize(device: DeviceLike = None) -> None:
 
 def compare(op: str, x: object, other: object) -> Result:
     """Stand-ins use it too. With what cannot be an array, Python goes on as for any object."""
-    kinds = np.ndarray | np.generic | _core.StandIn | list | tuple | int | float | complex
+    kinds = (np.ndarray, np.generic, _core.StandIn, list, tuple, int, float, complex)
     if not isinstance(other, kinds) and not hasattr(type(other), "__dlpack__"):
         return NotImplemented
     return getattr(_core, op)(x, other, None)
