@@ -296,7 +296,7 @@ py::object ToNumPy(PyObject* object, Name name, std::optional<DType> dtype) {
                     " but must be a host value; use to_numpy");
   }
   Require<TypeError>(AsStandIn(object) == nullptr, name,
-                     " is a stand-in, but its values are needed to record the Program");
+                     " is a stand-in, but its values are needed while the function is traced");
   if (IsDLPackProducer(object)) return ImportDLPack(object, name);
   if (!IsWeakScalar(object)) RequireUnmasked(object, name);
   if (PyArray_Check(object)) return py::reinterpret_borrow<py::object>(object);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import types
 from collections import OrderedDict
@@ -25,10 +26,19 @@ def _is_array(value: object) -> bool:
     return isinstance(value, _core.StandIn) or hasattr(type(value), "__dlpack__")
 
 
-def _static_key(value: object) -> Hashable:
+def _static_key(value: object, place: int | str) -> Hashable:
     """Tell apart values that are equal but may trace differently, such as 1, 1.0 and True."""
+    if _is_array(value):  # One that hashes by identity would be frozen at its first values.
+        raise TypeError(
+            f"compile: argument {place!r} holds an array; pass each array as an argument of its own"
+        )
     if isinstance(value, tuple):
-        return type(value), *map(_static_key, value)
+        return type(value), *(_static_key(item, place) for item in value)
+    if isinstance(value, frozenset):
+        return type(value), frozenset(_static_key(item, place) for item in value)
+    if dataclasses.is_dataclass(value) and type(value).__eq__ is not object.__eq__:
+        fields = (getattr(value, f.name) for f in dataclasses.fields(value) if f.compare)
+        return value, *(_static_key(item, place) for item in fields)
     if isinstance(value, float | complex | np.inexact):  # -0.0 equals 0.0, and NaN not itself.
         return type(value), np.asarray(value).tobytes()
     return type(value), value
@@ -81,7 +91,7 @@ class Compiled:
         device = None
         for place, value in (*enumerate(args), *kwargs.items()):
             if type(value) is not np.ndarray and not _is_array(value):
-                signature.append((place, _static_key(value)))
+                signature.append((place, _static_key(value, place)))
                 continue
             if isinstance(value, _core.StandIn):
                 return arrays, None

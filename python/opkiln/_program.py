@@ -69,7 +69,8 @@ class Trace:
         try:
             return step(self._tape, arrays)
         except Exception as error:
-            raise renamed(self._owner, error) from None
+            names = {"example_inputs": "arrays"} if self._owner == "compile" else {}
+            raise renamed(self._owner, error, names) from None
 
     def _record(self, fn: Callable[..., Any], examples: tuple[ArrayLike, ...]) -> None:
         returned = fn(*self._own(_core.stand_ins, examples))

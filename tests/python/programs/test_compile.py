@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import dataclasses
 import pickle
 
 import numpy as np
@@ -94,9 +95,7 @@ def test_values_that_are_equal_but_act_differently_are_told_apart():
     assert len(traces) == 7
 
 
-@pytest.mark.parametrize(
-    "value", [[1.0], {}, (1, [2]), (X,)], ids=["list", "dict", "nested", "array"]
-)
+@pytest.mark.parametrize("value", [[1.0], {}, (1, [2])], ids=["list", "dict", "nested"])
 def test_an_unhashable_argument_is_named(value):
     compiled = ok.compile(lambda x, extra: x)
 
@@ -210,3 +209,20 @@ def test_threads_share_it_while_it_traces_and_evicts(rng):
 
 def test_a_star_import_leaves_pythons_compile_alone():
     assert output_of("from opkiln import *\nprint(compile.__module__)") == "builtins"
+
+
+def test_an_array_inside_a_tuple_is_refused_rather_than_frozen(device):
+    compiled, x = ok.compile(lambda x, others: ok.add(x, others[0])), devices.placed(X)
+
+    with pytest.raises(TypeError, match="compile: argument 1 holds an array"):
+        compiled(x, (x,))
+
+
+def test_the_types_inside_a_dataclass_are_part_of_the_signature():
+    @dataclasses.dataclass(frozen=True)
+    class Settings:
+        factor: float
+
+    compiled, x = ok.compile(lambda x, s: ok.multiply(x, s.factor)), np.uint8([200])
+
+    assert [compiled(x, Settings(factor)).item() for factor in (2, 2.0)] == [144, 400]
