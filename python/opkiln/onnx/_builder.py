@@ -47,6 +47,17 @@ class Builder:
                 return self.constant(np.float64(number).astype(x.dtype))
         return self.op("onnx.cast_like", [self.constant(number, np.float64), x], unread=1)
 
+    def cast(self, x: Value, dtype: DTypeLike) -> Value:
+        return self.op("astype", [x], np.dtype(dtype), dtype=dtype)
+
+    def in_float32(self, compute: Callable[..., Value], *operands: Value) -> Value:
+        """Return `compute(*operands)`, with a half type rounded only at the end."""
+        dtype = operands[0].dtype
+        is_half = dtype is not None and dtype.name in ("float16", "bfloat16")
+        if not is_half or any(x.dtype != dtype for x in operands):
+            return compute(*operands)
+        return self.cast(compute(*(self.cast(x, np.float32) for x in operands)), dtype)
+
     def setting(self, given: Operand, attribute: Sequence[int] | None = None) -> Operand:
         """Return an input whose values an op needs on the host. Older opsets give an attribute."""
         if given is None:

@@ -40,6 +40,11 @@ def variadic(op: str) -> Translation:
     return translate
 
 
+def sum_(graph: Builder, node: Node, *terms: Value) -> Value:
+    add_up = functools.partial(variadic("add"), graph, node)
+    return graph.in_float32(add_up, *terms) if len(terms) > 2 else add_up(*terms)
+
+
 def pow_(graph: Builder, node: Node, base: Value, exponent: Value) -> Value:
     return graph.op("onnx.pow", [base, _aligned(graph, node, base, exponent)])
 
@@ -54,17 +59,13 @@ def where(graph: Builder, node: Node, condition: Value, a: Value, b: Value) -> V
 
 def cast(graph: Builder, node: Node, x: Value) -> Value:
     dtype = dtype_of(node.attributes["to"], str(node))
-    return (
-        x
-        if x.dtype is not None and x.dtype == dtype
-        else graph.op("astype", [x], dtype, dtype=dtype)
-    )
+    return x if x.dtype is not None and x.dtype == dtype else graph.cast(x, dtype)
 
 
 def cast_like(graph: Builder, node: Node, x: Value, like: Value) -> Value:
     if like.dtype is None:
         return graph.op("onnx.cast_like", [x, like], unread=1)
-    return graph.op("astype", [x], like.dtype, dtype=like.dtype)
+    return graph.cast(x, like.dtype)
 
 
 def relu(graph: Builder, node: Node, x: Value) -> Value:
@@ -82,6 +83,8 @@ def prelu(graph: Builder, node: Node, x: Value, slope: Value) -> Value:
 
 
 def clip(graph: Builder, node: Node, x: Value, low: Operand = None, high: Operand = None) -> Value:
+    # Some exporters give a bound as a vector of one, which must not add an axis to the result.
+    low, high = (bound and graph.op("onnx.squeeze", [bound, None]) for bound in (low, high))
     if "min" in node.attributes:
         low = graph.like(node.attributes["min"], x)
     if "max" in node.attributes:

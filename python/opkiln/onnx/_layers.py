@@ -68,19 +68,16 @@ def reduce(op: str) -> Callable[..., Value]:
     return translate
 
 
+def reduce_mean(graph: Builder, node: Node, x: Value, axes: Operand = None) -> Value:
+    """The mean of integers is truncated, and their sum does not wrap."""
+    if x.dtype is None or x.dtype.kind not in "iu":
+        return reduce("onnx.mean")(graph, node, x, axes)
+    return graph.cast(reduce_mean(graph, node, graph.cast(x, np.float64), axes), x.dtype)
+
+
 def softmax(graph: Builder, node: Node, x: Value) -> Value:
     is_old = node.opset < 13
     return graph.op("onnx.softmax", [x], node.attributes.get("axis", 1 if is_old else -1), is_old)
-
-
-def _in_float32(graph: Builder, x: Value, compute: Callable[[Value], Value]) -> Value:
-    """Return `compute(x)`, with a half type rounded only at the end."""
-    if x.dtype is None or x.dtype.itemsize > 2:
-        return compute(x)
-    wide = np.dtype(np.float32)
-    return graph.op(
-        "astype", [compute(graph.op("astype", [x], wide, dtype=wide))], x.dtype, dtype=x.dtype
-    )
 
 
 def log_softmax(graph: Builder, node: Node, x: Value) -> Value:
@@ -95,7 +92,7 @@ def log_softmax(graph: Builder, node: Node, x: Value) -> Value:
         )
         return graph.op("add", [graph.op("subtract", [x, most]), graph.op("log", [likeliest])])
 
-    return _in_float32(graph, x, compute)
+    return graph.in_float32(compute, x)
 
 
 def lrn(graph: Builder, node: Node, x: Value) -> Value:
@@ -119,14 +116,14 @@ def lrn(graph: Builder, node: Node, x: Value) -> Value:
         base = graph.op("add", [scaled, number("bias", 1)])
         return graph.op("divide", [x, graph.op("onnx.pow", [base, number("beta", 0.75)])])
 
-    return _in_float32(graph, x, compute)
+    return graph.in_float32(compute, x)
 
 
 def batch_normalization(graph: Builder, node: Node, x: Value, *statistics: Value) -> Value:
     """The scale is worked out in float64, and so on the host."""
     wide = np.dtype(np.float64)
     gain, bias, mean, variance = statistics
-    gain, variance = (graph.op("astype", [v], wide, dtype=wide) for v in (gain, variance))
+    gain, variance = (graph.cast(v, wide) for v in (gain, variance))
     epsilon = graph.constant(node.attributes.get("epsilon", np.float32(1e-5)), wide)
     deviation = graph.op("sqrt", [graph.op("add", [variance, epsilon])])
     scale = graph.op("divide", [gain, deviation], keeps_shape=True)

@@ -114,6 +114,8 @@ class Evaluator:
         node = self._node
         if node.op not in OPS or not all(isinstance(x, np.ndarray) for x in feeds.values()):
             return None
+        if node.op == "Dropout":  # It has no arithmetic but in training, which opkiln lacks.
+            return None
         inputs = tuple(TensorInfo(name, (None,) * x.ndim, x.dtype) for name, x in feeds.items())
         if inputs not in self._programs:
             outputs = tuple(TensorInfo(name, None, None) for name in node.outputs if name)

@@ -35,7 +35,8 @@ class _Translator:
         operands = [self.values[name] if name else None for name in node.inputs]
         reads_data = not self._data.isdisjoint(node.reads())
         faults = _support.faults(node, self._graph.opsets, reads_data)
-        lacks = _support.missing_kernels(node, operands, self._weights_rank(node))
+        weights_rank = self._weights_rank(node)
+        lacks = _support.missing_kernels(node, operands, weights_rank)
         if reads_data:
             self._data.update(filter(None, node.outputs))
             faults = list(dict.fromkeys([*faults, *lacks, *self._data_as_settings(node)]))
@@ -44,10 +45,12 @@ class _Translator:
 
         self.builder.label = str(node)
         # Only at the call does it show whether a kernel takes what the evaluator returns.
-        is_untyped = node.op != "Identity" and any(x and x.dtype is None for x in operands)
+        is_open = node.op != "Identity" and any(x and x.dtype is None for x in operands)
+        # The same goes for a window that only computed weights give.
+        is_open |= node.op == "Conv" and not (weights_rank or "kernel_shape" in node.attributes)
         if faults:
             results = [_UNKNOWN] * len(node.outputs)
-        elif not reads_data and (lacks or is_untyped):
+        elif not reads_data and (lacks or is_open):
             results = self._evaluated(node, operands)
         else:
             results = self._translated(node, operands)

@@ -89,6 +89,23 @@ def test_log_softmax_does_not_underflow(device_id, are_constants, opset, axes):
     check(nodes, inputs, device=device_id, opset=opset, reference=[expected], **constants)
 
 
+def test_the_mean_of_integers_does_not_wrap():
+    c = np.int32([[2_000_000_000, 2_000_000_000], [-3, -4]])
+
+    check("y = ReduceMean(c, axes)", {}, c=c, axes=ints(1), reference=[np.int32([[2e9], [-3]])])
+
+
+def test_a_3d_convolution_of_computed_constants_goes_to_the_evaluator():
+    c, w = np.ones((1, 1, 2, 2, 2), np.float32), np.ones((1, 1, 2, 2, 2), np.int32)
+    expected = [np.full((1, 1, 1, 1, 1), 8, np.float32)]
+
+    check("v = Cast <to=1> (w) y = Conv(c, v)", {}, c=c, w=w, reference=expected)
+
+
+def test_a_seeded_dropout_of_constants_goes_to_the_evaluator():
+    check("y = Dropout <seed=1> (c, r, t)", {}, c=normal(9), r=np.float32(0.5), t=np.True_)
+
+
 def test_only_what_has_no_kernel_goes_to_the_evaluator(evaluated):
     nodes = "n = Size(x) r = Range(zero, n, one) m = Sub(r, n) y = Div(m, two)"
     constants = {"zero": np.int64(0), "one": np.int64(1), "two": np.int64(2)}

@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from onnx_graphs import check, ints, normal
+from onnx_graphs import build, check, ints, normal
 
+from opkiln.onnx import load
 from support import devices
 
 CONSTANTS = {
@@ -190,3 +191,21 @@ def test_a_network_with_constant_weights_runs_on_each_device(device_id):
     b = normal(4)
 
     check(nodes, normal(1, 3, 5, 5), device=device_id, b=b, s=1 + b * b, **weights)
+
+
+def test_a_sum_of_halves_is_rounded_once():
+    terms = {
+        "a": np.float16([60000, 2048]),
+        "b": np.float16([60000, 1]),
+        "c": np.float16([-60000, 1]),
+    }
+
+    (y,) = load(build("y = Sum(a, b, c)", terms)).run(terms).values()
+
+    assert (y.dtype, y.tolist()) == (np.float16, [60000, 2050])
+
+
+def test_a_bound_of_clip_adds_no_axis():
+    x, low = np.array(-1, np.float32), np.float32([0.5])
+
+    check("y = Clip(x, low)", x, low=low, reference=[low.reshape(())])
