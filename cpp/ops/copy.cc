@@ -4,6 +4,17 @@
 #include "ops/map.h"
 
 namespace opkiln {
+namespace {
+
+// Whether the map kernel can read `x` where it is, without a scratch copy.
+bool IsOnItemBoundaries(const Tensor& x) {
+  for (int i = 0; i < x.rank(); ++i) {
+    if (x.shape[i] != 1 && x.strides[i] % x.dtype.bytes != 0) return false;
+  }
+  return IsAligned(x);
+}
+
+}  // namespace
 
 CopyPlan PlanCopy(Arena& arena, const Tensor& src, const Tensor& dst) {
   CopyPlan plan{.run_bytes = dst.dtype.bytes,
@@ -26,7 +37,10 @@ bool ConvertsNatively(DType from, DType to) {
 void CopyInto(Context& ctx, const Tensor& src, const Tensor& dst) {
   if (dst.bytes() == 0) return;
   if (src.dtype == dst.dtype) return ctx.Launch(PlanCopy(ctx.arena(), src, dst), One(src), One(dst));
-  if (!ConvertsNatively(src.dtype, dst.dtype)) return ctx.Launch(CastPlan{}, One(src), One(dst));
+  // StageBlocks calls this for each block, and then frees what the block took from the arena. A
+  // context lists its scratch there, so a copy to a dense `dst` must ask for none.
+  if (!ConvertsNatively(src.dtype, dst.dtype) || !IsOnItemBoundaries(src))
+    return ctx.Launch(CastPlan{}, One(src), One(dst));
   if (IsReady(dst, dst.dtype)) {
     MapCode code(ctx);
     return code.LaunchInto(code.Cast(code.Input(src, src.dtype), dst.dtype.scalar), dst, /*copies_transposed=*/false);

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import opkiln as ok
-from support import dtypes, strategies
+from support import dtypes, layouts, strategies
 from support.calls import Call
 from support.checks import assert_result, raises_from
 from support.dtypes import random_array
@@ -20,6 +20,14 @@ def test_concat_matches_numpy(device, arguments):
 @given(strategies.joinable_arrays(strategies.arithmetic_dtypes, mixed=True))
 def test_concat_promotes_as_numpy_does(arguments):
     Call("concat", *arguments).check()
+
+
+@pytest.mark.parametrize("layout", [layouts.misaligned, layouts.record_field])
+@pytest.mark.parametrize("rows", [5, 100_003])
+def test_a_misaligned_array_is_converted_in_blocks(rng, layout, rows):
+    arrays = [layout(random_array(rng, (rows, 7), dtype)) for dtype in ("f2", "i4", "f4")]
+    Call("concat", arrays, 1).check()
+    Call("add_n", arrays).check()
 
 
 @given(st.data(), strategies.movement_dtypes)
