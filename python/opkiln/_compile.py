@@ -26,7 +26,7 @@ def _is_array(value: object) -> bool:
     return isinstance(value, _core.StandIn) or hasattr(type(value), "__dlpack__")
 
 
-def _static_key(value: object, place: int | str) -> Hashable:
+def _static_key(value: object, place: int | str) -> tuple[Any, ...]:
     """Tell apart values that are equal but may trace differently, such as 1, 1.0 and True."""
     if _is_array(value):  # One that hashes by identity would be frozen at its first values.
         raise TypeError(
@@ -89,7 +89,8 @@ class Compiled:
         arrays: dict[int | str, Any] = {}
         signature: list[Hashable] = []
         device = None
-        for place, value in (*enumerate(args), *kwargs.items()):
+        given: list[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items()]
+        for place, value in given:
             if type(value) is not np.ndarray and not _is_array(value):
                 signature.append((place, _static_key(value, place)))
                 continue

@@ -101,7 +101,7 @@ def _lacking_modes(node: Node, operands: list[Operand], weights_rank: int | None
 
 
 def missing_kernels(node: Node, operands: list[Operand], weights_rank: int | None) -> list[str]:
-    """Return the reasons why opkiln's kernels cannot run `node`. The rank is of a Conv's weights."""
+    """Return the reasons why opkiln's kernels cannot run `node`. Only Conv has weights."""
     if node.op not in OPS:
         return [node.op]
     if (schema := _schema(node)) is not None and schema.since_version > _NEWEST_SCHEMA:

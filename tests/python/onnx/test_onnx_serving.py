@@ -15,7 +15,8 @@ from support.processes import output_of
 # One layer of a text encoder, as PyTorch's exporter spells it out.
 ENCODER = """
     s = Shape(ids) length = Gather(s, one) end = Unsqueeze(length, first)
-    positions = Slice(places, first, end, first) words = Gather(table, ids) x = Add(words, positions)
+    positions = Slice(places, first, end, first) words = Gather(table, ids)
+    x = Add(words, positions)
     batch = Gather(s, zero) b = Unsqueeze(batch, first) split = Concat <axis=0> (b, end, heads)
     p = MatMul(x, wq) biased = Add(bias, p) h = Reshape(biased, split)
     q = Transpose <perm=[0, 2, 1, 3]> (h) k = Transpose <perm=[0, 2, 3, 1]> (h)
