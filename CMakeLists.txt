@@ -45,6 +45,7 @@ foreach(folder core ops ops/onnx backends/cpu ${family_folders} backends/gpu bac
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${batch})
 endforeach()
 target_link_libraries(opkiln PUBLIC Threads::Threads PRIVATE hwy::hwy ${CMAKE_DL_LIBS})
+target_compile_options(opkiln PRIVATE -fno-tree-slp-vectorize)
 set_target_properties(opkiln PROPERTIES UNITY_BUILD ${OPKILN_UNITY} UNITY_BUILD_MODE GROUP)
 
 # Compiles row kernels for one instruction set. Highway's pragmas enable it, never -march.
@@ -86,6 +87,8 @@ if(OPKILN_PYTHON)
   target_compile_definitions(_core PRIVATE OPKILN_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
   # One translation unit parses pybind11 once, and lets a small call inline from end to end.
   set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  # A tiny call makes a dozen calls into Python. Packing scalars into vectors stalls its next loads.
+  target_compile_options(_core PRIVATE -fno-plt -fno-tree-slp-vectorize)
   if(OPKILN_SANITIZE MATCHES undefined)  # Catching a thread's forced unwind binds a null reference.
     target_compile_options(_core PRIVATE -fno-sanitize=null)
   endif()

@@ -65,7 +65,17 @@ class Mixture {
   }
   bool has_scalars() const { return !scalars_.items().empty(); }
 
-  DType Resolve(Call& call, const char* name, const Operation& operation) const {
+  [[gnu::always_inline]] DType Resolve(Call& call, const char* name,
+                                       const Operation& operation) const {
+    // No rule changes a single float type.
+    const std::span<DType> dtypes = dtypes_.items();
+    if (dtypes.size() == 1 && IsFloat(dtypes[0]) && !has_scalars() && !operation.requested)
+      return DTypeOf(dtypes[0].scalar);
+    return Promote(call, name, operation);
+  }
+
+ private:
+  [[gnu::noinline]] DType Promote(Call& call, const char* name, const Operation& operation) const {
     // Python's integers are divided as floats, so no integer dtype need hold them.
     if (operation.rule == Promotion::kDivision && dtypes_.items().empty() &&
         std::ranges::none_of(scalars_.items(), [](PyObject* s) { return PyComplex_Check(s); })) {
@@ -79,7 +89,6 @@ class Mixture {
     return DTypeOf(bytes == 1 ? kFloat16 : bytes == 2 ? kFloat32 : kFloat64);
   }
 
- private:
   DType Common(Call& call, const char* name, const Operation& operation) const {
     const std::span<DType> dtypes = dtypes_.items();
     if (dtypes.empty() && !has_scalars()) return DTypeOf(ScalarType::kFloat64);
@@ -313,18 +322,18 @@ py::object ToNumPy(PyObject* object, Name name, std::optional<DType> dtype) {
   });
 }
 
-Tensor ToTensor(Call& call, PyObject* object, Name name) {
+const Tensor& ToTensor(Call& call, PyObject* object, Name name) {
   // The caller's frame keeps an argument alive.
-  const std::span<Tensor> tensor = call.arena().New<Tensor>(1);
+  Tensor* const tensor = call.arena().New<Tensor>(1).data();
   if (IsElsewhere(object)) {
-    tensor[0] = ViewElsewhere(call, object, name);
+    new (tensor) Tensor(ViewElsewhere(call, object, name));
   } else {
-    tensor[0] = call.ViewOf(
-        AsArray(PyArray_CheckExact(object) ? object : call.Keep(ToNumPy(object, name))), name);
+    new (tensor) Tensor(call.ViewOf(
+        AsArray(PyArray_CheckExact(object) ? object : call.Keep(ToNumPy(object, name))), name));
     call.RunOn(nullptr, name);
   }
-  call.Reads(tensor);
-  return tensor[0];
+  call.Reads(One(*tensor));
+  return *tensor;
 }
 
 Tensor ToScalar(Call& call, PyObject* scalar, Name name, DType dtype) {

@@ -24,7 +24,8 @@ inline bool Absorbs(DType dtype, PyObject* scalar) {
 // `dtype` if it is given; arrays keep theirs.
 py::object ToNumPy(PyObject* object, Name name, std::optional<DType> dtype = std::nullopt);
 
-Tensor ToTensor(Call& call, PyObject* object, Name name);
+// The result lives as long as the call.
+const Tensor& ToTensor(Call& call, PyObject* object, Name name);
 
 // A weak scalar as a tensor of rank 0.
 Tensor ToScalar(Call& call, PyObject* scalar, Name name, DType dtype);

@@ -130,8 +130,8 @@ Promoted ReadArrays(Call& call, const Binding& binding, PyArguments args) {
   if (last == Kind::kBound) return ReadBounded(call, binding, args);
   if (binding.unpromoted != kNoParam) return ReadWithUnpromoted(call, binding, args);
   if (binding.op.promotion == Promotion::kNone) {
-    const Tensor x = ToTensor(call, args[0], binding.names[0]);
-    return {call.arena().Copy(One(x)), call.Native(x.dtype)};
+    const Tensor& x = ToTensor(call, args[0], binding.names[0]);
+    return {One(x), x.dtype.opaque == nullptr ? DTypeOf(x.dtype.scalar) : call.Native(x.dtype)};
   }
   if (binding.op.promotion == Promotion::kComparison && PyLong_CheckExact(args[0]) &&
       PyLong_CheckExact(args[1])) {
@@ -151,7 +151,7 @@ PyObject* CallOp(Call& call, const Binding& binding, PyArguments objects) {
   const Arguments args{.inputs = arrays.tensors, .attrs = attrs, .dtype = arrays.dtype};
   for (size_t i = 0; i < attrs.size(); ++i) {
     const size_t param = binding.attrs[i];
-    std::construct_at(&attrs[i], ToAttr(call, objects[param], op.params[param], args));
+    new (&attrs[i]) Attr(ToAttr(call, objects[param], op.params[param], args));
   }
   const size_t count =
       call.is_recording() ? call.Record(op, args) : Lower(call.context(), op, args).size();

@@ -11,7 +11,7 @@ namespace {
 PyObject* CallReshape(Call& call, PyArguments args) {
   py::object array =
       IsElsewhere(args[0]) ? py::reinterpret_borrow<py::object>(args[0]) : ToNumPy(args[0], "x");
-  const Tensor x = ToTensor(call, array.ptr(), "x");
+  const Tensor& x = ToTensor(call, array.ptr(), "x");
   const Dims shape = ResolveShape(call.arena(), x, ToDims(call, args[1], "shape"));
   if (call.is_recording()) {
     const Attr attrs[] = {shape};

@@ -86,11 +86,11 @@ class Arena {
 template <typename T>
 class ArenaList {
  public:
-  void Append(Arena& arena, const T& item) {
-    if (size_ == storage_.size()) {
-      const std::span<T> larger = arena.New<T>(2 * size_ + 4);
-      for (size_t i = 0; i < size_; ++i) larger[i] = storage_[i];
-      storage_ = larger;
+  [[gnu::always_inline]] void Append(Arena& arena, const T& item) {
+    if (storage_.empty()) {
+      storage_ = arena.New<T>(4);
+    } else if (size_ == storage_.size()) [[unlikely]] {
+      Grow(arena);
     }
     storage_[size_++] = item;
   }
@@ -98,6 +98,12 @@ class ArenaList {
   std::span<T> items() const { return storage_.first(size_); }
 
  private:
+  [[gnu::noinline]] void Grow(Arena& arena) {
+    const std::span<T> larger = arena.New<T>(2 * size_ + 4);
+    for (size_t i = 0; i < size_; ++i) larger[i] = storage_[i];
+    storage_ = larger;
+  }
+
   std::span<T> storage_;
   size_t size_ = 0;
 };

@@ -39,9 +39,10 @@ struct DType {
   friend bool operator==(const DType&, const DType&) = default;
 };
 
+inline constexpr int32_t kScalarBytes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16, 0};
+
 constexpr DType DTypeOf(ScalarType scalar) {
-  constexpr int32_t kBytes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16, 0};
-  return {scalar, kBytes[static_cast<int>(scalar)], nullptr};
+  return {scalar, kScalarBytes[static_cast<int>(scalar)], nullptr};
 }
 
 constexpr bool IsInteger(DType t) {

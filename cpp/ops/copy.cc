@@ -36,7 +36,8 @@ bool ConvertsNatively(DType from, DType to) {
 
 void CopyInto(Context& ctx, const Tensor& src, const Tensor& dst) {
   if (dst.bytes() == 0) return;
-  if (src.dtype == dst.dtype) return ctx.Launch(PlanCopy(ctx.arena(), src, dst), One(src), One(dst));
+  if (src.dtype == dst.dtype)
+    return ctx.Launch(PlanCopy(ctx.arena(), src, dst), One(src), One(dst));
   // StageBlocks calls this for each block, and then frees what the block took from the arena. A
   // context lists its scratch there, so a copy to a dense `dst` must ask for none.
   if (!ConvertsNatively(src.dtype, dst.dtype) || !IsOnItemBoundaries(src))

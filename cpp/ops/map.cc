@@ -90,35 +90,36 @@ bool MapCode::IsKnownNumber(MapValue value) const {
          !IsNaN(constants_[value.id - kFirstConstant].value, DTypeOf(value.type));
 }
 
-MapValue MapCode::Append(const Instr& instr) {
-  if (!HasRoom(instr_count_, MapPlan::kMaxInstrs)) return {0, instr.result};
-  code_[instr_count_] = instr;
-  return {static_cast<uint8_t>(kFirstInstr + instr_count_++), instr.result};
+MapValue MapCode::Append(Fn fn, ScalarType type, ScalarType result, uint8_t a, uint8_t b,
+                         uint8_t c) {
+  if (!HasRoom(instr_count_, MapPlan::kMaxInstrs)) return {0, result};
+  code_[instr_count_] = {fn, type, result, {a, b, c}};
+  return {static_cast<uint8_t>(kFirstInstr + instr_count_++), result};
 }
 
 MapValue MapCode::Cast(MapValue value, ScalarType type) {
   if (value.type == type) return value;
   if (const std::optional<ScalarType> stop = StopOnTheWay(value.type, type))
     value = Cast(value, *stop);
-  return Append({.fn = Fn::kCast, .type = value.type, .result = type, .in = {value.id}});
+  return Append(Fn::kCast, value.type, type, value.id, 0, 0);
 }
 
 MapValue MapCode::Apply(Fn fn, ScalarType type, MapValue a, MapValue b, MapValue c) {
   const FnInfo& info = InfoOf(fn);
-  const MapValue* operands[] = {&a, &b, &c};
-  Instr instr{.fn = fn,
-              .type = type,
-              .result = info.signature == Signature::kPredicate ? ScalarType::kBool : type,
-              .in = {}};
-  for (int i = 0; i < info.arity; ++i) {
+  const auto operand = [&](int i, const MapValue& value) -> uint8_t {
+    if (i >= info.arity) return 0;
     const ScalarType wanted = OperandType(fn, type, i);
-    instr.in[i] = operands[i]->type == wanted ? operands[i]->id : Cast(*operands[i], wanted).id;
-  }
-  return Append(instr);
+    return value.type == wanted ? value.id : Cast(value, wanted).id;
+  };
+  const uint8_t first = operand(0, a);
+  const uint8_t second = operand(1, b);
+  const uint8_t third = operand(2, c);
+  const ScalarType result = info.signature == Signature::kPredicate ? ScalarType::kBool : type;
+  return Append(fn, type, result, first, second, third);
 }
 
 // Numbers the values as a plan does.
-MapPlan MapCode::PlanFor(MapValue result) {
+[[gnu::always_inline]] inline MapPlan MapCode::PlanFor(MapValue result) {
   const std::span<Instr> code(code_, result.id - kFirstInstr + 1);
   for (Instr& instr : code) {
     for (uint8_t& id : instr.in) {
@@ -136,14 +137,14 @@ MapPlan MapCode::PlanFor(MapValue result) {
 }
 
 void MapCode::LaunchInto(MapValue result, const Tensor& out, bool copies_transposed) {
-  MapPlan plan = PlanFor(result);
   NestLoop all{out.size(), {}};
   for (size_t i = 0; i < input_count_; ++i) {
     const Tensor& x = inputs_[i];
     if (x.shape != out.shape || !IsReady(x, DTypeOf(input_types_[i])))
-      return LaunchStaged(plan, out, copies_transposed);
+      return LaunchStaged(PlanFor(result), out, copies_transposed);
     all.stride[i] = x.dtype.bytes;
   }
+  MapPlan plan = PlanFor(result);
   plan.loops = {&all, 1};
   ctx_.Launch(plan, {inputs_, input_count_}, One(out));
 }

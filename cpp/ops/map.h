@@ -61,7 +61,7 @@ class MapCode {
   static constexpr int kFirstInstr = kFirstConstant + MapPlan::kMaxConstants;
 
   bool HasRoom(size_t count, size_t most);
-  MapValue Append(const Instr& instr);
+  MapValue Append(Fn fn, ScalarType type, ScalarType result, uint8_t a, uint8_t b, uint8_t c);
   MapPlan PlanFor(MapValue result);
   void LaunchStaged(MapPlan plan, const Tensor& out, bool copies_transposed);
 

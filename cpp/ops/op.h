@@ -139,7 +139,16 @@ struct OpDef {
   bool returns_list = false;
 };
 
-inline Tensors Results(Context& ctx, const Tensor& result) { return ctx.arena().Copy(One(result)); }
+// It copies field by field: a wide copy of what was just written piecemeal would stall.
+[[gnu::always_inline]] inline Tensors Results(Context& ctx, const Tensor& result) {
+  const std::span<Tensor> copy = ctx.arena().New<Tensor>(1);
+  copy[0] = {result.buffer,
+             result.offset,
+             {result.dtype.scalar, result.dtype.bytes, result.dtype.opaque},
+             {result.shape.data(), result.rank()},
+             result.strides};
+  return copy;
+}
 
 Tensors Lower(Context& ctx, const OpDef& op, const Arguments& args);
 

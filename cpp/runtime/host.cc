@@ -12,8 +12,11 @@ std::string Describe(Tensors tensors, const char* plural) {
 }
 
 template <typename Refused>
-const CpuTable::Candidate* SelectOrFail(const CpuTable& table, const CpuDevice& device,
-                                        const Plan& plan, ScalarType scalar, Refused refused) {
+[[gnu::always_inline]] inline const CpuTable::Candidate* SelectOrFail(const CpuTable& table,
+                                                                      const CpuDevice& device,
+                                                                      const Plan& plan,
+                                                                      ScalarType scalar,
+                                                                      Refused refused) {
   const CpuTable::Candidate* candidate = table.Select(device, plan, scalar, refused);
   if (candidate == nullptr) throw std::logic_error("no kernel accepts the plan");
   return candidate;

@@ -37,6 +37,7 @@ Interpreter::Interpreter(const CpuDevice& device, const MapPlan& plan, unsigned 
     cost_.bytes += info.arity * AccumulatorOf(DTypeOf(instr.type)).bytes;
     cost_.cycles += info.cycles;
   }
+  is_one_call_ = plan.code.size() == 1 && plan.constants.empty() && !steps_[0].is_uniform;
   if (plan.code.size() == 1) return;
 
   // A block is used again once its value is dead, but never by the instruction that reads it.
@@ -64,7 +65,7 @@ void Interpreter::RunLast(const std::byte* const* values, std::byte* dst, int64_
   move_.fill(item, output_bytes_, dst, n * output_bytes_, stream_);
 }
 
-void Interpreter::operator()(const std::byte* const* inputs, std::byte* dst, int64_t n) const {
+void Interpreter::Interpret(const std::byte* const* inputs, std::byte* dst, int64_t n) const {
   const std::byte* values[MapPlan::kMaxValues];
   const std::byte** results = values;
   for (size_t i = 0; i < plan_.inputs.size(); ++i) *results++ = inputs[i];

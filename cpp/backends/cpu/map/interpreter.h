@@ -17,7 +17,12 @@ class Interpreter {
   Interpreter(const CpuDevice& device, const MapPlan& plan, unsigned repeated, bool stream);
 
   // `inputs` are the rows, of n items each.
-  void operator()(const std::byte* const* inputs, std::byte* dst, int64_t n) const;
+  void operator()(const std::byte* const* inputs, std::byte* dst, int64_t n) const {
+    if (!is_one_call_) return Interpret(inputs, dst, n);
+    const uint8_t* in = plan_.code[0].in;
+    steps_[0].kernel(
+        {{inputs[in[0]], inputs[in[1]], inputs[in[2]]}, dst, steps_[0].repeated, stream_}, n);
+  }
 
   // Of the bytes that an element reads and writes, and of its arithmetic.
   Cost element_cost() const { return cost_; }
@@ -35,11 +40,13 @@ class Interpreter {
     bool is_uniform;   // All its operands repeat, so it is computed for one item.
   };
 
+  void Interpret(const std::byte* const* inputs, std::byte* dst, int64_t n) const;
   void RunLast(const std::byte* const* values, std::byte* dst, int64_t n) const;
 
   const MapPlan& plan_;
   const MoveKernels& move_;
   bool stream_;
+  bool is_one_call_ = false;  // One instruction, on rows of the inputs alone.
   Step steps_[MapPlan::kMaxInstrs];
   int64_t input_steps_[MapPlan::kMaxInputs];  // Bytes from item to item.
   int64_t output_bytes_;

@@ -51,8 +51,33 @@ Refusal CheckMapRows(const CpuDevice& device, const MapPlan& plan) {
   return row.size * ResultBytes(plan) >= MinRowBytes(device, plan) ? kAccept : "the rows are short";
 }
 
+// One instruction on one short row, as most tiny calls are, needs neither threads nor an
+// interpreter.
+bool TryOneCall(const CpuDevice& device, const MapPlan& plan, const Operands& io) {
+  constexpr int64_t kMaxItems = 512;
+  const NestLoop& row = plan.loops[0];
+  if (plan.code.size() > 1 || plan.loops.size() > 1 || row.size > kMaxItems || device.eager())
+    return false;
+  const Instr& instr = plan.code[0];
+  const int arity = InfoOf(instr.fn).arity;
+  MapRow operands{.src = {}, .dst = Data(io.outputs[0]), .repeated = 0, .stream = false};
+  for (int k = 0; k < arity; ++k) {
+    const size_t value = instr.in[k];
+    const bool is_input = value < plan.inputs.size();
+    operands.src[k] =
+        is_input
+            ? Data(io.inputs[value])
+            : reinterpret_cast<const std::byte*>(&plan.constants[value - plan.inputs.size()].value);
+    if (!is_input || row.stride[value] == 0) operands.repeated |= 1U << k;
+  }
+  if (operands.repeated + 1 == 1U << arity) return false;
+  device.map().For(instr)(operands, row.size);
+  return true;
+}
+
 // Each input's rows are contiguous or one value.
 void MapByRows(const CpuDevice& device, const MapPlan& plan, const Operands& io) {
+  if (TryOneCall(device, plan, io)) return;
   const NestLoop& row = plan.loops.back();
   const int64_t count = IterationCount(plan.loops);
   const int64_t result_bytes = ResultBytes(plan);

@@ -130,6 +130,16 @@ struct RowLoop {
       if (sizeof...(Others) == 0 || row.repeated == kAllButFirst)
         return WithValues(row, n, Splat(*reinterpret_cast<const Others*>(row.src[1 + kOthers]))...);
     }
+    // Masking the indices costs a sum in the cache a tenth of its speed (Zen 3).
+    if constexpr (sizeof...(Others) == 1 && std::is_same_v<Result, T>) {
+      if (row.repeated == 0) {
+        const auto* a = reinterpret_cast<const T*>(row.src[0]);
+        const auto* b = reinterpret_cast<const T*>(row.src[1]);
+        return WithReaders(
+            row, n, [=](int64_t i, auto access) HWY_ATTR { return access.Load(a + i); },
+            [=](int64_t i, auto access) HWY_ATTR { return access.Load(b + i); });
+      }
+    }
     if constexpr (sizeof...(Others) > 0) {
       WithReaders(row, n, RowOperand<T, First, kParts>(row, 0).reader(),
                   RowOperand<T, Others, kParts>(row, 1 + kOthers).reader()...);
