@@ -39,9 +39,10 @@ struct DType {
   friend bool operator==(const DType&, const DType&) = default;
 };
 
+inline constexpr int32_t kScalarBytes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16, 0};
+
 constexpr DType DTypeOf(ScalarType scalar) {
-  constexpr int32_t kBytes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16, 0};
-  return {scalar, kBytes[static_cast<int>(scalar)], nullptr};
+  return {scalar, kScalarBytes[static_cast<int>(scalar)], nullptr};
 }
 
 constexpr bool IsInteger(DType t) {
@@ -68,6 +69,10 @@ inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, 
 
 template <typename T>
 using Accumulator = std::conditional_t<kIsHalf<T>, float, T>;
+
+constexpr DType AccumulatorOf(DType t) {
+  return IsFloat(t) && t.bytes == 2 ? DTypeOf(ScalarType::kFloat32) : t;
+}
 
 // Prints NumPy's name for the type. The bindings supply the names of opaque types.
 std::ostream& operator<<(std::ostream& out, DType dtype);

@@ -12,8 +12,11 @@ std::string Describe(Tensors tensors, const char* plural) {
 }
 
 template <typename Refused>
-const CpuTable::Candidate* SelectOrFail(const CpuTable& table, const CpuDevice& device,
-                                        const Plan& plan, ScalarType scalar, Refused refused) {
+[[gnu::always_inline]] inline const CpuTable::Candidate* SelectOrFail(const CpuTable& table,
+                                                                      const CpuDevice& device,
+                                                                      const Plan& plan,
+                                                                      ScalarType scalar,
+                                                                      Refused refused) {
   const CpuTable::Candidate* candidate = table.Select(device, plan, scalar, refused);
   if (candidate == nullptr) throw std::logic_error("no kernel accepts the plan");
   return candidate;
@@ -29,7 +32,8 @@ Host::Kernel Host::Select(const Plan& plan, ScalarType scalar) const {
 }
 
 std::string Host::Explain(const Plan& plan, const Operands& io) const {
-  if (std::holds_alternative<CastPlan>(plan)) return "cast.numpy on cpu: " + DescribeOperands(io);
+  if (std::holds_alternative<CastPlan>(plan))
+    return Join(kCastName, " on cpu: ", DescribeOperands(io));
   std::string refusals;
   const CpuTable::Candidate* chosen = SelectOrFail(
       table_, device(), plan, io.scalar(), [&](const CpuTable::Candidate& candidate, Refusal why) {

@@ -9,7 +9,7 @@ import pytest
 from opkiln import _core
 from specs import SPECS, ops_where
 from specs.spec import Maker
-from support import devices, dtypes
+from support import devices, dtypes, reductions
 from support.calls import Call, example, launched_kernels, samples, small_samples
 from support.checks import raises_from
 
@@ -19,7 +19,8 @@ IS_FOR_A_CPU = {
     "copy.transpose": False,
     "concat.copies": True,
     "split.copies": True,
-    "binary.narrow": True,
+    "map.narrow": True,
+    "matmul.tiles": False,
     "conv.tiles": False,
 }
 ODD_ITEMS = [np.dtype("S3"), np.dtype("c16")]  # These are only moved.
@@ -58,6 +59,12 @@ def large_pieces(dtype):
     return [Call("concat", [a, b], 1), Call("split", np.hstack([a, b]), [width], 1)]
 
 
+def narrow_rows(dtype):
+    """Return broadcasts with just enough short rows to be taken several as one, and some over."""
+    make = Maker(dtype)
+    return [Call("add", make(10925, 3), make(3)), Call("multiply", make(20), make(1641, 20))]
+
+
 @functools.cache
 def calls_and_results(make_calls, dtype):
     calls = [c for c in make_calls(dtype) if dtype in dtypes.REAL or not c.spec.computes]
@@ -74,11 +81,21 @@ def kernels_of(call):
 
 
 def check_candidate(candidate, make_calls, pretence):
+    if kernel_of(candidate) == "reduce":
+        shapes = reductions.SHAPES if make_calls is samples else reductions.SMALL_SHAPES
+        for dtype in dtypes_for(pretence):
+            if dtype.name in reductions.DTYPES:
+                reductions.check_reductions(candidate, shapes, dtype)
+        return
     if candidate.endswith(".copies"):
         make_calls = large_pieces
+    elif candidate == "map.narrow":
+        make_calls = narrow_rows
     checked = 0
     for dtype in dtypes_for(pretence):
         for call, expected in calls_and_results(make_calls, dtype):
+            if not call.spec.is_worth_building(dtype):
+                continue
             if kernel_of(candidate) in kernels_of(call) and (
                 candidate in launched_kernels(call.explain())
             ):
@@ -95,7 +112,7 @@ def check_candidate(candidate, make_calls, pretence):
 def test_every_kernel_has_candidates_with_distinct_names():
     kernels = set(map(kernel_of, KERNEL_NAMES))
     assert kernels >= {"fill", "copy", "concat", "split", "add_n"}
-    assert kernels >= {"binary", "unary", "softmax", "pool", "depthwise", "conv"}
+    assert kernels >= {"map", "gather", "reduce", "matmul", "softmax", "pool", "depthwise", "conv"}
     assert len(set(KERNEL_NAMES)) == len(KERNEL_NAMES)
 
 
