@@ -34,7 +34,7 @@ DType TypeOfNode(const Node& node, DTypeOfInput dtype_of) {
   return first;
 }
 
-const Tensor& RequireTensor(const Tensor& x) {
+Tensor RequireTensor(const Tensor& x) {
   Require<TypeError>(IsAbsent(x) || x.dtype != kObjectType,
                      "a sequence, an optional or a string stands where a tensor of numbers must");
   return x;

@@ -29,8 +29,7 @@ Dims OrderForReshape(Arena& arena, const Tensor& x, Dims shape) {
     widest = 0;
   }
   if (!RepeatsElements(x))
-    std::ranges::stable_sort(axes, std::greater(),
-                             [&](int64_t axis) { return group_stride[axis]; });
+    std::ranges::sort(axes, {}, [&](int64_t axis) { return std::pair(-group_stride[axis], axis); });
   return axes;
 }
 

@@ -34,7 +34,7 @@ Interpreter::Interpreter(const CpuDevice& device, const MapPlan& plan, unsigned 
     step.is_uniform = step.repeated == (1 << info.arity) - 1;
     if (step.is_uniform) uniform |= uint64_t{1} << (first_result + i);
     widest_value = std::max<int64_t>(widest_value, DTypeOf(instr.result).bytes);
-    cost_.bytes += info.arity * AccumulatorOf(DTypeOf(instr.type)).bytes;
+    cost_.bytes += int64_t{info.arity} * AccumulatorOf(DTypeOf(instr.type)).bytes;
     cost_.cycles += info.cycles;
   }
   is_one_call_ = plan.code.size() == 1 && plan.constants.empty() && !steps_[0].is_uniform;

@@ -20,7 +20,7 @@ HWY_INLINE CastItem<To> Converted(CastItem<From> x) {
     return static_cast<CastItem<To>>(x != 0 ? 1 : 0);
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
     using Limits = std::numeric_limits<To>;
-    constexpr From kPastHighest = 2 * static_cast<From>(Limits::max() / 2 + 1);
+    constexpr From kPastHighest = 2 * static_cast<From>((Limits::max() >> 1) + 1);
     constexpr auto kLowest = static_cast<From>(Limits::min());
     const From number = x == x ? x : 0;  // NOLINT(misc-redundant-expression)
     const From raised = number > kLowest ? number : kLowest;

@@ -38,8 +38,9 @@ T Power(T base, T exponent) {
       if (exponent < 0 && base != 1 && base != -1) return 0;
     }
     uint64_t power = 1;
-    auto square = static_cast<uint64_t>(base);
-    for (auto bits = static_cast<uint64_t>(exponent); bits != 0; bits >>= 1, square *= square) {
+    uint64_t square = static_cast<std::make_unsigned_t<T>>(base);
+    for (uint64_t bits = static_cast<std::make_unsigned_t<T>>(exponent); bits != 0;
+         bits >>= 1, square *= square) {
       if ((bits & 1) != 0) power *= square;
     }
     return static_cast<T>(power);
