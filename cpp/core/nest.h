@@ -75,4 +75,17 @@ class NestOdometer {
   int64_t index_[kMaxRank];
 };
 
+// Calls visit(odometer, start, count) for each stretch of iterations [first, last) that lies in one
+// line. A line is `length` iterations long, and `outer` enumerates the lines.
+template <typename Visit>
+void ForEachNestLine(Nest outer, int64_t length, int64_t first, int64_t last, Visit visit) {
+  NestOdometer line(outer, first == 0 ? 0 : first / length);
+  for (int64_t start = first == 0 ? 0 : first % length;; start = 0, line.Next()) {
+    const int64_t count = std::min(length - start, last - first);
+    visit(line, start, count);
+    first += count;
+    if (first == last) return;
+  }
+}
+
 }  // namespace opkiln

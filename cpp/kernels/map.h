@@ -61,6 +61,8 @@ struct Instr {
   ScalarType type;  // What it computes on. For a cast, what it reads.
   ScalarType result;
   uint8_t in[kMaxArity];
+
+  friend bool operator==(const Instr&, const Instr&) = default;
 };
 
 struct MapConstant {
@@ -88,5 +90,16 @@ struct MapPlan {
   std::span<const Instr> code;  // Not empty.
   Nest loops;
 };
+
+// Whether each input is contiguous or one value along the innermost loop, and that loop is the only
+// one or fills a few vectors. Such rows need no staging.
+inline constexpr int64_t kMinPlainRow = 32;
+inline bool HasPlainRows(const MapPlan& plan) {
+  const NestLoop& row = plan.loops.back();
+  for (size_t i = 0; i < plan.inputs.size(); ++i) {
+    if (row.stride[i] != 0 && row.stride[i] != DTypeOf(plan.inputs[i]).bytes) return false;
+  }
+  return plan.loops.size() == 1 || row.size >= kMinPlainRow;
+}
 
 }  // namespace opkiln

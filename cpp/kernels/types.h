@@ -26,6 +26,8 @@ constexpr TypeSet SetFrom(ScalarType first, ScalarType last) {
 inline constexpr TypeSet kIntegers = SetFrom(ScalarType::kInt8, ScalarType::kUInt64);
 inline constexpr TypeSet kFloats = SetFrom(ScalarType::kFloat16, ScalarType::kFloat64);
 inline constexpr TypeSet kReals = kIntegers | kFloats;
+inline constexpr TypeSet kWideFloats = SetFrom(ScalarType::kFloat32, ScalarType::kFloat64);
+inline constexpr TypeSet kSignedReals = SetFrom(ScalarType::kInt8, ScalarType::kInt64) | kFloats;
 inline constexpr TypeSet kNumbers = kReals | SetOf(ScalarType::kComplex64, ScalarType::kComplex128);
 inline constexpr TypeSet kBoolAndReals = SetOf(ScalarType::kBool) | kReals;
 inline constexpr TypeSet kAllTypes = SetOf(ScalarType::kBool) | kNumbers;
@@ -67,6 +69,7 @@ inline constexpr Types<std::byte> kAnyType;
 inline constexpr Types<int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>
     kIntegerTypes;
 inline constexpr Types<Float16, BFloat16, float, double> kFloatTypes;
+inline constexpr Types<float, double> kWideFloatTypes;
 inline constexpr auto kRealTypes = kIntegerTypes + kFloatTypes;
 inline constexpr Types<std::complex<float>, std::complex<double>> kComplexTypes;
 

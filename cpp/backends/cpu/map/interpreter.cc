@@ -54,6 +54,18 @@ Interpreter::Interpreter(const CpuDevice& device, const MapPlan& plan, unsigned 
   }
 }
 
+void Interpreter::Run(Tensors inputs, int64_t first, int64_t last, std::byte* dst) const {
+  const NestLoop& row = plan_.loops.back();
+  ForEachNestLine(plan_.loops.first(plan_.loops.size() - 1), row.size, first, last,
+                  [&](const NestOdometer& at, int64_t start, int64_t n) {
+                    const std::byte* rows[MapPlan::kMaxInputs];
+                    for (size_t i = 0; i < inputs.size(); ++i)
+                      rows[i] = Data(inputs[i]) + at.offset(i) + start * row.stride[i];
+                    (*this)(rows, dst, n);
+                    dst += n * output_bytes_;
+                  });
+}
+
 void Interpreter::RunLast(const std::byte* const* values, std::byte* dst, int64_t n) const {
   const uint8_t* in = plan_.code.back().in;
   const Step& step = steps_[plan_.code.size() - 1];

@@ -6,6 +6,14 @@
 
 namespace opkiln::cpu {
 
+// A bit for each input that is one item along the innermost loop.
+inline unsigned RepeatedInputs(const MapPlan& plan) {
+  unsigned repeated = 0;
+  for (size_t i = 0; i < plan.inputs.size(); ++i)
+    repeated |= plan.loops.back().stride[i] == 0 ? 1U << i : 0;
+  return repeated;
+}
+
 // Runs a MapPlan's code on rows. One instruction is one call of its row kernel. Longer code takes a
 // row in blocks, so that the values between instructions stay in L1.
 class Interpreter {
@@ -23,6 +31,10 @@ class Interpreter {
     steps_[0].kernel(
         {{inputs[in[0]], inputs[in[1]], inputs[in[2]]}, dst, steps_[0].repeated, stream_}, n);
   }
+
+  // Iterations [first, last) of the plan's loops, in whose rows each input is contiguous or
+  // repeats.
+  void Run(Tensors inputs, int64_t first, int64_t last, std::byte* dst) const;
 
   // Of the bytes that an element reads and writes, and of its arithmetic.
   Cost element_cost() const { return cost_; }

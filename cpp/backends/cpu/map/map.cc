@@ -12,19 +12,6 @@ constexpr int64_t kMaxUngatheredRows = 32;
 
 int64_t ResultBytes(const MapPlan& plan) { return DTypeOf(plan.code.back().result).bytes; }
 
-// Calls visit(odometer, start, count) for each stretch of iterations [first, last) that lies in one
-// line. A line is `length` iterations long, and `outer` enumerates the lines.
-template <typename Visit>
-void ForEachNestLine(Nest outer, int64_t length, int64_t first, int64_t last, Visit visit) {
-  NestOdometer line(outer, first == 0 ? 0 : first / length);
-  for (int64_t start = first == 0 ? 0 : first % length;; start = 0, line.Next()) {
-    const int64_t count = std::min(length - start, last - first);
-    visit(line, start, count);
-    first += count;
-    if (first == last) return;
-  }
-}
-
 // Shorter rows are quicker to gather into blocks than to take one by one.
 int64_t MinRowBytes(const CpuDevice& device, const MapPlan& plan) {
   const NestLoop& row = plan.loops.back();
@@ -78,23 +65,12 @@ bool TryOneCall(const CpuDevice& device, const MapPlan& plan, const Operands& io
 // Each input's rows are contiguous or one value.
 void MapByRows(const CpuDevice& device, const MapPlan& plan, const Operands& io) {
   if (TryOneCall(device, plan, io)) return;
-  const NestLoop& row = plan.loops.back();
   const int64_t count = IterationCount(plan.loops);
   const int64_t result_bytes = ResultBytes(plan);
   const bool stream = device.ShouldStream(count * result_bytes);
-  unsigned repeated = 0;
-  for (size_t i = 0; i < plan.inputs.size(); ++i) repeated |= row.stride[i] == 0 ? 1U << i : 0;
-  const Interpreter run(device, plan, repeated, stream);
-  device.ParallelFor(count, run.element_cost(), [&](int64_t first, int64_t last) {
-    std::byte* dst = Data(io.outputs[0]) + first * result_bytes;
-    ForEachNestLine(plan.loops.first(plan.loops.size() - 1), row.size, first, last,
-                    [&](const NestOdometer& at, int64_t start, int64_t n) {
-                      const std::byte* inputs[MapPlan::kMaxInputs];
-                      for (size_t i = 0; i < plan.inputs.size(); ++i)
-                        inputs[i] = Data(io.inputs[i]) + at.offset(i) + start * row.stride[i];
-                      run(inputs, dst, n);
-                      dst += n * result_bytes;
-                    });
+  const Interpreter code(device, plan, RepeatedInputs(plan), stream);
+  device.ParallelFor(count, code.element_cost(), [&](int64_t first, int64_t last) {
+    code.Run(io.inputs, first, last, Data(io.outputs[0]) + first * result_bytes);
     if (stream) device.move().fence();
   });
 }
@@ -197,6 +173,10 @@ void MapByBlocks(const CpuDevice& device, const MapPlan& plan, const Operands& i
 }
 
 }  // namespace
+
+bool TakesRowsAsTheyAre(const CpuDevice& device, const MapPlan& plan) {
+  return CheckMapRows(device, plan) == kAccept;
+}
 
 void RegisterMap(CpuTable& table) {
   table.Add<MapByRows, CheckMapRows>("rows", kAnyType);

@@ -1,117 +1,23 @@
 // The expression of each function in kernels/functions.def, on vectors. A half type's are floats.
 #pragma once
 
-#include <cmath>
-
-#include "backends/cpu/simd/lanes.h"
+#include "backends/cpu/map/simd/activations.h"
+#include "backends/cpu/map/simd/arithmetic.h"
+#include "backends/cpu/map/simd/trigonometric.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opkiln::HWY_NAMESPACE::expression {
 
-// For a function that has no vector form: calls it on each lane.
-template <typename Function, typename V>
-HWY_NOINLINE V LaneByLane(Function function, V a, V b) {
-  const hn::DFromV<V> d;
-  HWY_ALIGN hn::TFromV<V> first[hn::MaxLanes(d)];
-  HWY_ALIGN hn::TFromV<V> second[hn::MaxLanes(d)];
-  hn::Store(a, d, first);
-  hn::Store(b, d, second);
-  for (size_t i = 0; i < hn::MaxLanes(d); ++i) first[i] = function(first[i], second[i]);
-  return hn::Load(d, first);
-}
-
-template <typename T>
-T TruncatedQuotient(T a, T b) {
-  if (b == 0) return 0;
-  if constexpr (std::is_signed_v<T>) {
-    if (b == -1) return static_cast<T>(0 - static_cast<uint64_t>(a));  // The lowest value wraps.
-  }
-  return static_cast<T>(a / b);
-}
-
-template <typename T>
-T Power(T base, T exponent) {
-  if constexpr (std::is_floating_point_v<T>) {
-    return exponent == 2 ? base * base : std::pow(base, exponent);
-  } else {
-    if constexpr (std::is_signed_v<T>) {
-      if (exponent < 0 && base != 1 && base != -1) return 0;
-    }
-    uint64_t power = 1;
-    uint64_t square = static_cast<std::make_unsigned_t<T>>(base);
-    for (uint64_t bits = static_cast<std::make_unsigned_t<T>>(exponent); bits != 0;
-         bits >>= 1, square *= square) {
-      if ((bits & 1) != 0) power *= square;
-    }
-    return static_cast<T>(power);
-  }
-}
-
-template <typename V, size_t kCount>
-HWY_INLINE V Polynomial(V x, const float (&highest_first)[kCount]) {
-  const hn::DFromV<V> d;
-  V sum = hn::Set(d, highest_first[0]);
-  HWY_UNROLL(8)
-  for (size_t k = 1; k < kCount; ++k) sum = hn::MulAdd(sum, x, hn::Set(d, highest_first[k]));
-  return sum;
-}
-
-// Both polynomials are minimax fits, which add a relative error of 2e-8 at most.
-template <typename V>
-HWY_INLINE V ErrorFunction(V x) {
-  const hn::DFromV<V> d;
-  if constexpr (std::is_same_v<hn::TFromV<V>, double>) {
-    return LaneByLane([](double value, double) { return std::erf(value); }, x, x);
-  } else {
-    // Below 1, erf(x) = x + x * P(x^2).
-    constexpr float kNear[] = {7.853788e-05F, -0.00080101733F, 0.0051883254F, -0.026853811F,
-                               0.112835854F,  -0.37612626F,    0.12837917F};
-    // From 1 to 4, erf(x) = 1 - exp(Q(x - 1)). From there on, that rounds to 1.
-    constexpr float kFar[] = {-0.0011139136F, 0.008942864F, -0.04096601F,
-                              -0.8432425F,    -2.6389573F,  -1.8496056F};
-    const V one = hn::Set(d, 1);
-    const V size = AtMost(hn::Set(d, 4), hn::Abs(x));
-    const V near = hn::MulAdd(Polynomial(hn::Mul(size, size), kNear), size, size);
-    V scaled[1] = {Polynomial(hn::Sub(hn::Max(size, one), one), kFar)};
-    ScaledExp(scaled);
-    const V unscale = hn::Set(d, 1.0F / (uint64_t{1} << ExpConstants<float>::kScaleBits));
-    const V far = hn::NegMulAdd(scaled[0], unscale, one);
-    return hn::CopySignToAbs(hn::IfThenElse(hn::Ge(size, one), far, near), x);
-  }
-}
-
-template <typename V>
-HWY_INLINE V RaisedTo(V a, V b) {
-  const hn::DFromV<V> d;
-  if (hn::AllTrue(d, hn::Eq(b, hn::Set(d, 2)))) return hn::Mul(a, a);
-  return LaneByLane(Power<hn::TFromV<V>>, a, b);
-}
-
-template <typename V>
-HWY_INLINE V Leak(V x, V slope) {
-  const V zero = hn::Zero(hn::DFromV<V>());
-  const V leaked = hn::IfThenZeroElse(hn::Eq(slope, zero), hn::Mul(slope, x));
-  return hn::IfThenElse(hn::Le(x, zero), leaked, x);
-}
-
-// The real part of each number is in an even lane.
-template <typename V>
-HWY_INLINE V ComplexProduct(V a, V b) {
-  const V straight = hn::Mul(a, hn::DupEven(b));
-  const V crossed = hn::Mul(hn::Reverse2(hn::DFromV<V>(), a), hn::DupOdd(b));
-  return hn::OddEven(hn::Add(straight, crossed), hn::Sub(straight, crossed));
-}
-
 // If the sign of an integer type makes no difference to a function, both types share one kernel.
-enum class Sign : bool { kMatters, kIgnored };
+enum class Signedness : bool { kMatters, kIgnored };
 
-#define EXPRESSION(Name, sign, parameters, ...)   \
-  struct Name {                                   \
-    static constexpr Sign kSign = Sign::sign;     \
-    template <typename V>                         \
-    HWY_INLINE auto operator() parameters const { \
-      return __VA_ARGS__;                         \
-    }                                             \
+#define EXPRESSION(Name, sign, parameters, ...)           \
+  struct Name {                                           \
+    static constexpr Signedness kSign = Signedness::sign; \
+    template <typename V>                                 \
+    HWY_INLINE auto operator() parameters const {         \
+      return __VA_ARGS__;                                 \
+    }                                                     \
   }
 
 EXPRESSION(Cast, kMatters, (V x), x);  // Between float32 and a half type. casts.cc has the rest.
@@ -124,18 +30,54 @@ EXPRESSION(ComplexMultiply, kMatters, (V a, V b), ComplexProduct(a, b));
 EXPRESSION(Divide, kMatters, (V a, V b), hn::Div(a, b));
 EXPRESSION(TruncateDivide, kMatters, (V a, V b),
            LaneByLane(TruncatedQuotient<hn::TFromV<V>>, a, b));
-EXPRESSION(Pow, kMatters, (V a, V b), RaisedTo(a, b));
+EXPRESSION(FloorDivide, kMatters, (V a, V b), LaneByLane(FlooredQuotient<hn::TFromV<V>>, a, b));
+EXPRESSION(Remainder, kMatters, (V a, V b), LaneByLane(FlooredRemainder<hn::TFromV<V>>, a, b));
+EXPRESSION(Fmod, kMatters, (V a, V b), LaneByLane(TruncatedRemainder<hn::TFromV<V>>, a, b));
+EXPRESSION(Pow, kMatters, (V a, V b), PowerOf(a, b));
 EXPRESSION(Maximum, kMatters, (V a, V b), MaxOrNaN(a, b));
 EXPRESSION(Minimum, kMatters, (V a, V b), MinOrNaN(a, b));
+EXPRESSION(Negative, kIgnored, (V x), Negated(x));
+EXPRESSION(Abs, kMatters, (V x), hn::Abs(x));
+EXPRESSION(Sign, kMatters, (V x), SignOf(x));
+
+EXPRESSION(BitwiseAnd, kIgnored, (V a, V b), hn::And(a, b));
+EXPRESSION(BitwiseOr, kIgnored, (V a, V b), hn::Or(a, b));
+EXPRESSION(BitwiseXor, kIgnored, (V a, V b), hn::Xor(a, b));
+EXPRESSION(LeftShift, kIgnored, (V a, V b), ShiftedLeft(a, b));
+EXPRESSION(RightShift, kMatters, (V a, V b), ShiftedRight(a, b));
 
 EXPRESSION(Equal, kIgnored, (V a, V b), hn::Eq(a, b));
 EXPRESSION(NotEqual, kIgnored, (V a, V b), hn::Not(hn::Eq(a, b)));  // hn::Ne is false for NaN.
 EXPRESSION(Less, kMatters, (V a, V b), hn::Lt(a, b));
 EXPRESSION(LessEqual, kMatters, (V a, V b), hn::Le(a, b));
 
+// Without an instruction for these, Highway loses the sign of a zero.
+EXPRESSION(Floor, kMatters, (V x), hn::CopySign(hn::Floor(x), x));
+EXPRESSION(Ceil, kMatters, (V x), hn::CopySign(hn::Ceil(x), x));
+EXPRESSION(Round, kMatters, (V x), hn::CopySign(hn::Round(x), x));
+EXPRESSION(Trunc, kMatters, (V x), hn::CopySign(hn::Trunc(x), x));
+
 EXPRESSION(Sqrt, kMatters, (V x), hn::Sqrt(x));
-EXPRESSION(Log, kMatters, (V x), LaneByLane([](auto v, auto) { return std::log(v); }, x, x));
-EXPRESSION(Erf, kMatters, (V x), ErrorFunction(x));
+EXPRESSION(Exp, kMatters, (V x), ExpOf(x));
+EXPRESSION(Expm1, kMatters, (V x), Expm1Of(x));
+EXPRESSION(Log, kMatters, (V x), LogOf(x));
+EXPRESSION(Log1p, kMatters, (V x), Log1pOf(x));
+EXPRESSION(Log2, kMatters, (V x), Log2Of(x));
+EXPRESSION(Log10, kMatters, (V x), Log10Of(x));
+EXPRESSION(Sin, kMatters, (V x), SinOf(x));
+EXPRESSION(Cos, kMatters, (V x), CosOf(x));
+EXPRESSION(Tan, kMatters, (V x), TanOf(x));
+EXPRESSION(Sinh, kMatters, (V x), SinhOf(x));
+EXPRESSION(Cosh, kMatters, (V x), CoshOf(x));
+EXPRESSION(Tanh, kMatters, (V x), TanhOf(x));
+EXPRESSION(Asinh, kMatters, (V x), AsinhOf(x));
+EXPRESSION(Acosh, kMatters, (V x), AcoshOf(x));
+EXPRESSION(Atanh, kMatters, (V x), AtanhOf(x));
+EXPRESSION(Erf, kMatters, (V x), ErfOf(x));
+EXPRESSION(Asin, kMatters, (V x), Atan2Of(x, OtherLeg(x)));
+EXPRESSION(Acos, kMatters, (V x), Atan2Of(OtherLeg(x), x));
+EXPRESSION(Atan, kMatters, (V x), Atan2Of(x, All<V>(1)));
+EXPRESSION(Atan2, kMatters, (V y, V x), Atan2Of(y, x));
 
 EXPRESSION(Relu, kMatters, (V x, V high), AtMost(high, Rectified(x)));
 EXPRESSION(Clip, kMatters, (V x, V low, V high), AtMost(high, AtLeast(low, x)));
@@ -144,6 +86,10 @@ EXPRESSION(Sigmoid, kMatters, (V x), HWY_NAMESPACE::Sigmoid(x));
 EXPRESSION(HardSigmoid, kMatters, (V x, V slope, V offset),
            WithinUnit(hn::Add(hn::Mul(slope, x), offset)));
 EXPRESSION(HardSwish, kMatters, (V x), HWY_NAMESPACE::HardSwish(x));
+EXPRESSION(Gelu, kMatters, (V x), GeluOf(x));
+EXPRESSION(GeluTanh, kMatters, (V x), GeluTanhOf(x));
+EXPRESSION(Silu, kMatters, (V x), Gated(x, x));
+EXPRESSION(Softplus, kMatters, (V x), SoftplusOf(x));
 
 #undef EXPRESSION
 

@@ -15,7 +15,7 @@ MapKernel RowKernelOf() {
   if constexpr (!Holds(kInfo.types, kScalarTypeOf<T>) || kFn == Fn::kCast) {
     return nullptr;
   } else if constexpr (std::is_integral_v<T> && std::is_signed_v<T> &&
-                       Expression::kSign == expression::Sign::kIgnored) {
+                       Expression::kSign == expression::Signedness::kIgnored) {
     return RowKernelOf<kFn, Expression, std::make_unsigned_t<T>>();
   } else if constexpr (kInfo.arity == 1) {
     return RowLoop<Expression, T, 1, Result, First>::Run;
