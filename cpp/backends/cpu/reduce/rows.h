@@ -1,10 +1,13 @@
-// The row kernels of softmax and of reductions.
+// The row kernels of softmax, of the norms and of reductions.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
 #include "backends/cpu/simd/tables.h"
+#include "kernels/normalize.h"
+#include "kernels/reduce.h"
 
 namespace opkiln {
 
@@ -27,13 +30,53 @@ struct SoftmaxKernels {
   void (*scale)(const Real* src, Real factor, T* dst, int64_t n);
 };
 
+// Dense rows. The weight and the bias may be null.
 template <typename T>
-struct MeanKernels {
-  void (*rows)(const T* src, int64_t length, int64_t rows, T* dst);  // The rows are dense.
+struct NormalizedRows {
+  const T* src;
+  T* dst;
+  const T* weight;
+  const T* bias;
+  int64_t count;
+  int64_t length;
+  double epsilon;
+  decltype(SoftmaxKernels<T>::max) max;
+};
+
+template <typename T>
+struct NormalizeKernels {
+  std::array<void (*)(const NormalizedRows<T>& rows), 3> by_kind;
+};
+
+// Some rows of the terms of some columns.
+struct ColumnBlock {
+  const std::byte* terms;
+  int64_t stride;     // In items.
+  int64_t first_row;  // If it is 0, the results hold nothing yet.
+  int64_t rows;
+  int64_t columns;
+};
+
+// For one type, as far as a ReducePlan takes it. The arrays of four go by Reduction, and those of
+// two are for the smallest and for the largest.
+struct FoldKernels {
+  std::array<void (*)(const std::byte* terms, int64_t length, int64_t rows, std::byte* results), 4>
+      rows;
+  std::array<void (*)(const ColumnBlock& block, std::byte* results), 4> columns;
+  // The positions are integers as wide as the terms. Both arrays have room for whole vectors.
+  std::array<void (*)(const ColumnBlock& block, std::byte* extremes, std::byte* positions), 2>
+      track_columns;
+  // These give the first position of such a term, or else n. NaN equals NaN, and may be beyond any.
+  int64_t (*find_equal)(const std::byte* terms, int64_t n, const std::byte* item);
+  std::array<int64_t (*)(const std::byte* terms, int64_t n, const std::byte* item), 2> find_beyond;
+  // Transposes as many of `count` dense rows as it has a quick way for, and returns their number.
+  int64_t (*split_short_rows)(const std::byte* rows, int64_t length, int64_t count,
+                              std::byte* columns);
 };
 
 struct ReduceKernels {
-  ByType<MeanKernels, decltype(kFloatTypes)> means;
+  FoldKernels folds[kScalarTypeCount];
+  ByType<NormalizeKernels, decltype(kFloatTypes)> normalize;
   ByType<SoftmaxKernels, decltype(kFloatTypes)> softmax;
 };
 

@@ -1,7 +1,7 @@
 #include <limits>
 
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/reduce/columns.h"
+#include "backends/cpu/window/global_pool.h"
 #include "backends/cpu/window/patches.h"
 
 namespace opkiln::cpu {

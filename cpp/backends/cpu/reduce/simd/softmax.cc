@@ -282,7 +282,8 @@ void Columns(const T* src, T* dst, int64_t length, int64_t stride, int64_t n) {
 
 }  // namespace
 
-void AddMeanKernels(ReduceKernels& reduce);
+void AddFoldKernels(ReduceKernels& reduce);
+void AddNormalizeKernels(ReduceKernels& reduce);
 
 ReduceKernels* NewReduceKernels() {
   auto* reduce = new ReduceKernels{};
@@ -294,7 +295,8 @@ ReduceKernels* NewReduceKernels() {
                .exp_and_sum = ExpAndSum<T>,
                .scale = Scale<T>};
   });
-  AddMeanKernels(*reduce);
+  AddFoldKernels(*reduce);
+  AddNormalizeKernels(*reduce);
   return reduce;
 }
 

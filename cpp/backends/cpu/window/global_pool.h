@@ -1,5 +1,4 @@
-// Reductions along the middle axis of a dense array, with a column to each lane. A global pool is
-// one, and lends its words: the array is images of pixels of channels.
+// Pools whose window is the whole image, with a channel to each lane.
 #pragma once
 
 #include <memory>
