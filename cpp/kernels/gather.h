@@ -11,6 +11,10 @@ namespace opkiln {
 // indices. The output is dense [outer, count, run_bytes]. A negative index counts from the end.
 // `count` is positive. The other sizes may be zero, and the indices are checked even then.
 //
+// With `columns`, each run of the output has an index of its own. Input 0 is then [outer, length,
+// columns, run_bytes], the indices are [outer, count], and run i of the `count` is in column
+// i % columns.
+//
 // The kernel checks all the indices before it writes anything, and calls FailOnIndex with the first
 // that is out of range.
 struct GatherPlan {
@@ -20,6 +24,10 @@ struct GatherPlan {
   int64_t run_bytes;
   int64_t count;
   ScalarType index_type;  // int32, int64 or uint64.
+  int64_t columns = 0;
+  bool checks_indices = true;  // Not those that an op has made, since a device would have to wait.
+
+  int64_t index_count() const { return columns > 0 ? outer * count : count; }
 };
 
 [[noreturn]] inline void FailOnIndex(const GatherPlan& plan, int64_t index) {

@@ -4,11 +4,14 @@
 
 #include "core/tensor.h"
 #include "kernels/add_n.h"
+#include "kernels/attention.h"
 #include "kernels/gather.h"
 #include "kernels/map.h"
 #include "kernels/matmul.h"
 #include "kernels/movement.h"
+#include "kernels/normalize.h"
 #include "kernels/reduce.h"
+#include "kernels/resample.h"
 #include "kernels/softmax.h"
 #include "kernels/window.h"
 
@@ -18,7 +21,8 @@ namespace opkiln {
 // context's arena.
 using Plan =
     std::variant<FillPlan, CopyPlan, CastPlan, ConcatPlan, SplitPlan, AddNPlan, SoftmaxPlan,
-                 PoolPlan, DepthwisePlan, ConvPlan, MapPlan, GatherPlan, ReducePlan, MatMulPlan>;
+                 PoolPlan, DepthwisePlan, ConvPlan, MapPlan, GatherPlan, ReducePlan, MatMulPlan,
+                 ScanPlan, TopKPlan, NormalizePlan, AttentionPlan, ResamplePlan>;
 
 // The tensors of one launch. A kernel takes their addresses from here and all else from its plan.
 struct Operands {

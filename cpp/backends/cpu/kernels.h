@@ -12,12 +12,20 @@ void RegisterAddN(CpuTable& table);
 void RegisterGather(CpuTable& table);
 void RegisterMap(CpuTable& table);
 void RegisterReduce(CpuTable& table);
+void RegisterScan(CpuTable& table);
+void RegisterTopK(CpuTable& table);
+void RegisterNormalize(CpuTable& table);
+void RegisterAttention(CpuTable& table);
+void RegisterResample(CpuTable& table);
 void RegisterMatMul(CpuTable& table);
 void RegisterSoftmax(CpuTable& table);
 void RegisterPool(CpuTable& table);
 void RegisterDepthwise(CpuTable& table);
 void RegisterWinograd(CpuTable& table);
 void RegisterConv(CpuTable& table);
+
+// Whether the map kernel runs the plan without staging its inputs.
+bool TakesRowsAsTheyAre(const CpuDevice& device, const MapPlan& plan);
 
 inline void RegisterKernels(CpuTable& table) {
   RegisterFill(table);
@@ -27,6 +35,11 @@ inline void RegisterKernels(CpuTable& table) {
   RegisterGather(table);
   RegisterMap(table);
   RegisterReduce(table);
+  RegisterScan(table);
+  RegisterTopK(table);
+  RegisterNormalize(table);
+  RegisterAttention(table);
+  RegisterResample(table);
   RegisterMatMul(table);
   RegisterSoftmax(table);
   RegisterPool(table);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backends/cpu/matmul/blocking.h"
+#include "backends/cpu/move/copier.h"
 #include "backends/cpu/scratch.h"
 #include "core/memory.h"
 
@@ -18,6 +19,7 @@ struct GemmShape {
   int64_t ldb;
   int64_t ldc;
   Epilogue epilogue;
+  int64_t b_step = 1;  // From column to column.
 };
 
 // Where one item of the batch starts in each operand, in items.
@@ -116,7 +118,8 @@ class Gemm {
 
  private:
   bool IsStreamed() const {
-    return io_.prepared == nullptr && shape_.m <= kStreamedRows && panels_.count() > 1;
+    return io_.prepared == nullptr && shape_.b_step == 1 && shape_.m <= kStreamedRows &&
+           panels_.count() > 1;
   }
 
   const Real* Packed(const GemmItem& item, int64_t first_term, Range panel) const {
@@ -146,7 +149,8 @@ class Gemm {
                    item.bias + columns.first, is_last, scratch, kernel);
       };
       const auto unpacked = [&](Range columns) {
-        return Data<T>(io_.inputs[1]) + item.b + depth.first_term * shape_.ldb + columns.first;
+        return Data<T>(io_.inputs[1]) + item.b + depth.first_term * shape_.ldb +
+               columns.first * shape_.b_step;
       };
       if (IsStreamed()) {
         const Range all{panels_.At(panels.first).first, panels_.At(panels.last - 1).last};
@@ -183,6 +187,12 @@ class Gemm {
   void ReadB(const T* b, Range panel, bool is_last, GemmBlock<Real>& block,
              Scratch& scratch) const {
     const int64_t terms = block.segments * block.length;
+    if (constexpr int64_t kSize = sizeof(T); shape_.b_step != 1) {
+      if (block.n < block.ldb) std::fill_n(scratch.b, terms * block.ldb, Real{0});
+      return TransposeTile(
+          device_.move(), {reinterpret_cast<const std::byte*>(b), shape_.b_step * kSize},
+          {reinterpret_cast<std::byte*>(scratch.b), block.ldb * kSize}, kSize, block.n, terms);
+    }
     const bool few = block.m <= kFewRows;
     if constexpr (!kIsHalf<T>) {
       // Where a panel ends inside a vector, the other lanes hold whatever follows it, and their

@@ -1,11 +1,14 @@
-// The microkernel of matrix products, and the packing of their right operands.
+// The microkernel of matrix products, the packing of their right operands, and attention.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
 #include "backends/cpu/simd/tables.h"
+#include "core/fold.h"
+#include "kernels/attention.h"
 #include "kernels/epilogue.h"
+#include "kernels/matmul.h"
 
 namespace opkiln {
 
@@ -47,11 +50,38 @@ struct GemmKernels {
   void (*pack)(const T* src, int64_t src_step, int64_t rows, int64_t n, Real* dst);
   // The reverse of pack.
   void (*unpack)(const Real* src, int64_t rows, int64_t n, T* dst, int64_t dst_step);
+  // A line of products whose rows of B and C are no longer than a vector. `line` is in bytes.
+  void (*small)(const MatMulPlan& plan, const Loop& line, const T* a, const T* b, T* c);
   void (*widen)(const T* src, int64_t n, Real* dst);
 };
 
+inline constexpr int64_t kAttentionKeys = 96;  // In a block, whose scores stay in L1.
+
+// Some queries of one head. `q`, `mask` and `out` start at the first of them.
+template <typename Real>
+struct Queries {
+  int64_t first;
+  int64_t count;
+  const Real* q;
+  const Real* k;
+  const Real* v;
+  const std::byte* mask;
+  Real* out;
+};
+
+template <typename Real>
+struct AttentionKernels {
+  int64_t panel_queries;
+  // The scratch has `panel_queries` items for each key of a block, and for each of both depths.
+  void (*by_panel)(const AttentionPlan& plan, const Queries<Real>& queries, Real* scratch);
+  void (*by_row)(const AttentionPlan& plan, const Queries<Real>& query, Real* scratch);
+};
+
+inline constexpr auto kProductTypes = kFloatTypes + Types<uint32_t, uint64_t>();
+
 struct MatMulKernels {
-  ByType<GemmKernels, decltype(kFloatTypes)> gemm;
+  ByType<GemmKernels, decltype(kProductTypes)> gemm;
+  ByType<AttentionKernels, decltype(kWideFloatTypes)> attention;
 };
 
 }  // namespace opkiln

@@ -6,6 +6,8 @@
 
 #include "backends/cpu/simd/tables.h"
 #include "kernels/epilogue.h"
+#include "kernels/resample.h"
+#include "kernels/window.h"
 
 namespace opkiln {
 
@@ -119,7 +121,23 @@ struct WindowRows {
   DepthwiseKernels<T> depthwise;
 };
 
+// Some outputs of one of a plan's `outer` lines, at whose start `src` and `dst` are.
+struct ResampledLine {
+  const ResamplePlan& plan;
+  const std::byte* src;
+  std::byte* dst;
+  const TapSpan* spans;
+  const std::byte* weights;
+  Range outputs;
+};
+
+struct ResampleKernels {
+  void (*single[2][2])(const ResampledLine& line);  // By whether src and dst hold bytes.
+  void (*wide)(const ResampledLine& line);
+};
+
 struct WindowKernels {
+  ResampleKernels resample;
   ByType<WindowRows, decltype(kRealTypes)> rows;
   WinogradKernels winograd[2];  // For tiles with sides of 2 and 4.
 };

@@ -84,7 +84,7 @@ HWY_NOINLINE void MultiplyTile(const GemmBlock<Real>& block, int64_t row, const 
         });
   }
   if (block.residual != nullptr) add(block.residual + row * dst_step, dst_step);
-  Activate(block.activation, sum);
+  if constexpr (std::is_floating_point_v<Real>) Activate(block.activation, sum);
   ForEachSum<kRows, kVectors, Real>(
       rest, [&](int p, int v, auto access) HWY_ATTR __attribute__((always_inline)) {
         access.Store(sum[p * kVectors + v], dst + p * dst_step + v * kStep);
@@ -154,7 +154,7 @@ HWY_FLATTEN void StreamBlock(const GemmBlock<Accumulator<T>>& block, const T* b,
       if (block.adds_to_c) sum[0] = hn::Add(sum[0], access.Load(block.c + at));
       if (block.bias != nullptr) sum[0] = hn::Add(sum[0], access.Load(block.bias + i));
       if (block.residual != nullptr) sum[0] = hn::Add(sum[0], access.Load(block.residual + at));
-      Activate(block.activation, sum);
+      if constexpr (!std::is_integral_v<T>) Activate(block.activation, sum);
       access.Store(sum[0], block.c + at);
     };
     ForEachVector<T>(n, finish);
@@ -192,7 +192,49 @@ void WidenRow(const T* src, int64_t n, Accumulator<T>* dst) {
               [&](int64_t i) HWY_ATTR { Whole{}.Store(Whole{}.Load(src + i), dst + i); });
 }
 
+// A vector may run on into the next row of C, which then overwrites it.
+template <typename T>
+HWY_FLATTEN void MultiplySmall(const MatMulPlan& plan, const Loop& line, const T* a, const T* b,
+                               T* c) {
+  const int64_t m = plan.m;
+  const int64_t n = plan.n;
+  const int64_t k = plan.k;
+  const int64_t lda = plan.lda;
+  const int64_t ldb = plan.ldb;
+  const T* const end = c + line.size * m * n;
+  const auto rows = [&]<int kRows>(const T* row) HWY_ATTR {
+    Vec<T> sums[kRows];
+    HWY_UNROLL(4)
+    for (Vec<T>& sum : sums) sum = hn::Zero(Tag<T>());
+    for (int64_t term = 0; term < k; ++term) {
+      const Vec<T> factor = Partial{n}.Load(b + term * ldb);
+      HWY_UNROLL(4)
+      for (int r = 0; r < kRows; ++r)
+        sums[r] = hn::MulAdd(Splat(row[r * lda + term]), factor, sums[r]);
+    }
+    HWY_UNROLL(4)
+    for (int r = 0; r < kRows; ++r, c += n) {
+      if (HWY_LIKELY(end - c >= kLanes<T>)) {
+        Whole{}.Store(sums[r], c);
+      } else {
+        Partial{n}.Store(sums[r], c);
+      }
+    }
+  };
+  for (int64_t left = line.size; left > 0; --left) {
+    int64_t row = 0;
+    for (; row + 4 <= m; row += 4) rows.template operator()<4>(a + row * lda);
+    if (m - row == 3) rows.template operator()<3>(a + row * lda);
+    if (m - row == 2) rows.template operator()<2>(a + row * lda);
+    if (m - row == 1) rows.template operator()<1>(a + row * lda);
+    a += line.stride[0] / int64_t{sizeof(T)};
+    b += line.stride[1] / int64_t{sizeof(T)};
+  }
+}
+
 }  // namespace
+
+void AddAttentionKernels(MatMulKernels& matmul);
 
 MatMulKernels* NewMatMulKernels() {
   auto* matmul = new MatMulKernels{};
@@ -204,8 +246,10 @@ MatMulKernels* NewMatMulKernels() {
                .stream = StreamBlock<T>,
                .pack = PackRows<T>,
                .unpack = UnpackRows<T>,
+               .small = MultiplySmall<T>,
                .widen = WidenRow<T>};
   });
+  AddAttentionKernels(*matmul);
   return matmul;
 }
 

@@ -141,6 +141,7 @@ HWY_FLATTEN void MaxIndices(const Patch<T>& shared, const TapPositions& at, int6
 }  // namespace
 
 void AddDepthwiseKernels(WindowKernels& window);
+void AddResampleKernels(WindowKernels& window);
 void AddWinogradKernels(WindowKernels& window);
 
 WindowKernels* NewWindowKernels() {
@@ -156,6 +157,7 @@ WindowKernels* NewWindowKernels() {
   });
   AddDepthwiseKernels(*window);
   AddWinogradKernels(*window);
+  AddResampleKernels(*window);
   return window;
 }
 

@@ -1,0 +1,68 @@
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/matmul/rows.h"
+#include "backends/cpu/scratch.h"
+
+namespace opkiln::cpu {
+namespace {
+
+// Calls the kernel for each `step` queries of each head.
+template <typename T>
+void Attend(const CpuDevice& device, const AttentionPlan& plan, const Operands& io, int64_t step,
+            void (*kernel)(const AttentionPlan&, const Queries<T>&, T*)) {
+  using enum AttentionPlan::Input;
+  const int64_t blocks = CeilDiv(plan.queries, step);
+  const Cost cost{.cycles = plan.keys * (plan.depth + plan.value_depth) * step / 8 + 256};
+  device.ParallelFor(IterationCount(plan.heads) * blocks, cost, [&](int64_t task, int64_t last) {
+    for (; task < last; ++task) {
+      const int64_t head = task / blocks;
+      const int64_t first = task % blocks * step;
+      const NestOdometer at(plan.heads, head);
+      const auto start = [&](size_t input, int64_t row) {
+        return Data(io.inputs[input]) + at.offset(input) +
+               row * plan.row_strides[input] * io.inputs[input].dtype.bytes;
+      };
+      kernel(plan,
+             {.first = first,
+              .count = std::min(step, plan.queries - first),
+              .q = reinterpret_cast<const T*>(start(kQ, first)),
+              .k = reinterpret_cast<const T*>(start(kK, 0)),
+              .v = reinterpret_cast<const T*>(start(kV, 0)),
+              .mask = plan.mask == MaskKind::kNone ? nullptr : start(kMask, first),
+              .out = Data<T>(io.outputs[0]) + (head * plan.queries + first) * plan.value_depth},
+             ThreadScratch<T>());
+    }
+  });
+}
+
+template <typename Device, typename T>
+struct AttentionPanelsFunctor {
+  using Plan = AttentionPlan;
+
+  static Refusal Check(const Device& device, const Plan& plan) {
+    const int64_t width = device.matmul().attention.template For<T>().panel_queries;
+    if (4 * plan.queries <= width) return "there are few queries";
+    const int64_t rows = kAttentionKeys + plan.depth + plan.value_depth;
+    return rows <= kMaxScratchBytes / (width * int64_t{sizeof(T)}) ? kAccept : "the heads are deep";
+  }
+  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
+    const AttentionKernels<T>& simd = device.matmul().attention.template For<T>();
+    Attend<T>(device, plan, io, simd.panel_queries, simd.by_panel);
+  }
+};
+
+template <typename Device, typename T>
+struct AttentionRowsFunctor {
+  using Plan = AttentionPlan;
+  void operator()(const Device& device, const Plan& plan, const Operands& io) const {
+    Attend<T>(device, plan, io, 1, device.matmul().attention.template For<T>().by_row);
+  }
+};
+
+}  // namespace
+
+void RegisterAttention(CpuTable& table) {
+  table.Add<AttentionPanelsFunctor>("panels", kWideFloatTypes);
+  table.Add<AttentionRowsFunctor>("rows", kWideFloatTypes);
+}
+
+}  // namespace opkiln::cpu
