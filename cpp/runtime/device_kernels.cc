@@ -87,6 +87,10 @@ DeviceKernels::DeviceKernels() { gpu::RegisterKernels(table); }
 void DeviceKernels::RequireSupport(const gpu::Accelerator& device, const Plan& plan,
                                    const Operands& io) const {
   if (const auto* map = std::get_if<MapPlan>(&plan)) return RequireComputes(device, *map);
+  if (const auto* reduce = std::get_if<ReducePlan>(&plan)) {
+    RequireComputes(device, DTypeOf(reduce->type));
+    return RequireComputes(device, reduce->terms);
+  }
   if (MovesBytes(plan)) return;
   const DType dtype = (io.inputs.empty() ? io.outputs : io.inputs)[0].dtype;
   Require<TypeError>(!std::holds_alternative<CastPlan>(plan), device.id(), " cannot convert ",

@@ -21,6 +21,7 @@ class Host {
     Prepared Prepare(const Plan& plan, const DenseWeights& weights) const {
       return candidate_->prepare(device_, plan, weights);
     }
+    Kernel Serial() const { return {device_.Serial(), candidate_}; }
     const std::string& name() const { return candidate_->name; }
     const char* isa() const { return device_.isa(); }
 
@@ -49,6 +50,7 @@ class Host {
   // The kernel that Select would choose, and below it why each earlier candidate refused.
   std::string Explain(const Plan& plan, const Operands& io) const;
 
+  CpuDevice device() const { return {*tables_, threads_, eager_}; }
   int threads() const { return threads_; }
   void set_threads(int64_t threads);
   const char* isa() const { return tables_.load()->isa; }
@@ -58,7 +60,6 @@ class Host {
 
  private:
   Host();
-  CpuDevice device() const { return {*tables_, threads_, eager_}; }
 
   CpuTable table_;
   std::atomic<const SimdTables*> tables_;

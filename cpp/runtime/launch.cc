@@ -29,6 +29,9 @@ double WorkOf(const Plan& plan, const Operands& io) {
   if (const auto* conv = std::get_if<DepthwisePlan>(&plan)) return times(conv->window.MostTaps());
   if (const auto* pool = std::get_if<PoolPlan>(&plan)) return times(pool->window.MostTaps());
   if (const auto* reduce = std::get_if<ReducePlan>(&plan)) return times(reduce->length);
+  if (const auto* top = std::get_if<TopKPlan>(&plan)) return times(top->length / top->k);
+  if (const auto* resample = std::get_if<ResamplePlan>(&plan)) return times(resample->most_taps);
+  if (const auto* attention = std::get_if<AttentionPlan>(&plan)) return 2 * times(attention->keys);
   if (const auto* gather = std::get_if<GatherPlan>(&plan))
     return outputs + static_cast<double>(gather->count);
   if (std::holds_alternative<AddNPlan>(plan)) return times(std::ssize(io.inputs));

@@ -143,8 +143,8 @@ class GpuSelectors : public testing::Test {
   }
 
   std::string Reduce(int64_t outer, int64_t length, int64_t inner = 1) {
-    return Run(ReducePlan{Reduction::kMax, outer, length, inner}, {Flat(outer * length * inner)},
-               {Flat(outer * inner)});
+    return Run(ReducePlan{Reduction::kMax, element, outer, length, inner},
+               {Flat(outer * length * inner)}, {Flat(outer * inner)});
   }
 
   std::string Softmax(int64_t outer, int64_t length, int64_t inner = 1) {
@@ -192,7 +192,23 @@ class GpuSelectors : public testing::Test {
     Pool(SquareWindow(1, 32, width, 32, 1));
     Pool(SquareWindow(1, 32, width, 2, 2));
     Pool(SquareWindow(1, 32, width, 2, 2), PoolKind::kMaxAndIndices);
+    const Tensor x = Flat(15 * width);
+    if (Holds(kRankable, element)) {
+      Run(ReducePlan{Reduction::kArgMin, element, 3, 5, width}, {x}, {Flat(3 * width)});
+      Run(TopKPlan{.rows = 15, .length = width, .k = 1, .largest = true}, {x},
+          {Flat(15), Flat(15)});
+    }
+    if (Holds(kSummable, element)) Run(ScanPlan{3, 5, width, false}, {x}, {x});
+    if (Holds(kWideFloats, element)) {
+      const NestLoop head{1, {}};
+      Run(
+          AttentionPlan{
+              15, 15, width, width, {&head, 1}, {width, width, width}, 0, MaskKind::kNone, true, 1},
+          {x, x, x}, {x});
+      Run(ResamplePlan{3, 5, 5, width, 2}, {x, Flat(10), Flat(10)}, {x});
+    }
     if (!IsFloat(DTypeOf(element))) return;
+    Run(NormalizePlan{Normalization::kLayer, 15, width}, {x}, {x});
     MatMul(5, width, 3);
     for (const int64_t groups : {1, 3}) Conv(SquareWindow(1, 32, 6, 3, 1), groups * width, groups);
     for (const int64_t length : {1, 100, 100'000}) Softmax(1, length * width);

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "core/scalar.h"
+#include "kernels/reduce.h"
 #include "kernels/types.h"
 
 namespace opkiln::gpu {
@@ -33,6 +34,7 @@ enum class Body : uint8_t {
 inline constexpr TypeSet kBytes = SetOf(ScalarType::kInt8, ScalarType::kUInt8);
 inline constexpr TypeSet kWord32 = SetOf(ScalarType::kUInt32);
 inline constexpr TypeSet kWords = SetFrom(ScalarType::kUInt8, ScalarType::kUInt32);
+inline constexpr TypeSet kLongWords = SetFrom(ScalarType::kUInt32, ScalarType::kUInt64);
 inline constexpr TypeSet kIndexTypes =
     SetOf(ScalarType::kInt32, ScalarType::kInt64, ScalarType::kUInt64);
 // A signed sum has the bits of the unsigned one.

@@ -1,4 +1,6 @@
 // Lays a map's loops out over launches. map_stages.h says what each launch computes.
+#include "backends/gpu/map.h"
+
 #include <numeric>
 
 #include "backends/gpu/arguments.h"
@@ -247,6 +249,17 @@ void RunNarrowMap(const GpuDevice& device, const MapPlan& plan, const Operands& 
 }
 
 }  // namespace
+
+Tensor MapToTemporary(const GpuDevice& device, const MapPlan& plan, Tensors inputs) {
+  const DType dtype = DTypeOf(plan.code.back().result);
+  const Pointer memory =
+      device.queue().Temporary(IterationCount(plan.loops) * dtype.bytes, nullptr);
+  const Tensor result{
+      const_cast<Memory*>(memory.memory), memory.offset, dtype, {nullptr, 0}, nullptr};
+  (plan.loops.size() == 1 ? RunMap<LaunchStretches> : RunMap<LaunchNests>)(device, plan,
+                                                                           {inputs, One(result)});
+  return result;
+}
 
 void RegisterMap(GpuTable& table) {
   table.Add<RunMap<LaunchStretches>, CheckFlatMap>("flat", kAnyType);

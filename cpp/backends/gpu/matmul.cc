@@ -11,10 +11,12 @@ KernelId ProductKernel(const GpuDevice& device, Body body, const MatMulPlan& pla
   const DType dtype = io.outputs[0].dtype;
   int64_t addresses = AddressesOf(io.inputs.subspan(1)) | AddressesOf(io.outputs);
   for (const Loop& loop : plan.batch) addresses |= loop.stride[1];
-  const int64_t in_matrix = std::max(std::abs(plan.lda) * (plan.m - 1) + plan.k,
-                                     std::abs(plan.ldb) * (plan.k - 1) + plan.n);
+  const int64_t in_matrix =
+      std::max(std::abs(plan.lda) * (plan.m - 1) + std::abs(plan.a_step) * plan.k,
+               std::abs(plan.ldb) * (plan.k - 1) + std::abs(plan.b_step) * plan.n);
   const int64_t reach = std::max(Reach(plan.batch) / dtype.bytes + in_matrix,
                                  IterationCount(plan.batch) * plan.m * plan.n);
+  if (plan.b_step != 1) return device.ForElements(body, dtype, 1, 0, reach);
   return device.ForRuns(body, dtype, plan.n, plan.ldb, addresses, reach);
 }
 
@@ -38,6 +40,8 @@ void ForEachProduct(const MatMulPlan& plan, const Operands& io, int64_t rows, in
                         .k = plan.k,
                         .lda = plan.lda,
                         .ldb = plan.ldb,
+                        .a_step = plan.a_step,
+                        .b_step = plan.b_step,
                         .batch = NestOf(inner, item_bytes),
                         .epilogue = EpilogueOf(plan.epilogue)},
            slots);
@@ -69,7 +73,7 @@ void RunMatMul(const GpuDevice& device, const MatMulPlan& plan, const Operands& 
 
 void RegisterMatMul(GpuTable& table) {
   table.Add<RunMatMulTiles, CheckMatMulTiles>("tiles", kFloatTypes);
-  table.Add<RunMatMul>("direct", kFloatTypes);
+  table.Add<RunMatMul>("direct", kFloatTypes + Types<uint32_t, uint64_t>());
 }
 
 }  // namespace opkiln::gpu

@@ -4,6 +4,7 @@
 
 #include "backends/gpu/arguments.h"
 #include "backends/gpu/kernels.h"
+#include "backends/gpu/map.h"
 
 namespace opkiln::gpu {
 namespace {
@@ -17,7 +18,8 @@ constexpr int64_t kCpuGroupTerms = 1024;  // Repays the start of a group on a CP
 
 KernelId ReduceKernel(const GpuDevice& device, const ReducePlan& plan, const Operands& io,
                       int64_t run, int64_t addresses) {
-  const DType dtype = io.outputs[0].dtype;
+  const bool wraps = plan.kind == Reduction::kSum || plan.kind == Reduction::kProduct;
+  const DType dtype = wraps ? Wrapping(io.outputs[0].dtype) : io.outputs[0].dtype;
   KernelId kernel = device.ForRuns(Body::kReduce, dtype, run, 0, addresses,
                                    plan.outer * plan.length * plan.inner);
   const int64_t local_bytes = AccumulatorBytes(dtype) * kernel.width * kMaxGroupSize;
@@ -41,8 +43,8 @@ int64_t GroupTasks(const GpuDevice& device, const ReduceParams& params, int64_t 
 }
 
 // With several parts, one launch reduces each part, and a second combines them.
-void LaunchReduce(const GpuDevice& device, const ReducePlan& plan, double divisor,
-                  const Operands& io, KernelId kernel, bool is_rows, bool splits) {
+void LaunchReduce(const GpuDevice& device, const ReducePlan& plan, const Operands& io,
+                  KernelId kernel, bool is_rows, bool splits) {
   const DType dtype = io.outputs[0].dtype;
   const int64_t vectors = is_rows ? 1 : CeilDiv(plan.inner, kernel.width);
   const int64_t terms = is_rows ? plan.length / kernel.width : plan.length;
@@ -59,8 +61,8 @@ void LaunchReduce(const GpuDevice& device, const ReducePlan& plan, double diviso
                       .length = plan.length,
                       .inner = plan.inner,
                       .is_rows = is_rows ? 1 : 0,
-                      .is_mean = plan.kind == Reduction::kMean ? 1 : 0,
-                      .divisor = BitsOf(divisor, dtype)};
+                      .kind = static_cast<Long>(plan.kind),
+                      .divisor = BitsOf(plan.divisor, dtype)};
   const int64_t partial_bytes = params.tasks * kernel.width * AccumulatorBytes(dtype);
   const Pointer slots[] = {
       io.inputs[0], io.outputs[0],
@@ -79,33 +81,46 @@ void LaunchReduce(const GpuDevice& device, const ReducePlan& plan, double diviso
 }
 
 Refusal CheckReduceRows(const GpuDevice&, const ReducePlan& plan) {
+  if (GivesPositions(plan.kind)) return "it gives positions";
   return plan.inner == 1 ? kAccept : "the axis is not the innermost";
 }
 
 // How a row is shared out does not depend on the number of rows, and so nor do its bits.
 void RunReduceRows(const GpuDevice& device, const ReducePlan& plan, const Operands& io) {
   const KernelId kernel = ReduceKernel(device, plan, io, plan.length, AddressesOf(io.inputs));
-  LaunchReduce(device, plan, static_cast<double>(plan.length), io, kernel, /*is_rows=*/true,
+  LaunchReduce(device, plan, io, kernel, /*is_rows=*/true,
                /*splits=*/true);
 }
 
-void RunReduceColumns(const GpuDevice& device, const ReducePlan& plan, const Operands& io) {
-  ReduceColumns(device, plan, static_cast<double>(plan.length), io);
+Refusal CheckReduceColumns(const GpuDevice&, const ReducePlan& plan) {
+  return GivesPositions(plan.kind) ? "it gives positions" : kAccept;
+}
+
+Refusal CheckPositions(const GpuDevice&, const ReducePlan& plan) {
+  return GivesPositions(plan.kind) ? kAccept : "it gives no positions";
+}
+
+// Terms that have code go through memory.
+template <auto kReduce>
+void WithTerms(const GpuDevice& device, const ReducePlan& plan, const Operands& io) {
+  if (plan.terms.code.empty()) return kReduce(device, plan, io);
+  const Tensor terms = MapToTemporary(device, plan.terms, io.inputs);
+  kReduce(device, plan, {One(terms), io.outputs});
 }
 
 }  // namespace
 
-void ReduceColumns(const GpuDevice& device, const ReducePlan& plan, double divisor,
-                   const Operands& io) {
+void ReduceColumns(const GpuDevice& device, const ReducePlan& plan, const Operands& io) {
   const KernelId kernel =
       ReduceKernel(device, plan, io, plan.inner, AddressesOf(io.inputs) | AddressesOf(io.outputs));
-  LaunchReduce(device, plan, divisor, io, kernel, /*is_rows=*/false,
+  LaunchReduce(device, plan, io, kernel, /*is_rows=*/false,
                /*splits=*/plan.outer * plan.inner / kernel.width < device.parallelism());
 }
 
 void RegisterReduce(GpuTable& table) {
-  table.Add<RunReduceRows, CheckReduceRows>("rows", kRealTypes);
-  table.Add<RunReduceColumns>("columns", kRealTypes);
+  table.Add<WithTerms<FindExtremes>, CheckPositions>("positions", kAnyType);
+  table.Add<WithTerms<RunReduceRows>, CheckReduceRows>("rows", kAnyType);
+  table.Add<WithTerms<ReduceColumns>, CheckReduceColumns>("columns", kAnyType);
 }
 
 }  // namespace opkiln::gpu

@@ -4,9 +4,12 @@
 
 namespace opkiln::gpu {
 
-// Runs the plan with vectors along `inner`. A mean divides its sum by `divisor`. Of equal maxima
-// the first wins, which shows in the sign of a zero.
-void ReduceColumns(const GpuDevice& device, const ReducePlan& plan, double divisor,
-                   const Operands& io);
+// These two take a plan whose terms are its input.
+//
+// Runs it with vectors along `inner`, on any real type. Of equal maxima the first wins, which shows
+// in the sign of a zero.
+void ReduceColumns(const GpuDevice& device, const ReducePlan& plan, const Operands& io);
+// For the kinds that give positions.
+void FindExtremes(const GpuDevice& device, const ReducePlan& plan, const Operands& io);
 
 }  // namespace opkiln::gpu

@@ -62,11 +62,13 @@ void RunGlobalPool(const GpuDevice& device, const PoolPlan& plan, const Operands
       plan.kind == PoolKind::kAverageWithPad
           ? static_cast<double>(w.rows.PaddedTaps(0)) * static_cast<double>(w.columns.PaddedTaps(0))
           : static_cast<double>(pixels);
-  const ReducePlan images{.kind = plan.is_average() ? Reduction::kMean : Reduction::kMax,
+  const ReducePlan images{.kind = plan.is_average() ? Reduction::kSum : Reduction::kMax,
+                          .type = io.scalar(),
                           .outer = w.batch,
                           .length = pixels,
-                          .inner = w.channels};
-  ReduceColumns(device, images, cells, io);
+                          .inner = w.channels,
+                          .divisor = cells};
+  ReduceColumns(device, images, io);
 }
 
 Refusal CheckSlidingPool(const GpuDevice&, const PoolPlan& plan) {

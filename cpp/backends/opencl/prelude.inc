@@ -45,7 +45,6 @@ FUNCTION Index Lane() { return (Index)get_local_id(0); }
 FUNCTION Index GroupSize() { return (Index)get_local_size(0); }
 #define Barrier() barrier(CLK_LOCAL_MEM_FENCE)
 FUNCTION Uint MulHi(Uint a, Uint b) { return (Uint)((ulong)a * b >> 32); }
-#define Fma fma
 #define Select(test, a, b) ((test) ? (a) : (b))
 #if WIDTH == 1
 // PoCL's scalar functions round differently from its vector ones, and a result must not depend on
@@ -58,9 +57,11 @@ FUNCTION Uint MulHi(Uint a, Uint b) { return (Uint)((ulong)a * b >> 32); }
 #endif
 #if defined(IS_INTEGER)
 #define MAY_BE_FLOAT 0
+#define Fma(a, b, c) ((a) * (b) + (c))
 #define Exp(x) (x)  // Never reached, but it must compile.
 #else
 #define MAY_BE_FLOAT 1
+#define Fma fma
 #define Exp(x) MATH1(exp, x)
 #endif
 #define MAY_BE_INTEGER !MAY_BE_FLOAT

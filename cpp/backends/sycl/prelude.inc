@@ -18,7 +18,8 @@ FUNCTION Vec Exp(Vec x) {
   return x;  // Never reached, but it must compile.
 }
 FUNCTION Vec Fma(Vec a, Vec b, Vec c) {
-  return Ops::Apply([](auto... v) { return sycl::fma(v...); }, a, b, c);
+  if constexpr (kIsFloat) return Ops::Apply([](auto... v) { return sycl::fma(v...); }, a, b, c);
+  return a * b + c;
 }
 FUNCTION Acc FromBits(Ulong bits) { return Ops::FromBits(bits); }
 FUNCTION Acc LowestFinite() { return std::numeric_limits<Acc>::lowest(); }

@@ -99,6 +99,12 @@ FUNCTION void AddCarefully(Vec* sum, Vec* lost, Vec term) {
   *sum = next;
 }
 
+// The same for any terms.
+FUNCTION void AddAnything(Vec* sum, Vec* lost, Vec term) {
+  AddCarefully(sum, lost, term);
+  *lost = Select((Vec)(*lost - *lost) == Zero(), *lost, Zero());  // An infinite sum loses nothing.
+}
+
 // As WindowAxis has them: tap t reads the cell start + t * dilation, and [first, last) are inside.
 typedef struct {
   Index start;

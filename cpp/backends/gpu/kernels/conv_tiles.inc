@@ -32,7 +32,7 @@ KERNEL(ConvParams, 5) {
         inputs[i % kProductTileDepth * kProductTilePitch + pixel] = value;
       }
       LoadTileOfB(weights, (GLOBAL const T*)SLOT(1) + (done * (Index)p.filters + filter),
-                  (Index)p.filters, (Index)p.depth - done, filters);
+                  (Index)p.filters, 1, (Index)p.depth - done, filters);
       MultiplyTiles(inputs, weights, turn + Lane(), totals);
     }
 

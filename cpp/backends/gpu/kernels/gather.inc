@@ -4,7 +4,9 @@ KERNEL(GatherParams, 3) {
   if (run >= (Index)p.count) return;
   const Index first = TakeDigit(&run, p.chunks) * (Index)p.chunk;
   Index outer = run;
-  const Index position = TakeDigit(&outer, p.indices);
+  Index place = TakeDigit(&outer, p.indices);
+  const Index position = p.has_own_indices != 0 ? run : place;
+  const Index column = TakeDigit(&place, p.columns);
   Long index = p.has_long_indices != 0 ? ((GLOBAL const Long*)SLOT(1))[position]
                                        : (Long)((GLOBAL const Int*)SLOT(1))[position];
   if (index < 0) index += p.length;
@@ -12,7 +14,8 @@ KERNEL(GatherParams, 3) {
   if (index < 0 || index >= p.length) return;
 
   GLOBAL const Vec* src =
-      (GLOBAL const Vec*)SLOT(0) + (outer * (Index)p.length + (Index)index) * (Index)p.run;
+      (GLOBAL const Vec*)SLOT(0) +
+      ((outer * (Index)p.length + (Index)index) * (Index)p.columns.divisor + column) * (Index)p.run;
   GLOBAL Vec* dst = (GLOBAL Vec*)SLOT(2) + run * (Index)p.run;
   const Index end = Smaller(first + (Index)p.chunk, (Index)p.run);
   for (Index i = first; i < end; ++i) dst[i] = src[i];

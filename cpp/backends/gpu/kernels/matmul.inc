@@ -8,7 +8,7 @@ KERNEL(MatMulParams, 5) {
   const Index column = Smaller(TakeDigit(&matrix, p.strips) * kWidth, (Index)p.n - kWidth);
   const Index first_row = TakeDigit(&matrix, p.bands) * kRows;
   const OffsetPair at = OffsetsOf(&p.batch, matrix);
-  GLOBAL const T* b = (GLOBAL const T*)SLOT(1) + (at.second + column);
+  GLOBAL const T* b = (GLOBAL const T*)SLOT(1) + (at.second + column * (Index)p.b_step);
 
   GLOBAL const T* rows[kRows];
   Vec totals[kRows];
@@ -28,7 +28,7 @@ KERNEL(MatMulParams, 5) {
       const Vec factor = Load(b);
       UNROLL
       for (int r = 0; r < kRows; ++r)
-        sums[r] = Fma((Vec)(LoadOne(rows[r] + term)), factor, sums[r]);
+        sums[r] = Fma((Vec)(LoadOne(rows[r] + term * (Index)p.a_step)), factor, sums[r]);
     }
     UNROLL
     for (int r = 0; r < kRows; ++r) totals[r] += sums[r];

@@ -11,7 +11,7 @@ KERNEL(MatMulParams, 5) {
   const Index rows = (Index)p.m - first_row;
   const OffsetPair at = OffsetsOf(&p.batch, matrix);
   GLOBAL const T* a = (GLOBAL const T*)SLOT(0) + (at.first + first_row * (Index)p.lda);
-  GLOBAL const T* b = (GLOBAL const T*)SLOT(1) + (at.second + first_column);
+  GLOBAL const T* b = (GLOBAL const T*)SLOT(1) + (at.second + first_column * (Index)p.b_step);
   const Index corner = (matrix * (Index)p.m + first_row) * (Index)p.n + first_column;
 
   for (Index turn = 0; turn < kProductTileItems; turn += GroupSize()) {
@@ -24,10 +24,12 @@ KERNEL(MatMulParams, 5) {
         const Index row = i / kProductTileDepth;
         const Index term = i % kProductTileDepth;
         tile_a[term * kProductTilePitch + row] =
-            row < rows && done + term < (Index)p.k ? LoadOne(a + (row * (Index)p.lda + done + term))
-                                                   : (Acc)0;
+            row < rows && done + term < (Index)p.k
+                ? LoadOne(a + (row * (Index)p.lda + (done + term) * (Index)p.a_step))
+                : (Acc)0;
       }
-      LoadTileOfB(tile_b, b + done * (Index)p.ldb, (Index)p.ldb, (Index)p.k - done, columns);
+      LoadTileOfB(tile_b, b + done * (Index)p.ldb, (Index)p.ldb, (Index)p.b_step, (Index)p.k - done,
+                  columns);
       MultiplyTiles(tile_a, tile_b, turn + Lane(), totals);
     }
 

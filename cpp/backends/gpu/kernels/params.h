@@ -85,6 +85,8 @@ typedef struct {
   Long run;  // In vectors, as is the part of it that an item takes.
   Long chunk;
   Long has_long_indices;
+  Long has_own_indices;  // Each run has an index of its own, and lies in one of the columns.
+  Divider columns;
 } GatherParams;
 
 typedef struct {
@@ -214,6 +216,7 @@ typedef struct {
   Divider multiplier;
 } WindowParams;
 
+enum { kSumOfTerms, kProductOfTerms, kMaxOfTerms, kMinOfTerms };  // As Reduction has them.
 enum { kReduceWhole, kReduceParts, kCombineParts };
 // A task is one vector of results, or a part of the terms of one.
 typedef struct {
@@ -227,9 +230,65 @@ typedef struct {
   Long length;
   Long inner;
   Long is_rows;
-  Long is_mean;
+  Long kind;
   Ulong divisor;
 } ReduceParams;
+
+typedef struct {
+  Long length;
+  Divider inner;
+  Long k;
+  Long largest;
+  Long nan_is_first;
+  Long has_values;
+} SelectParams;
+
+typedef struct {
+  Long count;
+  Divider inner;
+  Long length;
+  Long added;  // 1 if the output starts with a zero.
+} ScanParams;
+
+enum { kLayerNormRows, kRmsNormRows, kLogSoftmaxRows };
+typedef struct {
+  Long length;
+  Long kind;
+  Ulong epsilon;
+  Long has_weight;
+  Long has_bias;
+} NormalizeParams;
+
+enum { kNoMask, kMaskKeeps, kMaskAdds };
+enum { kAttentionColumns = 64 };
+typedef struct {
+  Long count;
+  Divider strips;  // Of the values' columns.
+  Divider queries;
+  Long keys;
+  Long depth;
+  Long value_depth;
+  Long q_stride;  // From row to row. All strides are in elements.
+  Long k_stride;
+  Long v_stride;
+  Long mask_stride;
+  Long mask_key_stride;
+  Long mask;
+  Long causal;
+  Ulong scale;
+  LoopNest q_and_k;  // The heads.
+  LoopNest v_and_mask;
+} AttentionParams;
+
+typedef struct {
+  Long count;
+  Divider inner;
+  Divider outputs;
+  Long length;
+  Long most_taps;
+  Long reads_bytes;
+  Long writes_bytes;
+} ResampleParams;
 
 typedef struct {
   Long has_bias;
@@ -246,6 +305,8 @@ typedef struct {
   Long k;
   Long lda;
   Long ldb;
+  Long a_step;
+  Long b_step;
   LoopNest batch;  // In elements.
   EpilogueParams epilogue;
 } MatMulParams;

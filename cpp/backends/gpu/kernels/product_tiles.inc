@@ -10,12 +10,12 @@ FUNCTION Index TileColumn(Index item, int k) {
 }
 
 // B has `terms` rows and `columns` columns left. The rest of the tile gets zeros.
-FUNCTION void LoadTileOfB(LOCAL Acc* tile, GLOBAL const T* b, Index ldb, Index terms,
+FUNCTION void LoadTileOfB(LOCAL Acc* tile, GLOBAL const T* b, Index ldb, Index step, Index terms,
                           Index columns) {
   for (Index i = Lane(); i < kProductTileDepth * kProductTileColumns; i += GroupSize()) {
     const Index term = i / kProductTileColumns;
     const Index column = i % kProductTileColumns;
-    tile[i] = column < columns && term < terms ? LoadOne(b + (term * ldb + column)) : (Acc)0;
+    tile[i] = column < columns && term < terms ? LoadOne(b + (term * ldb + column * step)) : (Acc)0;
   }
 }
 

@@ -7,7 +7,11 @@ typedef struct {
   Index stride;
 } Share;
 
-FUNCTION Vec Merged(bool is_mean, Vec a, Vec b) { return is_mean ? (Vec)(a + b) : MaxOrNaN(a, b); }
+FUNCTION Vec Merged(Long kind, Vec a, Vec b) {
+  if (kind == kSumOfTerms) return FromRing(ToRing(a) + ToRing(b));
+  if (kind == kProductOfTerms) return FromRing(ToRing(a) * ToRing(b));
+  return kind == kMaxOfTerms ? MaxOrNaN(a, b) : MinOrNaN(a, b);
+}
 
 // The terms are the input's elements, or else the results for its parts.
 FUNCTION Vec TermAt(GLOBAL const char* src, bool are_parts, Index at) {
@@ -23,23 +27,23 @@ FUNCTION Vec SumOfShare(GLOBAL const char* src, bool are_parts, Share share) {
     const Index end = Smaller(i + 32 * share.step, share.end);
     Vec subtotal = -Zero();
     for (; i < end; i += share.step) subtotal += TermAt(src, are_parts, i * share.stride);
-    AddCarefully(&total, &lost, subtotal);
-    lost = Select((Vec)(lost - lost) == Zero(), lost, Zero());  // An infinite sum loses nothing.
+    AddAnything(&total, &lost, subtotal);
   }
   return total;
 }
 
-FUNCTION Vec MaxOfShare(GLOBAL const char* src, bool are_parts, Share share) {
-  Vec most = TermAt(src, are_parts, 0);
+FUNCTION Vec FoldOfShare(Long kind, GLOBAL const char* src, bool are_parts, Share share) {
+  if (kind == kSumOfTerms) return SumOfShare(src, are_parts, share);
+  Vec result = kind == kProductOfTerms ? One() : TermAt(src, are_parts, 0);
   for (Index i = share.first; i < share.end; i += share.step)
-    most = MaxOrNaN(most, TermAt(src, are_parts, i * share.stride));
-  return most;
+    result = Merged(kind, result, TermAt(src, are_parts, i * share.stride));
+  return result;
 }
 
 // Stores a row's result from its vector, and from the elements after its last whole vector.
 FUNCTION void FinishRow(const ReduceParams* reduce, Vec result, GLOBAL const T* row,
                         GLOBAL T* dst) {
-  const bool is_mean = kIsFloat && reduce->is_mean != 0;
+  const bool divides = kIsFloat && reduce->kind == kSumOfTerms;
   VecLanes folded;
   folded.whole = result;
   UNROLL
@@ -47,11 +51,11 @@ FUNCTION void FinishRow(const ReduceParams* reduce, Vec result, GLOBAL const T* 
     VecLanes later = folded;
     UNROLL
     for (int k = 0; k < apart; ++k) later.lanes[k] = folded.lanes[k + apart];
-    folded.whole = Merged(is_mean, folded.whole, later.whole);
+    folded.whole = Merged(reduce->kind, folded.whole, later.whole);
   }
   for (Index i = (Index)reduce->length / kWidth * kWidth; i < (Index)reduce->length; ++i)
-    folded.whole = Merged(is_mean, folded.whole, (Vec)(LoadOne(row + i)));
-  StoreOne(is_mean ? (Acc)(folded.lanes[0] / FromBits(reduce->divisor)) : folded.lanes[0], dst);
+    folded.whole = Merged(reduce->kind, folded.whole, (Vec)(LoadOne(row + i)));
+  StoreOne(divides ? (Acc)(folded.lanes[0] / FromBits(reduce->divisor)) : folded.lanes[0], dst);
 }
 
 // Slots: src, dst, the results for the parts. A group takes a few tasks, and its items share each
@@ -59,7 +63,7 @@ FUNCTION void FinishRow(const ReduceParams* reduce, Vec result, GLOBAL const T* 
 KERNEL(ReduceParams, 3) {
   // Only a CPU has vectors of over 32 bytes, and its groups have one item.
   LOCAL_ARRAY(Vec, shared, sizeof(T) > 1 && kWidth == 16 ? 1 : kMaxGroupSize);
-  const bool is_mean = kIsFloat && p.is_mean != 0;
+  const bool divides = kIsFloat && p.kind == kSumOfTerms;
   const bool is_rows = p.is_rows != 0;
   const Index across = Smaller((Index)p.group_tasks, GroupSize());
   const Index slices = GroupSize() / across;
@@ -80,7 +84,7 @@ KERNEL(ReduceParams, 3) {
     GLOBAL const T* src = (GLOBAL const T*)SLOT(0) + outer * (Index)p.length * (Index)p.inner;
 
     Share share = {slice, slices, terms, is_rows ? kWidth : (Index)p.inner};
-    if (!is_rows && !is_mean) {  // Slices in order, so that the first maximum wins.
+    if (!is_rows && !divides) {  // Slices in order, so that the first maximum wins.
       const Index length = (terms + slices - 1) / slices;
       share.first = slice * length;
       share.step = 1;
@@ -92,17 +96,17 @@ KERNEL(ReduceParams, 3) {
       GLOBAL const char* parts =
           (GLOBAL const char*)((GLOBAL const Vec*)SLOT(2) +
                                (outer * (Index)p.terms * (Index)p.vectors.divisor + vector));
-      result = is_mean ? SumOfShare(parts, true, share) : MaxOfShare(parts, true, share);
+      result = FoldOfShare(p.kind, parts, true, share);
     } else {
       GLOBAL const char* part = (GLOBAL const char*)(src + (first * share.stride + column));
-      result = is_mean ? SumOfShare(part, false, share) : MaxOfShare(part, false, share);
+      result = FoldOfShare(p.kind, part, false, share);
     }
 
     shared[Lane()] = result;
     for (Index apart = 1; apart < slices; apart *= 2) {
       Barrier();
       if ((slice & (2 * apart - 1)) == 0) {
-        result = Merged(is_mean, result, shared[Lane() + apart * next_slice]);
+        result = Merged(p.kind, result, shared[Lane() + apart * next_slice]);
         shared[Lane()] = result;
       }
     }
@@ -114,7 +118,7 @@ KERNEL(ReduceParams, 3) {
       } else if (is_rows) {
         FinishRow(&p, result, src, dst);
       } else {
-        Store(is_mean ? (Vec)(result / (Vec)(FromBits(p.divisor))) : result, dst);
+        Store(divides ? (Vec)(result / (Vec)(FromBits(p.divisor))) : result, dst);
       }
     }
   }

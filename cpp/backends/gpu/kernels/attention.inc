@@ -1,0 +1,58 @@
+// Slots: Q, K, V, the mask, dst. An item takes one query and kAttentionColumns of the values, and
+// goes through the keys with an online softmax. When the largest score grows, its sums shrink.
+KERNEL(AttentionParams, 5) {
+  enum { kVectors = kAttentionColumns / kWidth };
+  Index head = GlobalId();
+  if (head >= (Index)p.count) return;
+  const Index column = TakeDigit(&head, p.strips) * kAttentionColumns;
+  const Index row = head;
+  const Index query = TakeDigit(&head, p.queries);
+  const OffsetPair factors = OffsetsOf(&p.q_and_k, head);
+  const OffsetPair others = OffsetsOf(&p.v_and_mask, head);
+  GLOBAL const T* q = (GLOBAL const T*)SLOT(0) + (factors.first + query * (Index)p.q_stride);
+  const Index mask_row = others.second + query * (Index)p.mask_stride;
+  const Index columns = (Index)p.value_depth - column;
+  const Index keys = (Index)p.keys + (p.causal != 0 ? query + 1 - (Index)p.queries.divisor : 0);
+
+  Vec sums[kVectors];
+  UNROLL
+  for (int j = 0; j < kVectors; ++j) sums[j] = Zero();
+  Acc most = LowestFinite();
+  Vec total = Zero();
+  for (Index key = 0; key < keys; ++key) {
+    const Index at = mask_row + key * (Index)p.mask_key_stride;
+    if (p.mask == kMaskKeeps && ((GLOBAL const Byte*)SLOT(3))[at] == 0) continue;
+    const Acc bias = p.mask == kMaskAdds ? ((GLOBAL const T*)SLOT(3))[at] : (Acc)0;
+    if (bias < LowestFinite()) continue;
+
+    GLOBAL const T* k = (GLOBAL const T*)SLOT(1) + (factors.second + key * (Index)p.k_stride);
+    VecLanes dot;
+    dot.whole = Zero();
+    for (Index c = 0; c < (Index)p.depth; c += kWidth)
+      dot.whole = Fma(Load(q + c), Load(k + c), dot.whole);
+    Acc score = 0;
+    UNROLL
+    for (int lane = 0; lane < kWidth; ++lane) score += dot.lanes[lane];
+    score = score * FromBits(p.scale) + bias;
+
+    const bool grows = score > most;
+    const Vec smaller = Exp((Vec)(grows ? most - score : score - most));
+    const Vec factor = grows ? smaller : One();
+    const Vec weight = grows ? (Vec)(One() + (score - score)) : smaller;  // NaN if it is infinite.
+    most = grows ? score : most;
+    total = Fma(total, factor, weight);
+    GLOBAL const T* v =
+        (GLOBAL const T*)SLOT(2) + (others.first + key * (Index)p.v_stride + column);
+    UNROLL
+    for (int j = 0; j < kVectors; ++j) {
+      if (j * kWidth < columns) sums[j] = Fma(sums[j], factor, weight * Load(v + j * kWidth));
+    }
+  }
+
+  GLOBAL T* dst = (GLOBAL T*)SLOT(4) + (row * (Index)p.value_depth + column);
+  UNROLL
+  for (int j = 0; j < kVectors; ++j) {
+    if (j * kWidth < columns)
+      Store(Select(total == Zero(), Zero(), sums[j] / total), dst + j * kWidth);
+  }
+}
