@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 
+#include "core/overlap.h"
 #include "ops/array_ops.h"
 #include "ops/axis_order.h"
 #include "ops/blocks.h"
@@ -74,9 +75,19 @@ MapValue MapCode::Input(const Tensor& x, DType fallback) {
 }
 
 MapValue MapCode::Constant(ScalarType type, Scalar value) {
+  for (size_t i = 0; i < constant_count_; ++i) {
+    if (constants_[i].type == type && constants_[i].value.bits == value.bits)
+      return {static_cast<uint8_t>(kFirstConstant + i), type};
+  }
   if (!HasRoom(constant_count_, MapPlan::kMaxConstants)) return {0, type};
   constants_[constant_count_] = {type, value};
   return {static_cast<uint8_t>(kFirstConstant + constant_count_++), type};
+}
+
+MapValue MapCode::SmallNumber(ScalarType type, int value) {
+  const DType dtype = DTypeOf(type);
+  if (IsFloat(dtype)) return Cast(Factor(value, dtype), type);
+  return Constant(type, {static_cast<uint64_t>(value) & ((SignBit(dtype) << 1) - 1)});
 }
 
 MapValue MapCode::Factor(double value, DType dtype) {
@@ -90,8 +101,19 @@ bool MapCode::IsKnownNumber(MapValue value) const {
          !IsNaN(constants_[value.id - kFirstConstant].value, DTypeOf(value.type));
 }
 
+std::optional<double> MapCode::KnownFloat(MapValue value) const {
+  if (!Holds(kWideFloats, value.type) || !IsKnownNumber(value)) return std::nullopt;
+  const Scalar scalar = constants_[value.id - kFirstConstant].value;
+  return value.type == ScalarType::kFloat64 ? scalar.As<double>() : scalar.As<float>();
+}
+
+// What a chain computes twice, as a - b in where(a - b < 0, 0, a - b), is computed once.
 MapValue MapCode::Append(Fn fn, ScalarType type, ScalarType result, uint8_t a, uint8_t b,
                          uint8_t c) {
+  for (size_t i = 0; i < instr_count_; ++i) {
+    if (code_[i] == Instr{fn, type, result, {a, b, c}})
+      return {static_cast<uint8_t>(kFirstInstr + i), result};
+  }
   if (!HasRoom(instr_count_, MapPlan::kMaxInstrs)) return {0, result};
   code_[instr_count_] = {fn, type, result, {a, b, c}};
   return {static_cast<uint8_t>(kFirstInstr + instr_count_++), result};
@@ -106,6 +128,11 @@ MapValue MapCode::Cast(MapValue value, ScalarType type) {
 
 MapValue MapCode::Apply(Fn fn, ScalarType type, MapValue a, MapValue b, MapValue c) {
   const FnInfo& info = InfoOf(fn);
+  if (IsHalf(type) && !Holds(info.types, type)) {
+    a = Cast(a, type);
+    if (info.arity > 1) b = Cast(b, type);
+    return Cast(Apply(fn, ScalarType::kFloat32, a, b, c), type);
+  }
   const auto operand = [&](int i, const MapValue& value) -> uint8_t {
     if (i >= info.arity) return 0;
     const ScalarType wanted = OperandType(fn, type, i);
@@ -190,6 +217,44 @@ Tensor MapCode::Launch(MapValue result, Dims shape) {
   const Tensor out = ctx_.Output(dtype, order.ToMemory(shape));
   if (out.size() > 0) LaunchInto(result, out);
   return order.FromMemory(out);
+}
+
+Tensors MapCode::AsTerms(MapValue result, Dims shape, Dims order, MapPlan& plan) {
+  Arena& arena = ctx_.arena();
+  const DType dtype = DTypeOf(result.type);
+  const auto arranged = [&](const Tensor& x) {
+    return Permuted(arena, BroadcastTo(arena, x, shape).value_or(x), order);
+  };
+  if (result.id < kFirstConstant)
+    return Results(ctx_, Dense(ctx_, arranged(inputs_[result.id]), dtype));
+  const std::span<int64_t> sizes = arena.New<int64_t>(shape.rank());
+  for (int i = 0; i < shape.rank(); ++i) sizes[i] = shape[static_cast<int>(order[i])];
+  if (result.id < kFirstInstr) {
+    const Tensor terms = ctx_.Scratch(dtype, sizes);
+    const std::span<const Scalar> item(&constants_[result.id - kFirstConstant].value, 1);
+    ctx_.Launch(FillPlan{std::as_bytes(item).first(dtype.bytes), terms.size()}, {}, One(terms));
+    return Results(ctx_, terms);
+  }
+
+  const std::span<Tensor> inputs(inputs_, input_count_);
+  for (Tensor& x : inputs) x = arranged(x);
+  const Nest loops = FoldNest(arena, sizes, inputs);
+  bool streams = HasPlainRows({{input_types_, input_count_}, {}, {}, loops});
+  for (size_t i = 0; i < inputs.size(); ++i)
+    streams = streams && inputs[i].dtype.scalar == input_types_[i] && IsOnItemBoundaries(inputs[i]);
+  // Broadcasting can describe more terms than would ever be done. Asking for their memory refuses
+  // them.
+  constexpr int64_t kMostBroadcastTerms = int64_t{1} << 36;
+  if (shape.Product() > kMostBroadcastTerms)
+    streams = streams && !std::ranges::all_of(inputs, RepeatsElements);
+  if (!streams) {
+    const Tensor terms = ctx_.Scratch(dtype, sizes);
+    LaunchInto(result, terms);
+    return Results(ctx_, terms);
+  }
+  plan = PlanFor(result);
+  plan.loops = loops;
+  return inputs;
 }
 
 Dims CommonShape(Arena& arena, const OpDef& op, std::span<const Dims> shapes) {

@@ -37,10 +37,14 @@ class MapCode {
   // dtype of `x`, as when it is byte-swapped, it is read as `fallback`.
   MapValue Input(const Tensor& x, DType fallback);
   MapValue Constant(ScalarType type, Scalar value);
+  // A whole number that `type` holds. An unsigned type wraps it.
+  MapValue SmallNumber(ScalarType type, int value);
   // `value` rounded to the type that `dtype`, a float, accumulates in.
   MapValue Factor(double value, DType dtype);
   // Whether it is a constant other than NaN.
   bool IsKnownNumber(MapValue value) const;
+  // Its value, if it is a constant of float32 or float64.
+  std::optional<double> KnownFloat(MapValue value) const;
 
   MapValue Cast(MapValue value, ScalarType type);
   // Computes on `type`. The operands are cast to the types that `fn` then takes.
@@ -54,6 +58,12 @@ class MapCode {
   // `out` is dense and not empty, and `result` is an instruction's. The kernel reads any aligned
   // strides, but a transposed input is quicker to copy by tiles first, which takes scratch.
   void LaunchInto(MapValue result, const Tensor& out, bool copies_transposed = true);
+
+  // The inputs from which a reduction gets `result`, with its axes in `order`. Where that kernel
+  // can compute them as it goes, this sets `plan`. Otherwise it launches the code into scratch.
+  Tensors AsTerms(MapValue result, Dims shape, Dims order, MapPlan& plan);
+  // Whether there is room for the few casts that a reduction adds.
+  bool has_spare_room() const { return !overflowed_ && instr_count_ + 4 <= MapPlan::kMaxInstrs; }
 
  private:
   // Until the launch, the ids of each kind of value start at a fixed place.

@@ -28,10 +28,11 @@ using Attrs = std::span<const Attr>;
 enum class Kind : uint8_t {
   // These become inputs. They come first.
   kArray,
-  kOptionalArray,  // If it is None, it is left out. It comes last.
+  kOptionalArray,  // If it is None, it is absent, or at the end left out.
   kArrays,         // Any number of inputs.
   kBound,          // A host value, promoted with the array before it. If it is None, it is absent.
-  kCondition,      // These two keep their own dtypes.
+  kCondition,      // These three keep their own dtypes.
+  kMask,           // If it is None, it is absent.
   kIndices,
 
   // The bindings act on these themselves.
@@ -48,21 +49,25 @@ enum class Kind : uint8_t {
   kShape,
   kCuts,  // An integer, or Dims.
   kReal,
+  kOptionalReal,
+  kChoice,   // The position of a word among the param's choices.
+  kItem,     // The bytes of one number, as the op's dtype.
   kSlopes,   // One double or more.
   kWeights,  // Or None.
   kDType,
+  kOptionalDType,
   kPair,
   kOptionalPair,
   kPadding,
   kActivation,
   kPadWidths,  // Dims, with two for each axis.
-  kPadMode,    // None: there is one mode.
   kPadValues,  // The bytes of one item, or of two for each axis.
 };
 
 struct Param {
   const char* name;
   Kind kind;
+  const char* choices = nullptr;  // With spaces between them.
 };
 
 // How the dtypes of an op's arrays give the one that it computes in.
@@ -70,7 +75,8 @@ enum class Promotion : uint8_t {
   kNone,        // There is one array, and that is its dtype.
   kArithmetic,  // By NumPy's rules, with Python's numbers weak.
   kComparison,  // The same, but a Python integer need not fit.
-  kDivision,    // The same, and then integers become float64.
+  kLogical,     // None: each array keeps its dtype, and a Python number becomes a bool.
+  kDivision,    // By NumPy's rules, and then integers become float64.
   kMath,        // The same, and then integers become the narrowest float that holds them.
   kConcat,      // As in NumPy's functions of these names.
   kStack,
@@ -125,6 +131,7 @@ struct Arguments {
 class MapCode;
 struct MapValue;
 struct MapArguments;
+struct Terms;
 
 // An op has one of `lower` and `emit`. Both make every check before they ask for an Output, and
 // leave the op's name out of their messages.
@@ -136,6 +143,8 @@ struct OpDef {
   Tensors (*lower)(Context& ctx, const Arguments& args) = nullptr;
   // Appends an elementwise op's instructions, so that a graph can run several ops in one pass.
   MapValue (*emit)(MapCode& code, const MapArguments& args) = nullptr;
+  // A reduction has this beside `lower`, so that a graph can compute its operand in the same pass.
+  Tensor (*reduce)(const Terms& terms, Attrs attrs) = nullptr;
   bool returns_list = false;
 };
 

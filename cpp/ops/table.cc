@@ -7,7 +7,11 @@
 namespace opkiln {
 
 std::span<const OpDef> ArrayOps();
-std::span<const OpDef> ElementwiseOps();
+std::span<const OpDef> ViewOps();
+std::span<const OpDef> ArithmeticOps();
+std::span<const OpDef> LogicOps();
+std::span<const OpDef> ActivationOps();
+std::span<const OpDef> ReductionOps();
 std::span<const OpDef> NetworkOps();
 namespace onnx {
 std::span<const OpDef> ShapeOps();
@@ -19,8 +23,8 @@ std::span<const OpDef* const> AllOps() {
   static const auto* const all = [] {
     auto* ops = new std::vector<const OpDef*>;
     for (const std::span<const OpDef> family :
-         {ArrayOps(), ElementwiseOps(), NetworkOps(), onnx::ShapeOps(), onnx::MovementOps(),
-          onnx::LayerOps()}) {
+         {ArrayOps(), ViewOps(), ArithmeticOps(), LogicOps(), ActivationOps(), ReductionOps(),
+          NetworkOps(), onnx::ShapeOps(), onnx::MovementOps(), onnx::LayerOps()}) {
       for (const OpDef& op : family) ops->push_back(&op);
     }
     return ops;
