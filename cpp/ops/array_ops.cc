@@ -35,8 +35,9 @@ Tensors LowerTranspose(Context& ctx, const Arguments& args) {
 }
 
 Tensors LowerPad(Context& ctx, const Arguments& args) {
-  const auto [widths, mode, items] =
-      Unpack<Dims, std::monostate, std::span<const std::byte>>(args.attrs);
+  const auto [widths, mode, items] = Unpack<Dims, PadMode, std::span<const std::byte>>(args.attrs);
+  if (mode != PadMode::kConstant)
+    return Results(ctx, PadWithItself(ctx, args.inputs[0], widths, mode, args.dtype));
   const int64_t step = std::ssize(items) > args.dtype.bytes ? args.dtype.bytes : 0;
   const std::span<Margin> margins = ctx.arena().New<Margin>(widths.rank());
   for (int i = 0; i < widths.rank(); ++i) margins[i] = {widths[i], items.data() + i * step};
@@ -48,6 +49,16 @@ Tensors LowerTake(Context& ctx, const Arguments& args) {
   return Results(ctx, Take(ctx, args.inputs[0], args.inputs[1], axis, args.dtype));
 }
 
+Tensors LowerTakeAlongAxis(Context& ctx, const Arguments& args) {
+  const auto [axis] = Unpack<std::optional<int64_t>>(args.attrs);
+  return Results(ctx, TakeAlongAxis(ctx, args.inputs[0], args.inputs[1], axis, args.dtype));
+}
+
+Tensors LowerPadStack(Context& ctx, const Arguments& args) {
+  const auto [item, pads_left] = Unpack<std::span<const std::byte>, bool>(args.attrs);
+  return Results(ctx, PadStack(ctx, args.inputs, item, pads_left, args.dtype));
+}
+
 Tensors LowerAddN(Context& ctx, const Arguments& args) {
   const auto [weights] = Unpack<std::optional<Weights>>(args.attrs);
   return Results(ctx, AddN(ctx, args.inputs, weights, args.dtype));
@@ -56,20 +67,6 @@ Tensors LowerAddN(Context& ctx, const Arguments& args) {
 Tensors LowerAddPadded(Context& ctx, const Arguments& args) {
   const auto [channels] = Unpack<std::optional<int64_t>>(args.attrs);
   return Results(ctx, AddPadded(ctx, args.inputs, channels, args.dtype));
-}
-
-// Outside a graph, the bindings make the view that reshape returns.
-Tensors LowerReshape(Context& ctx, const Arguments& args) {
-  const auto [shape] = Unpack<Dims>(args.attrs);
-  const Tensor& x = args.inputs[0];
-  return Results(ctx, Reshaped(ctx, x, ResolveShape(ctx.arena(), x, shape)));
-}
-
-// x[index], for when one array is given in place of a sequence of them.
-Tensors LowerItem(Context& ctx, const Arguments& args) {
-  const auto [index] = Unpack<int64_t>(args.attrs);
-  const Tensor& x = args.inputs[0];
-  return Results(ctx, x.View(x.shape.From(1), x.strides + 1, index * x.strides[0]));
 }
 
 }  // namespace
@@ -86,11 +83,13 @@ std::span<const OpDef> ArrayOps() {
   static constexpr Param kTranspose[] = {{"x", kArray}, {"axes", kAxes}, {"out", kOut}};
   static constexpr Param kPad[] = {{"x", kArray},
                                    {"pad_width", kPadWidths},
-                                   {"mode", kPadMode},
+                                   {"mode", kChoice, "constant edge reflect symmetric wrap"},
                                    {"constant_values", kPadValues},
                                    {"out", kOut}};
   static constexpr Param kTake[] = {
       {"x", kArray}, {"indices", kIndices}, {"axis", kOptionalAxis}, {"out", kOut}};
+  static constexpr Param kPadStack[] = {
+      {"arrays", kArrays}, {"fill_value", kItem}, {"side", kChoice, "right left"}, {"out", kOut}};
   static constexpr Param kAddN[] = {{"arrays", kArrays}, {"weights", kWeights}, {"out", kOut}};
   static constexpr Param kAddPadded[] = {
       {"arrays", kArrays}, {"channels", kOptionalInt}, {"out", kOut}};
@@ -103,10 +102,10 @@ std::span<const OpDef> ArrayOps() {
       {"transpose", kTranspose, Promotion::kNone, LowerTranspose},
       {"pad", kPad, Promotion::kNone, LowerPad},
       {"take", kTake, Promotion::kNone, LowerTake},
+      {"take_along_axis", kTake, Promotion::kNone, LowerTakeAlongAxis},
+      {"pad_stack", kPadStack, Promotion::kStack, LowerPadStack},
       {"add_n", kAddN, Promotion::kArithmetic, LowerAddN},
       {"add_padded", kAddPadded, Promotion::kArithmetic, LowerAddPadded},
-      {"reshape", {}, Promotion::kNone, LowerReshape},
-      {"item", {}, Promotion::kNone, LowerItem},
   };
   return kOps;
 }

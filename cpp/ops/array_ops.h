@@ -38,6 +38,13 @@ Tensor Tile(Context& ctx, const Tensor& x, Dims reps, DType dtype);
 Tensor Take(Context& ctx, const Tensor& x, const Tensor& indices, std::optional<int64_t> axis,
             DType dtype);
 
+Tensor TakeAlongAxis(Context& ctx, const Tensor& x, const Tensor& indices,
+                     std::optional<int64_t> axis, DType dtype);
+
+// Stacks the arrays, each padded with `item` to the largest along each axis.
+Tensor PadStack(Context& ctx, Tensors arrays, std::span<const std::byte> item, bool pads_left,
+                DType dtype);
+
 Tensor AddN(Context& ctx, Tensors arrays, const std::optional<Weights>& weights, DType dtype);
 Tensor AddPadded(Context& ctx, Tensors arrays, std::optional<int64_t> channels, DType dtype);
 

@@ -49,15 +49,29 @@ std::optional<Dims> BroadcastShapes(Arena& arena, Dims a, Dims b) {
   return shape;
 }
 
-std::span<int64_t> NormalizeAxes(Arena& arena, Dims axes, int rank) {
+std::span<int64_t> NormalizeAxes(Arena& arena, Dims axes, int rank, const char* name) {
   const std::span<int64_t> normalized = arena.New<int64_t>(axes.rank());
   uint64_t seen = 0;
   for (int i = 0; i < axes.rank(); ++i) {
     normalized[i] = NormalizeAxis(axes[i], rank);
-    Require<ValueError>((seen >> normalized[i] & 1) == 0, "axes is ", axes, ", with a repeat");
+    Require<ValueError>((seen >> normalized[i] & 1) == 0, name, " is ", axes, ", with a repeat");
     seen |= uint64_t{1} << normalized[i];
   }
   return normalized;
+}
+
+std::span<int64_t> FirstAxes(Arena& arena, int count) {
+  const std::span<int64_t> axes = arena.New<int64_t>(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+Tensor Sliced(Arena& arena, const Tensor& x, int64_t axis, Slice slice) {
+  const std::span<int64_t> shape = arena.Copy(x.shape.span());
+  const std::span<int64_t> strides = arena.Copy(Dims(x.strides, x.rank()).span());
+  shape[axis] = slice.count;
+  if (slice.count > 1) strides[axis] *= slice.step;
+  return x.View(shape, strides.data(), slice.count > 0 ? slice.start * x.strides[axis] : 0);
 }
 
 AxisOrder::AxisOrder(Arena& arena, Tensors tensors, int rank) : arena_(arena) {

@@ -17,7 +17,22 @@ Tensor WithRank(Arena& arena, const Tensor& x, int rank);
 std::optional<Dims> BroadcastShapes(Arena& arena, Dims a, Dims b);
 
 // Distinct axes as non-negative numbers.
-std::span<int64_t> NormalizeAxes(Arena& arena, Dims axes, int rank);
+std::span<int64_t> NormalizeAxes(Arena& arena, Dims axes, int rank, const char* name = "axes");
+
+// 0, 1, ..., count - 1.
+std::span<int64_t> FirstAxes(Arena& arena, int count);
+
+inline bool Contains(Dims axes, int64_t axis) {
+  return std::ranges::find(axes, axis) != axes.end();
+}
+
+// `count` indices of an axis, from `start` on and `step` apart.
+struct Slice {
+  int64_t start;
+  int64_t count;
+  int64_t step = 1;
+};
+Tensor Sliced(Arena& arena, const Tensor& x, int64_t axis, Slice slice);
 
 class AxisOrder {
  public:

@@ -22,10 +22,11 @@ void DepthwiseInto(Context& ctx, const Product& product, const Window& window, c
   ctx.Launch(plan, inputs.all(), One(out));
 }
 
-void ConvInto(Context& ctx, const Product& product, const Window& window, int64_t groups,
-              const Tensor& out) {
+void ConvolveInto(Context& ctx, const Product& product, const Window& window, int64_t groups,
+                  const Tensor& out) {
   const Tensor& x = product.operands[0];
   const Tensor& weights = product.operands[1];
+  if (weights.shape[2] == 1 && groups > 1) return DepthwiseInto(ctx, product, window, out);
   ProductInputs inputs(ctx, product, out);
   if (x.size() == 0 || (groups == 1 && IsPointwise(window.rows) && IsPointwise(window.columns)))
     return MultiplyRows(ctx, x, weights, inputs, out);
@@ -80,12 +81,13 @@ Tensor Conv(Context& ctx, const Product& product, const Sliding& sliding, int64_
 
   const Tensor out = ctx.Output(product.dtype, OutputShape(ctx.arena(), window, filter[3]));
   if (out.size() == 0) return out;
-  if (filter[2] == 1 && groups > 1) {
-    DepthwiseInto(ctx, product, window, out);
-  } else {
-    ConvInto(ctx, product, window, groups, out);
-  }
+  ConvolveInto(ctx, product, window, groups, out);
   return out;
+}
+
+void ConvInto(Context& ctx, const Product& product, const Sliding& sliding, int64_t groups,
+              const Tensor& out) {
+  ConvolveInto(ctx, product, WindowOfFilter(product.operands, sliding), groups, out);
 }
 
 }  // namespace opkiln

@@ -4,17 +4,6 @@
 #include "ops/map.h"
 
 namespace opkiln {
-namespace {
-
-// Whether the map kernel can read `x` where it is, without a scratch copy.
-bool IsOnItemBoundaries(const Tensor& x) {
-  for (int i = 0; i < x.rank(); ++i) {
-    if (x.shape[i] != 1 && x.strides[i] % x.dtype.bytes != 0) return false;
-  }
-  return IsAligned(x);
-}
-
-}  // namespace
 
 CopyPlan PlanCopy(Arena& arena, const Tensor& src, const Tensor& dst) {
   CopyPlan plan{.run_bytes = dst.dtype.bytes,
@@ -59,6 +48,12 @@ Tensor Dense(Context& ctx, const Tensor& x, DType dtype) {
   CopyInto(ctx, x, copy);
   ctx.KeepCopy(x, copy);
   return copy;
+}
+
+Tensor WithContiguousRows(Context& ctx, const Tensor& x, DType dtype) {
+  const bool in_place = x.dtype == dtype && IsOnItemBoundaries(x) &&
+                        (x.shape.back() == 1 || x.strides[x.rank() - 1] == dtype.bytes);
+  return in_place ? x : Dense(ctx, x, dtype);
 }
 
 Tensor ViewOrCopy(Context& ctx, const Tensor& x, DType dtype) {

@@ -25,6 +25,17 @@ inline bool IsReady(const Tensor& x, DType dtype) {
   return x.dtype == dtype && IsAligned(x) && IsDense(x);
 }
 
+// Whether they can read each item of `x` where it is.
+inline bool IsOnItemBoundaries(const Tensor& x) {
+  for (int i = 0; i < x.rank(); ++i) {
+    if (x.shape[i] != 1 && x.strides[i] % x.dtype.bytes != 0) return false;
+  }
+  return IsAligned(x);
+}
+
+// `x` if a kernel can read its rows where they are, and else a dense copy.
+Tensor WithContiguousRows(Context& ctx, const Tensor& x, DType dtype);
+
 // `x` if it is ready, else a copy in scratch that is.
 Tensor Dense(Context& ctx, const Tensor& x, DType dtype);
 

@@ -29,4 +29,9 @@ struct Margin {
 // Two margins per axis. Those of later axes take the corners.
 Tensor Pad(Context& ctx, const Tensor& x, std::span<const Margin> margins, DType dtype);
 
+enum class PadMode : uint8_t { kConstant, kEdge, kReflect, kSymmetric, kWrap };
+// For the modes but the first. There are two widths per axis.
+Tensor PadWithItself(Context& ctx, const Tensor& x, Dims widths, PadMode mode, DType dtype);
+Dims PaddedShape(Arena& arena, const Tensor& x, Dims widths);
+
 }  // namespace opkiln

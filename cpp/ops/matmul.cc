@@ -10,14 +10,17 @@ namespace {
 // A narrower B leaves part of a panel idle.
 constexpr int64_t kMinFullColumns = 32;
 
-// `x` if the kernel can read its rows where they are, and else a dense copy.
-Tensor WithContiguousRows(Context& ctx, const Tensor& x, DType dtype) {
-  bool in_place = x.dtype == dtype && IsAligned(x);
-  for (int i = 0; in_place && i < x.rank(); ++i) {
-    in_place = x.shape[i] == 1 || (i + 1 == x.rank() ? x.strides[i] == dtype.bytes
-                                                     : (x.strides[i] & (dtype.bytes - 1)) == 0);
-  }
-  return in_place ? x : Dense(ctx, x, dtype);
+// `x` if the kernel can read its matrices where they are, and else a dense copy.
+Tensor AsMatrices(Context& ctx, const Tensor& x, DType dtype) {
+  const int rows = x.rank() - 2;
+  const bool is_transposed = x.dtype == dtype && Holds(kWideFloats, dtype.scalar) && rows >= 0 &&
+                             x.shape[rows] > 1 && x.strides[rows] == dtype.bytes && !IsDense(x) &&
+                             IsOnItemBoundaries(x);
+  return is_transposed ? ctx.FindCopy(x, dtype).value_or(x) : WithContiguousRows(ctx, x, dtype);
+}
+
+int64_t ColumnStep(const Tensor& x) {
+  return x.shape.back() == 1 ? 1 : x.strides[x.rank() - 1] / x.dtype.bytes;
 }
 
 // The items between the rows of a matrix, which is the last two axes.
@@ -50,8 +53,8 @@ void MultiplySideBySide(Context& ctx, const Tensor& a, const Tensor& b, const Te
 // `a` and `b` have one rank, of at least 3, and `out` has their broadcast batch.
 void MultiplyBatches(Context& ctx, const Tensor& a, const Tensor& b, Dims batch,
                      ProductInputs& inputs, const Tensor& out) {
-  const Tensor left = inputs.tensors[0] = WithContiguousRows(ctx, a, out.dtype);
-  const Tensor right = inputs.tensors[1] = WithContiguousRows(ctx, b, out.dtype);
+  const Tensor left = inputs.tensors[0] = AsMatrices(ctx, a, out.dtype);
+  const Tensor right = inputs.tensors[1] = AsMatrices(ctx, b, out.dtype);
   const auto batch_strides = [&](const Tensor& x) {
     const std::span<int64_t> strides = ctx.arena().New<int64_t>(batch.rank());
     for (int i = 0; i < batch.rank(); ++i) strides[i] = x.shape[i] == 1 ? 0 : x.strides[i];
@@ -64,6 +67,8 @@ void MultiplyBatches(Context& ctx, const Tensor& a, const Tensor& b, Dims batch,
       .batch = Fold(ctx.arena(), batch, batch_strides(left), batch_strides(right)),
       .lda = LeadingDimension(left),
       .ldb = LeadingDimension(right),
+      .a_step = ColumnStep(left),
+      .b_step = ColumnStep(right),
       .epilogue = inputs.epilogue};
   ctx.Launch(plan, inputs.all(), One(out));
 }
@@ -125,9 +130,14 @@ void MultiplyRows(Context& ctx, const Tensor& x, const Tensor& matrix, ProductIn
     std::optional<int64_t> stride;
     if (x.dtype == dtype && IsAligned(x)) stride = RowStride(x, x.rank() - 1);
     const bool in_place = stride && (*stride & (dtype.bytes - 1)) == 0;
-    inputs.tensors[0] = in_place ? x : Dense(ctx, x, dtype);
-    inputs.tensors[1] = WithContiguousRows(ctx, matrix, dtype);
-    plan.lda = in_place ? *stride / dtype.bytes : plan.k;
+    const bool is_matrix = x.rank() >= 2 && x.shape[x.rank() - 2] == plan.m;
+    const Tensor& a = inputs.tensors[0] = in_place    ? x
+                                          : is_matrix ? AsMatrices(ctx, x, dtype)
+                                                      : Dense(ctx, x, dtype);
+    inputs.tensors[1] = AsMatrices(ctx, matrix, dtype);
+    plan.lda = in_place ? *stride / dtype.bytes : is_matrix ? LeadingDimension(a) : plan.k;
+    plan.a_step = ColumnStep(a);
+    plan.b_step = ColumnStep(inputs.tensors[1]);
     plan.ldb = LeadingDimension(inputs.tensors[1]);
   }
   ctx.Launch(plan, inputs.all(), One(out));
@@ -152,11 +162,32 @@ Tensor Linear(Context& ctx, const Product& product) {
   return out;
 }
 
+namespace {
+
+// `a` and `b` have one rank, of at least 2.
+void MultiplyInto(Context& ctx, const Product& product, const Tensor& a, const Tensor& b,
+                  Dims batch, bool has_columns, const Tensor& out) {
+  const int rows = batch.rank();
+  if (out.rank() == a.rank() && a.size() > 0 && a.shape.Slice(0, rows).Product() == 1 &&
+      batch.Product() > 1 && b.shape.back() < kMinFullColumns && a.shape[rows] > b.shape.back()) {
+    return MultiplySideBySide(ctx, a, b, out);
+  }
+  ProductInputs inputs(ctx, product, out, /*takes_addends=*/has_columns);
+  if (b.shape.Slice(0, rows).Product() == 1 || a.size() == 0) {
+    MultiplyRows(ctx, a, b, inputs, out);
+  } else {
+    MultiplyBatches(ctx, a, b, batch, inputs, out);
+  }
+}
+
+}  // namespace
+
 Tensor MatMul(Context& ctx, const Product& product) {
   Arena& arena = ctx.arena();
   const Dims a_shape = product.operands[0].shape;
   const Dims b_shape = product.operands[1].shape;
-  RequireFloat(product.dtype, "a with b");
+  Require<TypeError>(Holds(kBoolAndReals, product.dtype.scalar), "a with b has dtype ",
+                     product.dtype, "; cast them to an integer or floating-point type");
   const auto require = [&](bool fits) {
     Require<ValueError>(fits, "a has shape ", a_shape, " and b has shape ", b_shape,
                         ", which cannot be multiplied");
@@ -183,18 +214,21 @@ Tensor MatMul(Context& ctx, const Product& product) {
   const Tensor out = ctx.Output(product.dtype, shape.first(count));
   if (out.size() == 0) return out;
 
-  if (count == shape.size() && a.size() > 0 && a_batch.Product() == 1 && batch.Product() > 1 &&
-      b.shape.back() < kMinFullColumns && a.shape[rank - 2] > b.shape.back()) {
-    MultiplySideBySide(ctx, a, b, out);
+  if (IsFloat(product.dtype)) {
+    // With a vector on the right, the result's last axis is not the product's columns.
+    MultiplyInto(ctx, product, a, b, batch, /*has_columns=*/b_shape.rank() > 1, out);
     return out;
   }
-  // With a vector on the right, the result's last axis is not the product's columns.
-  ProductInputs inputs(ctx, product, out, /*takes_addends=*/b_shape.rank() > 1);
-  if (b_batch.Product() == 1 || a.size() == 0) {
-    MultiplyRows(ctx, a, b, inputs, out);
-  } else {
-    MultiplyBatches(ctx, a, b, batch, inputs, out);
-  }
+  // Integers wrap, so unsigned ones of 32 or 64 bits give the low bits of all the others.
+  const DType wide = DTypeOf(product.dtype.bytes == 8 ? ScalarType::kUInt64 : ScalarType::kUInt32);
+  const auto widened = [&](Tensor x) {
+    if (x.dtype == product.dtype && x.dtype.bytes == wide.bytes) x.dtype = wide;
+    return x;
+  };
+  const Tensor sums =
+      product.dtype.bytes == wide.bytes ? widened(out) : ctx.Scratch(wide, out.shape);
+  MultiplyInto(ctx, {{}, wide}, widened(a), widened(b), batch, b_shape.rank() > 1, sums);
+  if (product.dtype.bytes != wide.bytes) CopyInto(ctx, sums, out);
   return out;
 }
 

@@ -1,12 +1,32 @@
-// The table's entries for softmax, the pools and the products.
+// The table's entries for softmax, the norms, attention, the pools, `resize` and the products.
 #include "ops/network_ops.h"
 
 namespace opkiln {
 namespace {
 
+template <auto kSoftmax>
 Tensors LowerSoftmax(Context& ctx, const Arguments& args) {
   const auto [axis] = Unpack<int64_t>(args.attrs);
-  return Results(ctx, Softmax(ctx, args.inputs[0], axis, args.dtype));
+  return Results(ctx, kSoftmax(ctx, args.inputs[0], axis, args.dtype));
+}
+
+template <Normalization kKind>
+Tensors LowerNorm(Context& ctx, const Arguments& args) {
+  const auto [epsilon] = Unpack<double>(args.attrs);
+  return Results(ctx, Normalize(ctx, kKind, args.inputs, epsilon, args.dtype));
+}
+
+Tensors LowerAttention(Context& ctx, const Arguments& args) {
+  const auto [causal, scale] = Unpack<bool, std::optional<double>>(args.attrs);
+  return Results(ctx, Attention(ctx, args.inputs, causal, scale, args.dtype));
+}
+
+Tensors LowerResize(Context& ctx, const Arguments& args) {
+  const auto [size, method, antialias, align_corners] =
+      Unpack<Dims, Interpolation, bool, bool>(args.attrs);
+  Require<ValueError>(size.rank() == 2, "size is ", size, "; it must be (height, width)");
+  return Results(ctx, Resize(ctx, args.inputs[0], {size[0], size[1]},
+                             {method, antialias, align_corners}, args.dtype));
 }
 
 // The last attr is the flag that chooses between the two kinds.
@@ -40,6 +60,12 @@ Tensors LowerDepthwise(Context& ctx, const Arguments& args) {
 Tensors LowerConv(Context& ctx, const Arguments& args) {
   const auto [groups] = Unpack<int64_t>(args.attrs.subspan(3));
   return Results(ctx, Conv(ctx, ProductOf(args), SlidingOf(args.attrs), groups));
+}
+
+Tensors LowerConvTranspose(Context& ctx, const Arguments& args) {
+  const auto [output_padding, groups] = Unpack<Pair, int64_t>(args.attrs.subspan(3));
+  return Results(ctx, ConvTranspose(ctx, {args.inputs, args.dtype}, SlidingOf(args.attrs),
+                                    output_padding, groups));
 }
 
 Tensors LowerLinear(Context& ctx, const Arguments& args) {
@@ -79,10 +105,34 @@ std::span<const OpDef> NetworkOps() {
                                       {"bias", kOptionalArray},
                                       {"activation", kActivation},
                                       {"out", kOut}};
+  static constexpr Param kConvTranspose[] = {
+      {"x", kArray},         {"weights", kArray}, {"bias", kOptionalArray},  {"stride", kPair},
+      {"padding", kPadding}, {"dilation", kPair}, {"output_padding", kPair}, {"groups", kInt},
+      {"out", kOut}};
+  static constexpr Param kLayerNorm[] = {{"x", kArray},
+                                         {"weight", kOptionalArray},
+                                         {"bias", kOptionalArray},
+                                         {"eps", kReal},
+                                         {"out", kOut}};
+  static constexpr Param kRmsNorm[] = {
+      {"x", kArray}, {"weight", kOptionalArray}, {"eps", kReal}, {"out", kOut}};
+  static constexpr Param kAttention[] = {{"q", kArray},     {"k", kArray},
+                                         {"v", kArray},     {"mask", kMask},
+                                         {"causal", kFlag}, {"scale", kOptionalReal},
+                                         {"out", kOut}};
+  static constexpr Param kResize[] = {
+      {"x", kArray},        {"size", kShape},         {"method", kChoice, "nearest linear cubic"},
+      {"antialias", kFlag}, {"align_corners", kFlag}, {"out", kOut}};
   static constexpr Param kMatMul[] = {{"a", kArray}, {"b", kArray}, {"out", kOut}};
 
   static constexpr OpDef kOps[] = {
-      {"softmax", kSoftmax, Promotion::kNone, LowerSoftmax},
+      {"softmax", kSoftmax, Promotion::kNone, LowerSoftmax<Softmax>},
+      {"log_softmax", kSoftmax, Promotion::kNone, LowerSoftmax<LogSoftmax>},
+      {"layer_norm", kLayerNorm, Promotion::kArithmetic, LowerNorm<Normalization::kLayer>},
+      {"rms_norm", kRmsNorm, Promotion::kArithmetic, LowerNorm<Normalization::kRms>},
+      {"attention", kAttention, Promotion::kArithmetic, LowerAttention},
+      {"resize", kResize, Promotion::kNone, LowerResize},
+      {"conv_transpose2d", kConvTranspose, Promotion::kArithmetic, LowerConvTranspose},
       {"max_pool2d", kMaxPool, Promotion::kNone, LowerPool<kMax, kMaxAndIndices>},
       {"avg_pool2d", kAvgPool, Promotion::kNone, LowerPool<kAverage, kAverageWithPad>},
       {"depthwise_conv2d", kDepthwise, Promotion::kArithmetic, LowerDepthwise},

@@ -81,16 +81,22 @@ bool HoldOneItem(std::span<const Margin> margins, DType dtype) {
 
 }  // namespace
 
-Tensor Pad(Context& ctx, const Tensor& x, std::span<const Margin> margins, DType dtype) {
-  const std::span<int64_t> shape = ctx.arena().Copy(x.shape.span());
-  for (size_t i = 0; i < margins.size(); ++i) {
-    const int64_t width = margins[i].width;
+Dims PaddedShape(Arena& arena, const Tensor& x, Dims widths) {
+  const std::span<int64_t> shape = arena.Copy(x.shape.span());
+  for (int i = 0; i < widths.rank(); ++i) {
+    const int64_t width = widths[i];
     Require<ValueError>(width >= 0, "pad_width has ", width, " for axis ", i / 2,
                         "; it cannot be negative");
     Require<ValueError>(!__builtin_add_overflow(shape[i / 2], width, &shape[i / 2]), "x of shape ",
                         x.shape, " padded by ", width, " on axis ", i / 2, " is too large");
   }
-  const Tensor out = ctx.Output(dtype, shape);
+  return shape;
+}
+
+Tensor Pad(Context& ctx, const Tensor& x, std::span<const Margin> margins, DType dtype) {
+  const std::span<int64_t> widths = ctx.arena().New<int64_t>(margins.size());
+  std::ranges::transform(margins, widths.begin(), &Margin::width);
+  const Tensor out = ctx.Output(dtype, PaddedShape(ctx.arena(), x, widths));
   if (out.bytes() == 0 || TryJoin(ctx, x, margins, out)) return out;
 
   // Later axes take the corners, unless nobody could tell. Then the top and bottom of an image can

@@ -24,4 +24,8 @@ struct ProductInputs {
 void MultiplyRows(Context& ctx, const Tensor& x, const Tensor& matrix, ProductInputs& inputs,
                   const Tensor& out);
 
+// The same as Conv, for operands that are known to fit. `out` is dense and not empty.
+void ConvInto(Context& ctx, const Product& product, const Sliding& sliding, int64_t groups,
+              const Tensor& out);
+
 }  // namespace opkiln

@@ -9,6 +9,7 @@
 #include "ops/map.h"
 #include "ops/network_ops.h"
 #include "ops/onnx/settings.h"
+#include "ops/reduce.h"
 
 namespace opkiln::onnx {
 namespace {
@@ -196,32 +197,30 @@ Rows AsRows(Context& ctx, const Tensor& x, Dims axes) {
 }
 
 // Before opset 13, it normalises `axis` and all later axes together.
+template <auto kSoftmax>
 Tensors LowerSoftmax(Context& ctx, const Arguments& args) {
   const auto [given_axis, spans_later_axes] = Unpack<int64_t, bool>(args.attrs);
   const Tensor& x = args.inputs[0];
   const int axis = NormalizeAxis(given_axis, x.rank());
   const Dims axes = Dims(FirstAxes(ctx.arena(), spans_later_axes ? x.rank() : axis + 1)).From(axis);
   const Rows rows = AsRows(ctx, x, axes);
-  const Tensor y = Softmax(ctx, Reshaped(ctx, rows.dense, rows.sizes), 1, x.dtype);
+  const Tensor y = kSoftmax(ctx, Reshaped(ctx, rows.dense, rows.sizes), 1, x.dtype);
   return Results(ctx, rows.order.FromMemory(Reshaped(ctx, y, rows.dense.shape)));
 }
 
-// The reduced axes stay, with a size of 1.
+// The reduced axes stay, with a size of 1. It reads `x` in the order in which that lies in memory.
 Tensor Reduced(Context& ctx, Reduction kind, const Tensor& x, Dims axes) {
-  (kind == Reduction::kMean ? RequireFloat : RequireReal)(x.dtype, "the input");
-  const Rows rows = AsRows(ctx, x, axes);
-  const std::span<int64_t> shape = ctx.arena().Copy(x.shape.span());
-  for (const int64_t axis : axes) shape[axis] = 1;
-  if (rows.sizes[1] == 0) {  // The mean of nothing is NaN, and its maximum the lowest value.
-    const Scalar value[] = {kind == Reduction::kMean ? Scalar{SignBit(x.dtype) - 1}
-                                                     : Lowest(x.dtype)};
-    return Fill(ctx, shape, std::as_bytes(std::span(value)).first(x.dtype.bytes), x.dtype);
-  }
-  const Tensor out = ctx.Output(x.dtype, rows.order.ToMemory(shape));
-  const ReducePlan plan{
-      .kind = kind, .outer = rows.sizes[0], .length = rows.sizes[1], .inner = rows.sizes[2]};
-  if (out.size() > 0) ctx.Launch(plan, One(rows.dense), One(out));
-  return rows.order.FromMemory(out);
+  const bool is_mean = kind == Reduction::kSum;
+  (is_mean ? RequireFloat : RequireReal)(x.dtype, "the input");
+  const AxisOrder order(ctx.arena(), One(x), x.rank());
+  const Tensor stored = order.ToMemory(x);
+  const std::span<int64_t> positions = ctx.arena().Copy(axes.span());
+  for (int64_t& axis : positions) axis = order.PositionOf(static_cast<int>(axis));
+  MapCode code(ctx);
+  const double divisor = is_mean ? static_cast<double>(ReducedCount(x.shape, axes)) : 1;
+  return order.FromMemory(Reduce({code, code.Input(stored, x.dtype), stored.shape}, positions, kind,
+                                 divisor, x.dtype,
+                                 ReducedShape(ctx.arena(), stored.shape, positions, true)));
 }
 
 // (x, axes). Without axes, it reduces those from `first_axis` on, or none if that is None.
@@ -235,12 +234,7 @@ Tensors LowerReduce(Context& ctx, const Arguments& args) {
     axes = Dims(FirstAxes(ctx.arena(), x.rank())).From(NormalizeAxis(*first_axis, x.rank()));
   if (axes.rank() == 0) return args.inputs.first(1);
   const Tensor y = Reduced(ctx, kKind, x, axes);
-  if (keeps_axes) return Results(ctx, y);
-  ArenaList<int64_t> shape;
-  for (int i = 0; i < x.rank(); ++i) {
-    if (!Contains(axes, i)) shape.Append(ctx.arena(), x.shape[i]);
-  }
-  return Results(ctx, Reshaped(ctx, y, shape.items()));
+  return Results(ctx, Reshaped(ctx, y, ReducedShape(ctx.arena(), x.shape, axes, keeps_axes)));
 }
 
 // (x, scale, shift, mean) gives (x - mean) * scale + shift. The last three lie along the channels.
@@ -277,8 +271,9 @@ std::span<const OpDef> LayerOps() {
       GraphOp("onnx.conv2d", LowerConv),
       GraphOp("onnx.avg_pool2d", LowerAveragePool),
       GraphOp("onnx.max_pool2d", LowerMaxPool),
-      GraphOp("onnx.softmax", LowerSoftmax),
-      GraphOp("onnx.mean", LowerReduce<Reduction::kMean>),
+      GraphOp("onnx.softmax", LowerSoftmax<Softmax>),
+      GraphOp("onnx.log_softmax", LowerSoftmax<LogSoftmax>),
+      GraphOp("onnx.mean", LowerReduce<Reduction::kSum>),
       GraphOp("onnx.max", LowerReduce<Reduction::kMax>),
       GraphOp("onnx.batch_norm", LowerBatchNorm),
   };

@@ -9,16 +9,6 @@
 namespace opkiln::onnx {
 namespace {
 
-// `count` indices of an axis, from `start` on and `step` apart.
-Tensor Sliced(Arena& arena, const Tensor& x, int64_t axis, int64_t start, int64_t count,
-              int64_t step = 1) {
-  const std::span<int64_t> shape = arena.Copy(x.shape.span());
-  const std::span<int64_t> strides = arena.Copy(Dims(x.strides, x.rank()).span());
-  shape[axis] = count;
-  if (count > 1) strides[axis] *= step;
-  return x.View(shape, strides.data(), count > 0 ? start * x.strides[axis] : 0);
-}
-
 // (x, starts, ends, axes, steps)
 Tensors LowerSlice(Context& ctx, const Arguments& args) {
   Tensor x = args.inputs[0];
@@ -43,7 +33,7 @@ Tensors LowerSlice(Context& ctx, const Arguments& args) {
     const int64_t start = index(starts[i], 0, last);
     const int64_t end = index(ends[i], step > 0 ? 0 : -1, last);
     const int64_t span = std::max<int64_t>(step > 0 ? end - start : start - end, 0);
-    x = Sliced(ctx.arena(), x, axes[i], start, CeilDiv(span, std::abs(step)), step);
+    x = Sliced(ctx.arena(), x, axes[i], {start, CeilDiv(span, std::abs(step)), step});
   }
   return Results(ctx, x);
 }
@@ -70,7 +60,7 @@ Tensors LowerSplit(Context& ctx, const Arguments& args) {
   int64_t start = 0;
   for (int i = 0; i < count; start += sizes[i++]) {
     require(sizes[i] >= 0 && sizes[i] <= total - start);
-    pieces[i] = Sliced(ctx.arena(), x, axis, start, sizes[i]);
+    pieces[i] = Sliced(ctx.arena(), x, axis, {start, sizes[i]});
   }
   require(start == total);
   return pieces;
@@ -136,7 +126,7 @@ Tensors LowerPad(Context& ctx, const Arguments& args) {
     const int64_t after = std::min<int64_t>(pads[axes.rank() + i], 0);
     Require<ValueError>(length + before >= 0 && length + before + after >= 0, "pads is ", pads,
                         ", which removes more than all of axis ", axes[i]);
-    x = Sliced(arena, x, axes[i], -before, length + before + after);
+    x = Sliced(arena, x, axes[i], {-before, length + before + after});
   }
   return Results(ctx, x);
 }
@@ -152,7 +142,7 @@ Tensors LowerGather(Context& ctx, const Arguments& args) {
     if (const int64_t length = x.shape[axis]; index >= -length && index < length) {
       const std::span<int64_t> shape = ctx.arena().Copy(x.shape.From(1).span());
       std::ranges::copy(x.shape.Slice(0, axis), shape.begin());
-      const Tensor row = Sliced(ctx.arena(), x, axis, index < 0 ? index + length : index, 1);
+      const Tensor row = Sliced(ctx.arena(), x, axis, {index < 0 ? index + length : index, 1});
       return Results(ctx, Reshaped(ctx, row, shape));
     }
   }

@@ -1,7 +1,6 @@
 #include "ops/onnx/settings.h"
 
 #include <cstring>
-#include <numeric>
 
 #include "core/fold.h"
 
@@ -49,12 +48,6 @@ std::span<const std::byte> OnlyItem(Context& ctx, const Tensor& setting) {
   Require<ValueError>(setting.size() == 1, "an input of shape ", setting.shape,
                       " must be a scalar");
   return {Known(ctx, setting), static_cast<size_t>(setting.dtype.bytes)};
-}
-
-std::span<int64_t> FirstAxes(Arena& arena, int count) {
-  const std::span<int64_t> axes = arena.New<int64_t>(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
 }
 
 }  // namespace opkiln::onnx

@@ -4,6 +4,7 @@
 // A setting is an input whose values the op needs while it is lowered, such as a shape or axes.
 #pragma once
 
+#include "ops/axis_order.h"
 #include "ops/op.h"
 
 namespace opkiln::onnx {
@@ -15,13 +16,6 @@ std::optional<Dims> Integers(Context& ctx, const Arguments& args, size_t input);
 
 // The bytes of a setting that is one value.
 std::span<const std::byte> OnlyItem(Context& ctx, const Tensor& setting);
-
-// 0, 1, ..., count - 1.
-std::span<int64_t> FirstAxes(Arena& arena, int count);
-
-inline bool Contains(Dims axes, int64_t axis) {
-  return std::ranges::find(axes, axis) != axes.end();
-}
 
 constexpr OpDef GraphOp(const char* name, decltype(OpDef::lower) lower) {
   return {.name = name, .params = {}, .lower = lower};
