@@ -36,11 +36,15 @@ class OwnedAttrs {
 using ForeignFunction =
     std::function<std::vector<Constant>(std::span<const std::optional<Constant>> inputs)>;
 
+struct Graph;
+
 struct Node {
   bool Is(std::string_view name) const { return op != nullptr && op->name == name; }
   bool is_elementwise() const { return op != nullptr && op->emit != nullptr; }
+  bool is_reduction() const { return op != nullptr && op->reduce != nullptr; }
 
-  const OpDef* op = nullptr;  // Null for a foreign node, and for a group.
+  const OpDef* op = nullptr;            // Null for a foreign node, for a call and for a group.
+  std::shared_ptr<const Graph> callee;  // It has been rewritten.
   ForeignFunction foreign;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
@@ -54,7 +58,8 @@ struct Node {
   bool on_host = false;  // A setting or a foreign node needs its values, however large they are.
 
   // A group is nodes that can run as one kernel, in order. Only the last one's output is read
-  // outside it. It is a product with its Followers, or all elementwise.
+  // outside it. It is a product with its Followers, or all elementwise but perhaps for a reduction
+  // at the end.
   std::vector<Node> members;
   Activation activation =
       Activation::kNone;  // What the last follower is, unless it is an addition.

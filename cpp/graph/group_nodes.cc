@@ -77,8 +77,8 @@ void GroupChains(Graph& graph) {
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     Node& node = graph.nodes[i];
     int chain = kElsewhere;
-    if (node.is_elementwise() && !node.on_host) {
-      chain = read_by[node.outputs[0]];
+    if ((node.is_elementwise() || node.is_reduction()) && !node.on_host) {
+      if (node.is_elementwise()) chain = read_by[node.outputs[0]];
       if (chain < 0 || chains[chain].size() == kMaxChainNodes) {
         chain = static_cast<int>(chains.size());
         chains.emplace_back();

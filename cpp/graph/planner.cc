@@ -1,6 +1,7 @@
 #include "graph/planner.h"
 
 #include "ops/map.h"
+#include "ops/reduce.h"
 
 namespace opkiln {
 namespace {
@@ -85,6 +86,7 @@ std::span<Tensor> Planner::InputsOf(const Node& node) {
 void Planner::Lower(const Node& node, bool evaluates) {
   evaluates = evaluates || node.on_host;
   if (node.is_elementwise()) return LowerChain({&node, 1}, evaluates);
+  if (node.callee) return LowerCall(node, evaluates);
   if (!node.members.empty()) {
     if (node.members[0].is_elementwise()) return LowerChain(node.members, evaluates);
     return LowerProduct(node);
@@ -103,6 +105,17 @@ Tensors Planner::LowerOp(const Node& node, Followers* followers) {
   const Tensors inputs = InputsOf(node);
   const DType dtype = TypeOfNode(node, [&](int64_t i) { return inputs[i].dtype; });
   return node.op->lower(ctx_, {inputs, node.attrs.get(), dtype, followers});
+}
+
+void Planner::LowerCall(const Node& node, bool evaluates) {
+  const Graph& callee = *node.callee;
+  std::vector<const Tensor*> values(callee.constants.size());
+  Planner inner(callee, ctx_, values);
+  for (size_t i = 0; i < node.inputs.size(); ++i)
+    inner.Set(callee.inputs[i].value, Get(node.inputs[i]));
+  for (const Node& step : callee.nodes) inner.Lower(step, evaluates);
+  for (size_t i = 0; i < node.outputs.size(); ++i)
+    Set(node.outputs[i], RequireTensor(inner.Get(callee.outputs[i])));
 }
 
 void Planner::LowerForeign(const Node& node) {
@@ -150,6 +163,8 @@ void Planner::LowerProduct(const Node& group) {
 // pass, each of their elements would be computed many times.
 void Planner::LowerChain(std::span<const Node> chain, bool evaluates) {
   Arena& arena = ctx_.arena();
+  const Node* reduction = chain.back().is_reduction() ? &chain.back() : nullptr;
+  if (reduction != nullptr) chain = chain.first(chain.size() - 1);
   const std::span<const Node*> nodes = arena.New<const Node*>(chain.size());
   const std::span<Dims> shapes = arena.New<Dims>(chain.size());
   for (size_t i = 0; i < chain.size(); ++i) {
@@ -179,12 +194,13 @@ void Planner::LowerChain(std::span<const Node> chain, bool evaluates) {
     }
   }
   // Code that outgrows one launch sheds its first nodes.
-  for (size_t i = 0; !TryOnePass(nodes.first(count).subspan(i), shapes.subspan(i), evaluates); ++i)
+  for (size_t i = 0;
+       !TryOnePass(nodes.first(count).subspan(i), shapes.subspan(i), evaluates, reduction); ++i)
     TryOnePass(nodes.subspan(i, 1), shapes.subspan(i, 1), evaluates);
 }
 
 bool Planner::TryOnePass(std::span<const Node* const> nodes, std::span<const Dims> shapes,
-                         bool evaluates) {
+                         bool evaluates, const Node* reduction) {
   const PlanningContext::Mark mark = ctx_.mark();
   MapCode code(ctx_);
   struct Known {
@@ -217,11 +233,14 @@ bool Planner::TryOnePass(std::span<const Node* const> nodes, std::span<const Dim
     });
     (name += i > 0 ? "+" : "") += ShortName(node);
   }
-  if (code.overflowed()) return false;
+  if (reduction != nullptr ? !code.has_spare_room() : code.overflowed()) return false;
 
-  const Node& last = *nodes.back();
+  const Node& last = reduction != nullptr ? *reduction : *nodes.back();
+  if (reduction != nullptr) (name += '+') += ShortName(last);
   Blamed(last, [&] {
-    Set(last.outputs[0], code.Launch(known.items().back().in_code, shapes[nodes.size() - 1]));
+    const Terms terms{code, known.items().back().in_code, shapes[nodes.size() - 1]};
+    Set(last.outputs[0], reduction != nullptr ? last.op->reduce(terms, last.attrs.get())
+                                              : code.Launch(terms.value, terms.shape));
     ctx_.EvaluateIfKnown(mark, evaluates);
   });
   ctx_.Name(mark, name, last.label);

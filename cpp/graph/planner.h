@@ -21,10 +21,12 @@ class Planner {
  private:
   std::span<Tensor> InputsOf(const Node& node);
   Tensors LowerOp(const Node& node, Followers* followers);
+  void LowerCall(const Node& node, bool evaluates);
   void LowerForeign(const Node& node);
   void LowerProduct(const Node& group);
   void LowerChain(std::span<const Node> chain, bool evaluates);
-  bool TryOnePass(std::span<const Node* const> nodes, std::span<const Dims> shapes, bool evaluates);
+  bool TryOnePass(std::span<const Node* const> nodes, std::span<const Dims> shapes, bool evaluates,
+                  const Node* reduction = nullptr);
 
   const Graph& graph_;
   PlanningContext& ctx_;

@@ -19,6 +19,9 @@ void OwnLists(Arena& arena, Plan& plan) {
         if constexpr (std::is_same_v<P, CopyPlan>) own(p.loops);
         if constexpr (std::is_base_of_v<JoinedRows, P>) own(p.pieces);
         if constexpr (std::is_same_v<P, MapPlan>) own(p.inputs, p.constants, p.code, p.loops);
+        if constexpr (std::is_same_v<P, ReducePlan>)
+          own(p.terms.inputs, p.terms.constants, p.terms.code, p.terms.loops);
+        if constexpr (std::is_same_v<P, AttentionPlan>) own(p.heads);
         if constexpr (std::is_same_v<P, MatMulPlan>) own(p.batch);
         if constexpr (std::is_same_v<P, AddNPlan>)
           own(p.row_strides, p.row_lengths, p.weights, p.imaginary_weights);
@@ -94,8 +97,8 @@ std::optional<Tensor> PlanningContext::FindCopy(const Tensor& x, DType dtype) {
   if (buffer.role == PlannedBuffer::kConstant)
     return NewConstant(Constant::Of(buffer.storage, x).AsDense(dtype));
   for (const auto& [source, dense] : buffer.copies.items()) {
-    if (dense.dtype == dtype && source.offset == x.offset && source.shape == x.shape &&
-        Dims(source.strides, x.rank()) == Dims(x.strides, x.rank()))
+    if (dense.dtype == dtype && source.dtype == x.dtype && source.offset == x.offset &&
+        source.shape == x.shape && Dims(source.strides, x.rank()) == Dims(x.strides, x.rank()))
       return dense;
   }
   return std::nullopt;

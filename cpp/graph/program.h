@@ -25,10 +25,10 @@ class Program {
   std::shared_ptr<const Schedule> Plan(Tensors inputs, Budget budget = {});
   // How often it has been planned.
   int64_t plan_count() const { return plan_count_; }
+  std::shared_ptr<const Graph> Rewritten(Budget& budget);
 
  private:
   std::string KeyOf(Tensors inputs) const;
-  std::shared_ptr<const Graph> Rewritten(Budget& budget);
 
   const std::vector<GraphInput> inputs_;
   gpu::Accelerator* const device_;

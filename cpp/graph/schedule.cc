@@ -5,6 +5,7 @@
 
 #include "graph/gaps.h"
 #include "graph/planner.h"
+#include "graph/row_blocks.h"
 #include "ops/copy.h"
 #include "runtime/device_kernels.h"
 
@@ -74,6 +75,8 @@ Schedule::Schedule(const Graph& graph, Tensors inputs, gpu::Accelerator* device,
   }
 
   steps_ = NeededSteps(ctx.launches);
+  for (size_t i = 0; device == nullptr && i < steps_.size(); i += steps_[i].together)
+    steps_[i].together = CountRowSteps(std::span(steps_).subspan(i));
   PlaceTemporaries();
   for (Step& step : steps_) {
     try {
@@ -94,19 +97,22 @@ void Schedule::PlaceTemporaries() {
   const auto size_of = [](const PlannedBuffer& buffer) {
     return RoundUp(std::clamp<int64_t>(buffer.bytes, 1, int64_t{1} << 62), 64);
   };
-  const auto for_each_temporary = [](const Step& step, auto visit) {
-    for (const Tensors tensors : {step.inputs, step.outputs}) {
-      for (const Tensor& x : tensors) {
-        if (BufferOf(x).role == PlannedBuffer::kTemporary) visit(BufferOf(x));
+  const auto for_each_temporary = [](std::span<const Step> steps, auto visit) {
+    for (const Step& step : steps) {
+      for (const Tensors tensors : {step.inputs, step.outputs}) {
+        for (const Tensor& x : tensors) {
+          if (BufferOf(x).role == PlannedBuffer::kTemporary) visit(BufferOf(x));
+        }
       }
     }
   };
   Gaps gaps;
-  for (const Step& step : steps_) {
-    for_each_temporary(step, [&](PlannedBuffer& buffer) {
+  for (size_t i = 0; i < steps_.size(); i += steps_[i].together) {
+    const std::span<const Step> steps(&steps_[i], steps_[i].together);
+    for_each_temporary(steps, [&](PlannedBuffer& buffer) {
       if (buffer.place < 0) buffer.place = gaps.Take(size_of(buffer));
     });
-    for_each_temporary(step, [&](PlannedBuffer& buffer) {
+    for_each_temporary(steps, [&](PlannedBuffer& buffer) {
       if (--buffer.uses == 0) gaps.GiveBack(buffer.place, size_of(buffer));
     });
   }
@@ -200,6 +206,19 @@ void Schedule::Run(WorkspacePool& workspaces, Tensors inputs, Tensors results,
   Clock::time_point start = seconds.empty() ? Clock::time_point() : finished();
   for (size_t i = 0; i < steps_.size(); ++i) {
     const Step& step = steps_[i];
+    if (step.together > 1 && seconds.empty()) {  // A profile times each step by itself.
+      const Arena::Scope scope(arena);
+      const std::span<const Step> steps(&step, step.together);
+      const std::span<Operands> operands = arena.New<Operands>(steps.size());
+      for (size_t k = 0; k < steps.size(); ++k) {
+        operands[k] = {bind(steps[k].inputs, arena.New<Tensor>(steps[k].inputs.size()).data()),
+                       bind(steps[k].outputs, arena.New<Tensor>(1).data())};
+      }
+      RunByRowBlocks(steps, operands);
+      i += steps.size() - 1;
+      interrupt.After(step.work);
+      continue;
+    }
     const Operands io{bind(step.inputs, bound.data()),
                       bind(step.outputs, bound.data() + step.inputs.size()), step.prepared};
     try {

@@ -15,6 +15,7 @@ class Schedule {
     std::optional<Host::Kernel> on_host;  // Not for a device, nor for NumPy's casts.
     const void* prepared = nullptr;
     double work = 0;
+    size_t together = 1;  // So many steps, from this one on, run by blocks of rows.
   };
 
   // `graph` has been rewritten. Of an input that is not a setting, only the dtype and the shape are

@@ -1,5 +1,6 @@
 #include "graph/tracer.h"
 
+#include "graph/planner.h"
 #include "runtime/device_kernels.h"
 
 namespace opkiln {
@@ -58,6 +59,31 @@ std::vector<Tensor> Tracer::AddNode(const OpDef& op, const Arguments& args,
   std::vector<Tensor> results;
   for (const Tensor& y : lowered)
     results.push_back(TensorFor(node.outputs.emplace_back(graph_.NewValue()), y.dtype, y.shape));
+  return results;
+}
+
+std::vector<Tensor> Tracer::AddCall(std::shared_ptr<const Graph> callee, Tensors inputs) {
+  Node node;
+  node.callee = std::move(callee);
+  // Planning it finds the shapes of its results.
+  Budget budget;
+  PlanningContext ctx(budget);
+  std::vector<const Tensor*> values(graph_.constants.size() + node.callee->outputs.size());
+  for (const Tensor& x : inputs) node.inputs.push_back(IdOf(x));
+  for (size_t i = 0; i < node.callee->outputs.size(); ++i)
+    node.outputs.push_back(graph_.NewValue());
+  Planner planner(graph_, ctx, values);
+  for (const Tensor& x : inputs) {
+    if (graph_.ConstantAt(IdOf(x)) == nullptr)
+      planner.Set(IdOf(x), ctx.NewInput(x.dtype, x.shape, 0));
+  }
+  planner.Lower(node, /*evaluates=*/false);
+  std::vector<Tensor> results;
+  for (const ValueId value : node.outputs) {
+    const Tensor& y = planner.Get(value);
+    results.push_back(TensorFor(value, y.dtype, y.shape));
+  }
+  graph_.nodes.push_back(std::move(node));
   return results;
 }
 

@@ -17,6 +17,9 @@ class Tracer {
   std::vector<Tensor> AddNode(const OpDef& op, const Arguments& args,
                               const gpu::Accelerator* device);
 
+  // The same for a call of another graph, which has been rewritten. Its settings must be constants.
+  std::vector<Tensor> AddCall(std::shared_ptr<const Graph> callee, Tensors inputs);
+
   // The graph that gives `outputs`. The tracer is left with nothing but its tensors.
   Graph Finish(Tensors outputs);
 

@@ -75,24 +75,12 @@ def reduce_mean(graph: Builder, node: Node, x: Value, axes: Operand = None) -> V
     return graph.cast(reduce_mean(graph, node, graph.cast(x, np.float64), axes), x.dtype)
 
 
-def softmax(graph: Builder, node: Node, x: Value) -> Value:
-    is_old = node.opset < 13
-    return graph.op("onnx.softmax", [x], node.attributes.get("axis", 1 if is_old else -1), is_old)
+def softmax(op: str) -> Callable[..., Value]:
+    def translate(graph: Builder, node: Node, x: Value) -> Value:
+        is_old = node.opset < 13
+        return graph.op(op, [x], node.attributes.get("axis", 1 if is_old else -1), is_old)
 
-
-def log_softmax(graph: Builder, node: Node, x: Value) -> Value:
-    is_old = node.opset < 13
-    axis = node.attributes.get("axis", 1 if is_old else -1)
-    axes = graph.setting(None, None if is_old else [axis])
-
-    def compute(x: Value) -> Value:
-        # The largest probability is one over the sum of the exponentials, and never underflows.
-        most, likeliest = (
-            graph.op("onnx.max", [v, axes], True, axis) for v in (x, softmax(graph, node, x))
-        )
-        return graph.op("add", [graph.op("subtract", [x, most]), graph.op("log", [likeliest])])
-
-    return graph.in_float32(compute, x)
+    return translate
 
 
 def lrn(graph: Builder, node: Node, x: Value) -> Value:

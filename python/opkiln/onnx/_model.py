@@ -80,14 +80,24 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self._graph, self._device)
 
-    def _bound(self, inputs: Sequence[ArrayLike]) -> list[Result]:
-        """Return the inputs, checked and where the program takes them."""
+    def _checked(self, inputs: Sequence[ArrayLike]) -> list[Result]:
         if len(inputs) != len(self.inputs):
             names = [info.name for info in self.inputs]
             raise TypeError(
                 f"got {len(inputs)} input(s), but the model takes {len(names)}: {names}"
             )
-        arrays = list(map(_checked, inputs, self.inputs))
+        return list(map(_checked, inputs, self.inputs))
+
+    def _traced(self, inputs: Sequence[ArrayLike]) -> list[Result]:
+        arrays = self._checked(inputs)
+        for x, info in zip(arrays, self.inputs, strict=True):
+            if info.name in self._graph.specialised and isinstance(x, _core.StandIn):
+                raise TypeError(f"input {info.name!r} decides a shape, so it cannot be a stand-in")
+        return arrays
+
+    def _bound(self, inputs: Sequence[ArrayLike]) -> list[Result]:
+        """Return the inputs, checked and where the program takes them."""
+        arrays = self._checked(inputs)
         if self._device == "cpu":
             return arrays
         return [
@@ -97,6 +107,8 @@ class Model:
 
     def _results(self, inputs: Sequence[ArrayLike]) -> tuple[HostArray, ...]:
         try:
+            if _core.StandIn in map(type, inputs):
+                return tuple(_core.trace_graph(self._program, self._traced(inputs)))
             results = _core.run_graph(self._program, self._bound(inputs))
         except Exception as error:
             raise renamed("model", error) from None

@@ -17,8 +17,8 @@ def test_one_message_lists_all_that_is_unsupported():
     nodes = """
         a = Tan(x) b = Tan(a) c = MaxPool <kernel_shape=[2, 2, 2]> (b) d = com.example.Magic(c)
         e = Pad <mode="reflect"> (d, pads) f = Relu <colour=1> (e) g = Conv(f, w)
-        noise = RandomNormal <shape=[1]> () h = Add(g, noise) i = MatMul(h, pads)
-        top = Cast <to=7> (i) j = Reshape(i, top) k = Dropout(j, "", yes)
+        noise = RandomNormal <shape=[1]> () h = Add(g, noise) top = Cast <to=7> (h)
+        i = Sigmoid(top) j = Reshape(i, top) k = Dropout(j, "", yes)
         y = Concat(k)
     """
     proto = build(nodes, {"x": ("n", 3)}, pads=ints(1), w=normal(1, 1, 1, 1, 1), yes=True)
@@ -34,7 +34,7 @@ def test_one_message_lists_all_that_is_unsupported():
         "Relu with the unknown attribute colour",
         "Conv with a 3-D window",
         "RandomNormal",
-        "MatMul with integers",
+        "Sigmoid with integers",
         "Reshape with a shape, axis or statistic computed from data",
         "Dropout with training_mode=1",
         "an invalid Concat",
