@@ -46,8 +46,8 @@ bool IsPythonData(PyObject* object) {
 }
 
 bool IsDLPackProducer(PyObject* object) {
-  return !PyArray_Check(object) && !IsPythonData(object) &&
-         PyObject_HasAttrString(object, "__dlpack__") != 0;
+  static PyObject* const method = Checked(PyUnicode_InternFromString("__dlpack__"));
+  return !PyArray_Check(object) && !IsPythonData(object) && PyObject_HasAttr(object, method) != 0;
 }
 
 // The dtypes and weak scalars among some inputs, each once.
@@ -76,6 +76,7 @@ class Mixture {
 
  private:
   [[gnu::noinline]] DType Promote(Call& call, const char* name, const Operation& operation) const {
+    if (operation.rule == Promotion::kLogical) return DTypeOf(ScalarType::kBool);
     // Python's integers are divided as floats, so no integer dtype need hold them.
     if (operation.rule == Promotion::kDivision && dtypes_.items().empty() &&
         std::ranges::none_of(scalars_.items(), [](PyObject* s) { return PyComplex_Check(s); })) {
@@ -140,7 +141,15 @@ bool IsWeak(PyObject* item, Promotion rule) {
   return rule != Promotion::kStack && rule != Promotion::kNone && IsWeakScalar(item);
 }
 
+// A comparison is exact, even where the promoted dtype would round.
+bool KeepsDTypes(Promotion rule) {
+  return rule == Promotion::kComparison || rule == Promotion::kLogical;
+}
+
 Tensor ToWeakOperand(Call& call, PyObject* scalar, Name name, DType dtype, Promotion rule) {
+  if (rule == Promotion::kLogical)
+    return ToScalar(call, PyObject_IsTrue(scalar) == 1 ? Py_True : Py_False, name,
+                    DTypeOf(ScalarType::kBool));
   if (rule == Promotion::kComparison && IsInteger(dtype)) {
     // An integer beyond the dtype compares with each of its values as an infinity does.
     const py::int_ highest(Highest(dtype).bits);
@@ -169,6 +178,14 @@ void RequireOnHostToo(Call& call, const Tensor& x, Name name) {
 
 Tensor HostViewOf(Call& call, PyObject* object, Name name) {
   return call.ViewOf(AsArray(call.Keep(ToNumPy(object, name))), name);
+}
+
+Tensor KeepingDType(Call& call, PyObject* object, const char* name, bool embeds_scalars) {
+  const Tensor x = HostViewOf(call, object, name);
+  RequireOnHostToo(call, x, name);
+  const Tensors placed = Results(call, FromHost(call, x, call.Native(x.dtype), embeds_scalars));
+  call.Reads(placed);
+  return placed[0];
 }
 
 Tensor Downloaded(Call& call, PyObject* array, Name name) {
@@ -207,8 +224,7 @@ template <typename NameOf>
     if (IsWeak(items[i], operation.rule))
       x = ToWeakOperand(call, items[i], name_of(i), dtype, operation.rule);
     if (elsewhere(i)) x = Downloaded(call, items[i], name_of(i));
-    // A comparison is exact, even where the promoted dtype would round.
-    const bool keeps_dtype = operation.rule == Promotion::kComparison;
+    const bool keeps_dtype = KeepsDTypes(operation.rule);
     x = FromHost(call, x, keeps_dtype ? call.Native(x.dtype) : dtype, operation.embeds_scalars);
   }
   call.Reads(tensors);
@@ -266,7 +282,7 @@ Promoted ReadItems(Call& call, std::span<PyObject* const> items, const char* nam
     if (IsWeak(items[i], operation.rule))
       tensors[i] = ToWeakOperand(call, items[i], name_of(i), dtype, operation.rule);
   }
-  for (size_t i = 0; operation.rule == Promotion::kComparison && i < tensors.size(); ++i)
+  for (size_t i = 0; KeepsDTypes(operation.rule) && i < tensors.size(); ++i)
     tensors[i] = FromHost(call, tensors[i], call.Native(tensors[i].dtype), false);
   call.Reads(tensors);
   return {tensors, dtype};
@@ -310,7 +326,7 @@ py::object ToNumPy(PyObject* object, Name name, std::optional<DType> dtype) {
   if (!IsWeakScalar(object)) RequireUnmasked(object, name);
   if (PyArray_Check(object)) return py::reinterpret_borrow<py::object>(object);
 
-  return Blaming(name, [&] {
+  py::object converted = Blaming(name, [&] {
     // Given a dtype, NumPy would read None as NaN, and anything at all as a string or a bool.
     PyArray_Descr* descr = dtype && IsPythonData(object) ? NewReference(DescrOf(*dtype)) : nullptr;
     py::object array = Steal(PyArray_FromAny(object, descr, 0, 0, NPY_ARRAY_FORCECAST, nullptr));
@@ -320,6 +336,10 @@ py::object ToNumPy(PyObject* object, Name name, std::optional<DType> dtype) {
     }
     return array;
   });
+  Require<TypeError>(
+      PyArray_TYPE(AsArray(converted)) != NPY_OBJECT || PyArray_NDIM(AsArray(converted)) > 0, name,
+      " is ", Shown{object}, "; it must be an array, a number or a list of numbers");
+  return converted;
 }
 
 const Tensor& ToTensor(Call& call, PyObject* object, Name name) {
@@ -365,11 +385,11 @@ Promoted ToOperands(Call& call, std::span<PyObject* const> objects, const char* 
 }
 
 Tensor ToCondition(Call& call, PyObject* object, const char* name) {
-  const Tensor x = HostViewOf(call, object, name);
-  RequireOnHostToo(call, x, name);
-  const Tensors placed = call.arena().Copy(One(FromHost(call, x, call.Native(x.dtype), true)));
-  call.Reads(placed);
-  return placed[0];
+  return KeepingDType(call, object, name, /*embeds_scalars=*/true);
+}
+
+Tensor ToMask(Call& call, PyObject* object, const char* name) {
+  return KeepingDType(call, object, name, /*embeds_scalars=*/false);
 }
 
 Tensor ToIndices(Call& call, PyObject* object, const char* name) {

@@ -54,6 +54,7 @@ Promoted ToOperands(Call& call, std::span<PyObject* const> objects, const char* 
 
 // Host values that keep their dtypes, where the call runs. Read them after the other arrays.
 Tensor ToCondition(Call& call, PyObject* object, const char* name);
+Tensor ToMask(Call& call, PyObject* object, const char* name);
 Tensor ToIndices(Call& call, PyObject* object, const char* name);
 
 // For a call that records: a stand-in's tensor, or a constant that holds any other array.

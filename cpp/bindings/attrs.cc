@@ -55,6 +55,19 @@ Activation ToActivation(PyObject* object) {
                    "; it must be None, 'relu', 'relu6' or 'hard_swish'");
 }
 
+int64_t ToChoice(PyObject* object, const Param& param) {
+  std::string listed;
+  int64_t position = 0;
+  for (std::string_view rest = param.choices; !rest.empty(); ++position) {
+    const std::string word(rest.substr(0, rest.find(' ')));
+    if (PyUnicode_Check(object) && PyUnicode_CompareWithASCIIString(object, word.c_str()) == 0)
+      return position;
+    rest.remove_prefix(std::min(word.size() + 1, rest.size()));
+    listed.append(position == 0 ? "'" : rest.empty() ? " or '" : ", '").append(word).append("'");
+  }
+  Fail<ValueError>(param.name, " is ", Shown{object}, "; it must be ", listed);
+}
+
 Weights ToWeights(Call& call, PyObject* object) {
   RequireFewItems(object, "weights");
   if (PyList_CheckExact(object) || PyTuple_CheckExact(object)) {
@@ -136,21 +149,29 @@ Dims ToPadWidths(Call& call, PyObject* object, int rank) {
   return widths;
 }
 
-std::span<const std::byte> ToPadValues(Call& call, PyObject* object, int rank, DType dtype) {
-  constexpr const char* kName = "constant_values";
+std::span<const std::byte> ToPadValues(Call& call, PyObject* object, const char* name, int rank,
+                                       DType dtype) {
   const auto item_bytes = static_cast<size_t>(dtype.bytes);
   if (IsWeakScalar(object)) {
     // NumPy cannot make raw bytes from a number, not even from the default.
     const bool zeros = dtype.opaque != nullptr && DescrOf(dtype)->type_num == NPY_VOID &&
                        !PyDataType_HASFIELDS(DescrOf(dtype)) && PyObject_Not(object) == 1;
     if (zeros) return call.arena().Zeros(item_bytes);
-    return {HostAddress(ToScalar(call, object, kName, dtype)), item_bytes};
+    return {HostAddress(ToScalar(call, object, name, dtype)), item_bytes};
   }
-  const py::object given = ToNumPy(object, kName);
-  call.TypeOf(PyArray_DESCR(AsArray(given)), kName);
+  const py::object given = ToNumPy(object, name);
+  call.TypeOf(PyArray_DESCR(AsArray(given)), name);
   PyObject* values = call.Keep(
-      Blaming(kName, [&] { return Helper("pad_values")(given, rank, AsHandle(DescrOf(dtype))); }));
+      Blaming(name, [&] { return Helper("pad_values")(given, rank, AsHandle(DescrOf(dtype))); }));
   return {static_cast<const std::byte*>(PyArray_DATA(AsArray(values))), 2 * item_bytes * rank};
+}
+
+std::span<const std::byte> ToItem(Call& call, PyObject* object, const char* name, DType dtype) {
+  if (!IsWeakScalar(object)) {
+    const Dims shape = call.ViewOf(AsArray(call.Keep(ToNumPy(object, name))), name).shape;
+    Require<ValueError>(shape.rank() == 0, name, " has shape ", shape, "; it must be one value");
+  }
+  return ToPadValues(call, object, name, 1, dtype).first(dtype.bytes);
 }
 
 }  // namespace
@@ -159,8 +180,9 @@ Attr ToAttr(Call& call, PyObject* object, const Param& param, const Arguments& a
   using enum Kind;
   const char* name = param.name;
   const Kind kind = param.kind;
-  if (object == Py_None && (kind == kOptionalInt || kind == kOptionalAxis ||
-                            kind == kOptionalPair || kind == kAxes || kind == kWeights)) {
+  if (object == Py_None &&
+      (kind == kOptionalInt || kind == kOptionalAxis || kind == kOptionalPair || kind == kAxes ||
+       kind == kOptionalReal || kind == kOptionalDType || kind == kWeights)) {
     return std::monostate();
   }
   switch (kind) {
@@ -179,13 +201,19 @@ Attr ToAttr(Call& call, PyObject* object, const Param& param, const Arguments& a
     case kCuts:
       if (IsSingle(object)) return ToInt(object, name);
       return Dims(ToInts(call, object, name, kMaxItems, Beyond::kSaturate));
+    case kChoice:
+      return ToChoice(object, param);
+    case kItem:
+      return ToItem(call, object, name, args.dtype);
     case kReal:
+    case kOptionalReal:
       return ToReal(call, object, name);
     case kSlopes:
       return ToSlopes(call, object);
     case kWeights:
       return ToWeights(call, object);
     case kDType:
+    case kOptionalDType:
       if (const std::optional<DType> dtype = ToDType(call, object)) return *dtype;
       Fail<TypeError>(name, " is None; it must be a dtype");
     case kPair:
@@ -197,13 +225,8 @@ Attr ToAttr(Call& call, PyObject* object, const Param& param, const Arguments& a
       return static_cast<int64_t>(ToActivation(object));
     case kPadWidths:
       return ToPadWidths(call, object, args.inputs[0].rank());
-    case kPadMode:
-      Require<ValueError>(
-          PyUnicode_Check(object) && PyUnicode_CompareWithASCIIString(object, "constant") == 0,
-          name, " is ", Shown{object}, "; the only mode is 'constant'");
-      return std::monostate();
     case kPadValues:
-      return ToPadValues(call, object, args.inputs[0].rank(), args.dtype);
+      return ToPadValues(call, object, name, args.inputs[0].rank(), args.dtype);
     default:
       throw std::logic_error(Join(name, " is not an attr"));
   }

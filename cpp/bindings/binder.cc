@@ -11,7 +11,7 @@
 namespace opkiln {
 namespace {
 
-constexpr size_t kMaxArrayParams = 3;
+constexpr size_t kMaxArrayParams = 4;
 constexpr size_t kMaxAttrs = 8;
 constexpr size_t kNoParam = SIZE_MAX;
 
@@ -21,7 +21,7 @@ struct Binding {
     for (size_t i = 0; i < op.params.size(); ++i) {
       const Kind kind = op.params[i].kind;
       if (kind < Kind::kOut) names[array_count++] = op.params[i].name;
-      if (kind == Kind::kCondition || kind == Kind::kIndices) unpromoted = i;
+      if (kind == Kind::kCondition || kind == Kind::kMask || kind == Kind::kIndices) unpromoted = i;
       if (kind == Kind::kOut) out = i;
       if (kind == Kind::kResultDType) result_dtype = i;
       if (kind > Kind::kResultDType) attrs[attr_count++] = static_cast<uint8_t>(i);
@@ -103,14 +103,19 @@ Promoted ReadWithUnpromoted(Call& call, const Binding& binding, PyArguments args
   const size_t first = apart == 0 ? 1 : 0;
   const std::span<Tensor> inputs = call.arena().New<Tensor>(binding.array_count);
   Operation operation = binding.operation();
+  const Kind kind = binding.op.params[apart].kind;
   operation.is_elsewhere = IsElsewhere(args[apart]);
   if (operation.is_elsewhere) inputs[apart] = ToTensor(call, args[apart], binding.names[apart]);
   const Promoted others =
       ToOperands(call, {args + first, binding.array_count - 1}, binding.names + first, operation);
   std::ranges::copy(others.tensors, inputs.begin() + static_cast<int64_t>(first));
-  if (!operation.is_elsewhere) {
-    const bool is_indices = binding.op.params[apart].kind == Kind::kIndices;
-    inputs[apart] = (is_indices ? ToIndices : ToCondition)(call, args[apart], binding.names[apart]);
+  if (kind == Kind::kMask && args[apart] == Py_None) {
+    inputs[apart] = kAbsent;
+  } else if (!operation.is_elsewhere) {
+    const auto read = kind == Kind::kIndices ? ToIndices
+                      : kind == Kind::kMask  ? ToMask
+                                             : ToCondition;
+    inputs[apart] = read(call, args[apart], binding.names[apart]);
   }
   return {inputs, others.dtype};
 }
@@ -119,6 +124,15 @@ Promoted ReadWithUnpromoted(Call& call, const Binding& binding, PyArguments args
 Promoted ReadComparedIntegers(Call& call, const Binding& binding, py::handle a, py::handle b) {
   PyObject* const order[] = {a > b ? Py_True : Py_False, b > a ? Py_True : Py_False};
   return ToOperands(call, order, binding.names, binding.operation());
+}
+
+// The array before the last is left out, as layer_norm's weight may be.
+Promoted ReadAroundGap(Call& call, const Binding& binding, PyArguments args) {
+  PyObject* const objects[] = {args[0], args[2]};
+  const char* const names[] = {binding.names[0], binding.names[2]};
+  const Promoted given = ToOperands(call, objects, names, binding.operation());
+  const Tensor inputs[] = {given.tensors[0], kAbsent, given.tensors[1]};
+  return {call.arena().Copy(Tensors(inputs)), given.dtype};
 }
 
 Promoted ReadArrays(Call& call, const Binding& binding, PyArguments args) {
@@ -138,7 +152,11 @@ Promoted ReadArrays(Call& call, const Binding& binding, PyArguments args) {
     return ReadComparedIntegers(call, binding, args[0], args[1]);
   }
   size_t count = binding.array_count;
-  if (last == Kind::kOptionalArray && args[count - 1] == Py_None) --count;
+  const auto is_left_out = [&](size_t i) {
+    return binding.op.params[i].kind == Kind::kOptionalArray && args[i] == Py_None;
+  };
+  while (is_left_out(count - 1)) --count;
+  if (count == 3 && is_left_out(1)) return ReadAroundGap(call, binding, args);
   return ToOperands(call, {args, count}, binding.names, binding.operation());
 }
 

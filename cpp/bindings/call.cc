@@ -23,7 +23,9 @@ bool TakesLong(const Plan& plan, const Operands& io) {
   if (std::holds_alternative<GatherPlan>(plan))
     return IsLarge(io.outputs) || IsLarge(io.inputs.last(1));
   if (IsLarge(io.outputs) || IsLarge(io.inputs)) return true;
-  return (std::holds_alternative<MatMulPlan>(plan) || std::holds_alternative<ConvPlan>(plan)) &&
+  return (std::holds_alternative<MatMulPlan>(plan) || std::holds_alternative<ConvPlan>(plan) ||
+          std::holds_alternative<AttentionPlan>(plan) ||
+          std::holds_alternative<ReducePlan>(plan)) &&
          WorkOf(plan, io) >= kMinBytesWithoutGil;
 }
 

@@ -64,6 +64,7 @@ class Call final : public Context {
   std::vector<Tensor> AddNode(const OpDef& op, Arguments args);
   // The same, with a stand-in for each result of the call. Returns their number.
   size_t Record(const OpDef& op, const Arguments& args);
+  void RecordCall(std::shared_ptr<const Graph> callee, Tensors inputs);
 
   // One real number for a call on a device, which stays on the host. Only Peek can read it.
   Tensor Embedded(const Tensor& host, DType dtype);

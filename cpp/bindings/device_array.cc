@@ -71,20 +71,6 @@ py::object NewDeviceArray(gpu::Accelerator& device, DType dtype, Dims shape) {
   return py::cast(flat.View(DenseTensor(arena, nullptr, dtype, shape)));
 }
 
-void DefineComparisons(py::handle type) {
-  constexpr std::pair<const char*, const char*> kOperators[] = {
-      {"__eq__", "equal"},      {"__ne__", "not_equal"}, {"__lt__", "less"},
-      {"__le__", "less_equal"}, {"__gt__", "greater"},   {"__ge__", "greater_equal"}};
-  for (const auto& [method, op] : kOperators) {
-    const auto compare = [name = op](py::handle self, py::handle other) {
-      return DeviceHelper("compare")(name, self, other);
-    };
-    type.attr(method) = py::cpp_function(compare, py::name(method), py::is_method(type));
-  }
-  type.attr("__hash__") =
-      py::handle(reinterpret_cast<PyObject*>(&PyBaseObject_Type)).attr("__hash__");
-}
-
 py::object Download(const DeviceArray& array) {
   Call call;
   const Tensor x = call.ViewOf(array, "x");
@@ -124,16 +110,10 @@ void DefineDeviceArray(py::module_& module) {
             return DeviceHelper("array_to_host")(self, dtype, copy);
           },
           py::arg("dtype") = py::none(), py::arg("copy") = py::none())
-      .def("__bool__",
-           [](py::handle) { throw py::type_error("an Array has no truth value; use to_numpy"); })
-      .def("__reduce__",
-           [](py::handle) { throw py::type_error("an Array cannot be pickled; use to_numpy"); })
       .def("__dlpack_device__", DLPackDeviceOf)
       .def("__dlpack__", [](py::handle self, const py::kwargs& options) {
         return DeviceHelper("array_to_dlpack")(self, **options);
       });
-
-  DefineComparisons(type);
 
   // An instance that no op has made would hold garbage.
   type.attr("__new__") = py::staticmethod(py::cpp_function([](const py::args&, const py::kwargs&) {

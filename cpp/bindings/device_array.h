@@ -43,9 +43,6 @@ inline DeviceArray* AsDeviceArray(PyObject* object) {
 // Its memory is uninitialised.
 py::object NewDeviceArray(gpu::Accelerator& device, DType dtype, Dims shape);
 
-// Gives an array type Python's six comparisons, as the ops. It still hashes by identity.
-void DefineComparisons(py::handle type);
-
 // A new NumPy array.
 py::object Download(const DeviceArray& array);
 

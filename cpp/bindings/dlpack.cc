@@ -13,7 +13,14 @@ namespace {
 py::object DescrFor(DLDataType type, Name name) {
   Require<TypeError>(type.lanes == 1, name, " has DLPack items of ", type.lanes,
                      " lanes; only 1 is supported");
-  return Blaming(name, [&] { return Helper("dlpack_dtype")(type.code, type.bits); });
+  // The tensors of a list mostly have one type, and asking Python takes longer than reading them.
+  static DLDataType last_type;
+  static PyObject* last_descr = nullptr;  // The helper's cache keeps it alive.
+  if (last_descr == nullptr || type.code != last_type.code || type.bits != last_type.bits) {
+    last_descr = Blaming(name, [&] { return Helper("dlpack_dtype")(type.code, type.bits); }).ptr();
+    last_type = type;
+  }
+  return py::reinterpret_borrow<py::object>(last_descr);
 }
 
 void RequireRank(const DLTensor& tensor, Name name) {
@@ -62,18 +69,64 @@ struct Consumed {
   bool writable;
 };
 
+Consumed Versioned(DLManagedTensorVersioned* managed, Name name) {
+  Consumed consumed{{managed, GiveBack<DLManagedTensorVersioned>}, &managed->dl_tensor, false};
+  Require<TypeError>(managed->version.major == 1, name, " speaks DLPack ", managed->version.major,
+                     "; only 1 is supported");
+  consumed.writable =
+      (managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) == 0;
+  return consumed;
+}
+
+// The start of the table of C functions that DLPack 1.2 added, which our header predates.
+struct ExchangeApi {
+  DLPackVersion version;
+  const void* older;
+  const void* allocate;
+  int (*export_tensor)(void* object, DLManagedTensorVersioned** out);
+};
+
+// Exports a plain PyTorch tensor on the host without running its __dlpack__, which is in Python and
+// takes microseconds. That is left to refuse all others: the C function would pass a tensor that
+// records gradients, or a lazily negated or conjugated one.
+std::optional<Consumed> ConsumeFromTorch(py::handle tensor, Name name) {
+  PyTypeObject* type = Py_TYPE(tensor.ptr());
+  static PyObject* known_type = nullptr;
+  static const ExchangeApi* api = nullptr;
+  if (known_type == nullptr && std::string_view(type->tp_name) == "Tensor" &&
+      std::string(py::str(py::type::handle_of(tensor).attr("__module__"))) == "torch") {
+    const py::object table = py::getattr(tensor, "__dlpack_c_exchange_api__", py::none());
+    if (PyCapsule_IsValid(table.ptr(), "dlpack_exchange_api") != 0)
+      api = static_cast<ExchangeApi*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
+    known_type = py::type::handle_of(tensor).inc_ref().ptr();
+  }
+  if (reinterpret_cast<PyObject*>(type) != known_type || api == nullptr || api->version.major != 1)
+    return std::nullopt;
+  static PyObject* const requires_grad = Checked(PyUnicode_InternFromString("requires_grad"));
+  static PyObject* const is_neg = Checked(PyUnicode_InternFromString("is_neg"));
+  if (Steal(PyObject_GetAttr(tensor.ptr(), requires_grad)).ptr() != Py_False ||
+      Steal(PyObject_CallMethodNoArgs(tensor.ptr(), is_neg)).ptr() != Py_False) {
+    return std::nullopt;
+  }
+  DLManagedTensorVersioned* managed = nullptr;
+  if (api->export_tensor(tensor.ptr(), &managed) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  Consumed consumed = Versioned(managed, name);
+  if (consumed.tensor->device.device_type != kDLCPU || consumed.tensor->dtype.code == kDLComplex)
+    return std::nullopt;
+  return consumed;
+}
+
 Consumed Consume(py::handle producer, Name name) {
+  if (std::optional<Consumed> quick = ConsumeFromTorch(producer, name)) return std::move(*quick);
   const py::object capsule = Blaming(name, [&] { return Helper("export_dlpack")(producer); });
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0) {
     auto* managed = static_cast<DLManagedTensorVersioned*>(
         PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
     PyCapsule_SetName(capsule.ptr(), "used_dltensor_versioned");
-    Consumed consumed{{managed, GiveBack<DLManagedTensorVersioned>}, &managed->dl_tensor, false};
-    Require<TypeError>(managed->version.major == 1, name, " speaks DLPack ", managed->version.major,
-                       "; only 1 is supported");
-    consumed.writable =
-        (managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) == 0;
-    return consumed;
+    return Versioned(managed, name);
   }
   Require<TypeError>(PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0, name,
                      ".__dlpack__() returned ", Shown{capsule}, ", not a DLPack capsule");

@@ -51,6 +51,6 @@ void DefineProgram(py::module_& module);
 void DefineGraph(py::module_& module);
 void DefineOps(py::module_& module);
 void DefineCreationOps(py::module_& module);
-void DefineReshape(py::module_& module);
+void DefineViews(py::module_& module);
 
 }  // namespace opkiln

@@ -169,6 +169,33 @@ PyObject* CallGraph(Call& call, PyArguments args) {
   return kRun(call, *schedule, graph.resources, inputs);
 }
 
+// (graph, inputs), where an input is a stand-in and no setting is. Adds a call to their trace.
+PyObject* CallTraceGraph(Call& call, PyArguments args) {
+  auto& graph = py::cast<PyGraph&>(args[0]);
+  const std::span<PyObject*> objects = ToItems(call, args[1], "inputs", "arrays");
+  std::vector<Tensor> inputs(objects.size());
+  for (const bool is_traced : {true, false}) {
+    for (int64_t i = 0; i < std::ssize(objects); ++i) {
+      if ((AsStandIn(objects[i]) != nullptr) != is_traced) continue;
+      if (is_traced) {
+        inputs[i] = ToTensor(call, objects[i], {"inputs", i});
+      } else {
+        const Tensor x =
+            call.ViewOf(AsArray(call.Keep(ToNumPy(objects[i], {"inputs", i}))), {"inputs", i});
+        inputs[i] = call.Frozen(x, call.Native(x.dtype));
+      }
+    }
+  }
+  Budget budget;
+  // The graph's foreign nodes and dtypes belong to its Python object.
+  const auto held =
+      std::make_shared<std::pair<std::shared_ptr<PyObject>, std::shared_ptr<const Graph>>>(
+          SharedObject(py::reinterpret_borrow<py::object>(args[0])),
+          graph.program->Rewritten(budget));
+  call.RecordCall({held, held->second.get()}, inputs);
+  return call.Results();
+}
+
 }  // namespace
 
 void DefineGraph(py::module_& module) {
@@ -179,6 +206,7 @@ void DefineGraph(py::module_& module) {
       .def("add_node", &PyGraph::AddNode)
       .def("finish", &PyGraph::Finish)
       .def("plan_count", [](PyGraph& graph) { return graph.program->plan_count(); });
+  DefineFunction<CallTraceGraph, 2>(module, "trace_graph", "Program");
   DefineFunction<CallPlanAhead, 3>(module, "plan_ahead", "Program");
   DefineFunction<CallGraph<RunSchedule>, 2>(module, "run_graph", "Program");
   DefineFunction<CallGraph<ProfileSchedule>, 2>(module, "profile_graph", "Program");

@@ -87,5 +87,5 @@ PYBIND11_MODULE(_core, module) {
   opkiln::DefineGraph(module);
   opkiln::DefineOps(module);
   opkiln::DefineCreationOps(module);
-  opkiln::DefineReshape(module);
+  opkiln::DefineViews(module);
 }

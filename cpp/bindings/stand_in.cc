@@ -61,6 +61,11 @@ size_t Call::Record(const OpDef& op, const Arguments& args) {
   return results.size();
 }
 
+void Call::RecordCall(std::shared_ptr<const Graph> callee, Tensors inputs) {
+  for (const Tensor& result : OpenTape().tracer->AddCall(std::move(callee), inputs))
+    AddResult(py::cast(StandIn{result, device_, py::reinterpret_borrow<py::object>(tape_)}));
+}
+
 void DefineStandIn(py::module_& module) {
   py::class_<StandIn> type(module, "StandIn", py::is_final(),
                            "An array's shape, dtype and device, while a function is traced.");
@@ -71,6 +76,7 @@ void DefineStandIn(py::module_& module) {
           [](const StandIn& x) {
             return py::reinterpret_borrow<py::object>(AsHandle(DescrOf(x.tensor.dtype)));
           })
+      .def_property_readonly("size", [](const StandIn& x) { return x.tensor.size(); })
       .def_property_readonly("ndim", [](const StandIn& x) { return x.tensor.rank(); })
       .def_property_readonly(
           "device", [](const StandIn& x) { return DeviceHelper("resolve")(IdOf(x.device)); })
@@ -81,7 +87,6 @@ void DefineStandIn(py::module_& module) {
       .def("__getattr__",
            [](py::handle, py::handle name) { ErrorHelper("refuse_stand_in")(name); });
   type.attr("__array_ufunc__") = py::none();
-  DefineComparisons(type);
   for (const char* name : {"__array__", "__bool__", "__reduce__", "__setattr__"}) {
     type.def(name, [](const py::args&, const py::kwargs&) { ErrorHelper("refuse_stand_in")(); });
   }
