@@ -75,28 +75,6 @@ def minimum(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
     return _core.minimum(a, b, out)
 
 
-def sqrt(x: ArrayLike, /, out: Out = None) -> Result:
-    """Return the square root of `x`. Integers give the narrowest float that holds them.
-
-    Examples
-    --------
-    >>> sqrt([4.0, 9.0])
-    array([2., 3.])
-    """
-    return _core.sqrt(x, out)
-
-
-def erf(x: ArrayLike, /, out: Out = None) -> Result:
-    """Return the error function of `x`. Integers give the narrowest float that holds them.
-
-    Examples
-    --------
-    >>> erf([-9.0, 0.0, 9.0])
-    array([-1.,  0.,  1.])
-    """
-    return _core.erf(x, out)
-
-
 def astype(x: ArrayLike, dtype: DTypeLike, /, *, out: Out = None) -> Result:
     """Return a copy of `x` as `dtype`, converted on its own device.
 
