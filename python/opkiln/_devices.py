@@ -113,14 +113,6 @@ def synchronize(device: DeviceLike = None) -> None:
 # The methods of Array.
 
 
-def compare(op: str, x: object, other: object) -> Result:
-    """Stand-ins use it too. With what cannot be an array, Python goes on as for any object."""
-    kinds = (np.ndarray, np.generic, _core.StandIn, list, tuple, int, float, complex)
-    if not isinstance(other, kinds) and not hasattr(type(other), "__dlpack__"):
-        return NotImplemented
-    return getattr(_core, op)(x, other, None)
-
-
 def array_repr(x: Array) -> str:
     facts = f"shape={x.shape}, dtype={x.dtype}, device='{x.device}')"
     with contextlib.suppress(DeviceError):

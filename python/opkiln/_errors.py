@@ -25,7 +25,7 @@ class _StandInAttributeError(TypeError, AttributeError):
 
 
 def refuse_stand_in(attribute: str | None = None) -> NoReturn:
-    advice = "while a function is traced, a stand-in can only be compared or passed to opkiln's ops"
+    advice = "while a function is traced, a stand-in has no values; give it to opkiln's ops"
     if attribute is None:
         raise TypeError(advice)
     raise _StandInAttributeError(f"{advice}; it has no {attribute!r}")

@@ -96,27 +96,26 @@ class TestArray:
         assert_result(np.array(x, np.float64), X.astype(np.float64))
         with pytest.raises(ValueError, match="copy"):
             np.asarray(x, copy=False)
-        with pytest.raises(TypeError):
+        with pytest.raises(ValueError, match="move one with asarray"):
             X + x
 
-    def test_it_cannot_be_made_directly_or_pickled(self, x):
-        for misuse in (ok.Array, lambda: pickle.dumps(x), lambda: copy.copy(x)):
-            with pytest.raises(TypeError):
-                misuse()
+    def test_it_cannot_be_made_directly(self):
+        with pytest.raises(TypeError):
+            ok.Array()
 
-    @pytest.mark.parametrize(
-        "misuse", ["pickle.dumps(x, protocol=0)", "ok.relu(ok.Array.__new__(ok.Array))"]
-    )
-    def test_the_ways_round_its_constructor_do_not_crash(self, on_accelerator, misuse):
-        code = f"""
-            import pickle
-            x = ok.asarray([1, 2], device=device)
+    def test_the_way_round_its_constructor_does_not_crash(self, on_accelerator):
+        code = """
             try:
-                {misuse}
+                ok.relu(ok.Array.__new__(ok.Array))
             except TypeError:
                 print("refused")
         """
         assert output_of(code, **on_accelerator) == "refused"
+
+    def test_a_copy_and_the_oldest_pickle_have_its_values(self, x):
+        for other in (copy.copy(x), pickle.loads(pickle.dumps(x, protocol=0))):
+            assert other.device == x.device
+            assert_result(ok.to_numpy(other), X)
 
     def test_a_zero_is_not_true(self, accelerator):
         with contextlib.suppress(TypeError):

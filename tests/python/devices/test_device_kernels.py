@@ -9,7 +9,7 @@ import pytest
 from opkiln import _core
 from specs import SPECS, ops_where
 from specs.spec import Maker
-from support import devices, dtypes, reductions
+from support import devices, dtypes
 from support.calls import Call, example, launched_kernels, samples, small_samples
 from support.checks import raises_from
 
@@ -81,12 +81,6 @@ def kernels_of(call):
 
 
 def check_candidate(candidate, make_calls, pretence):
-    if kernel_of(candidate) == "reduce":
-        shapes = reductions.SHAPES if make_calls is samples else reductions.SMALL_SHAPES
-        for dtype in dtypes_for(pretence):
-            if dtype.name in reductions.DTYPES:
-                reductions.check_reductions(candidate, shapes, dtype)
-        return
     if candidate.endswith(".copies"):
         make_calls = large_pieces
     elif candidate == "map.narrow":

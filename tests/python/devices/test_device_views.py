@@ -30,9 +30,15 @@ def mirrored(view):
 
 def on_each_op(ops):
     """Each op's kernel runs as on a GPU too, where an offset decides the width of its vectors."""
-    cases = [(op, "native") for op in ops]
+    cases = [
+        pytest.param(op, "native", marks=[pytest.mark.long] * SPECS[op].is_minor) for op in ops
+    ]
     cases += [
-        pytest.param(op, "as-gpu", marks=[pytest.mark.long] * SPECS[op].shares_its_kernel)
+        pytest.param(
+            op,
+            "as-gpu",
+            marks=[pytest.mark.long] * (SPECS[op].shares_its_kernel or SPECS[op].is_minor),
+        )
         for op in ops
     ]
     return pytest.mark.parametrize(("op", "pretence"), cases, indirect=["pretence"])

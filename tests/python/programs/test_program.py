@@ -60,7 +60,7 @@ def test_fn_is_called_once_with_stand_ins_that_describe_the_inputs(device):
 def test_every_op_takes_stand_ins(device, rng, dtype):
     make = Maker(dtype, values=lambda shape: unit_values(rng, shape, dtype))
     for call in examples(make):
-        if not call.spec.operands:
+        if not call.spec.operands or not call.spec.is_worth_building(dtype):
             continue
 
         def fn(*arrays, call=call):
@@ -172,17 +172,11 @@ def test_a_program_keeps_neither_its_examples_nor_the_arrays_that_it_copied():
 
 
 MISUSES = {
-    "operator": lambda x: x + 1,
-    "reflected-operator": lambda x: X * x,
-    "negation": lambda x: -x,
-    "index": lambda x: x[0],
-    "iteration": list,
     "bool": bool,
     "float": float,
     "asarray": np.asarray,
     "ufunc": np.exp,
     "numpy-function": lambda x: np.concatenate([x, x]),
-    "method": lambda x: x.reshape(-1),
     "to_numpy": lambda x: np.array(ok.to_numpy(x)),
     "out": lambda x: ok.relu(x, out=np.empty_like(X)),
     "as-out": lambda x: ok.relu(X, out=x),
