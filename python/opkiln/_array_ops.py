@@ -149,3 +149,31 @@ def take(
            [1, 2]])
     """
     return _core.take(x, indices, axis, out)
+
+
+def take_along_axis(
+    x: ArrayLike, indices: ArrayLike, /, axis: SupportsIndex | None = -1, *, out: Out = None
+) -> Result:
+    """Pick from each line of `x` along `axis` the items that its line of `indices` names.
+
+    Examples
+    --------
+    >>> take_along_axis([[1, 2], [3, 4]], [[1], [0]])
+    array([[2],
+           [3]])
+    """
+    return _core.take_along_axis(x, indices, axis, out)
+
+
+def pad_stack(
+    arrays: Arrays, /, fill_value: ArrayLike = 0, *, side: str = "right", out: Out = None
+) -> Result:
+    """Stack arrays of one rank, each padded on its "right" or "left" to the largest shape.
+
+    Examples
+    --------
+    >>> pad_stack([[7], [1, 2, 3]])
+    array([[7, 0, 0],
+           [1, 2, 3]])
+    """
+    return _core.pad_stack(arrays, fill_value, side, out)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from opkiln import _core
+from opkiln._errors import renamed
 from opkiln._typing import ArrayLike, Ints, Out, Result, Shape
 
 
@@ -43,7 +44,9 @@ def pad(
     constant_values: ArrayLike = 0,
     out: Out = None,
 ) -> Result:
-    """Surround `x` with a constant, as `numpy.pad` does. "constant" is the only mode.
+    """Surround `x`, as `numpy.pad` does.
+
+    `mode` is "constant", "edge", "reflect", "symmetric" or "wrap".
 
     `pad_width` and `constant_values` are each one number, a (before, after) pair, or one pair per
     axis.
@@ -54,3 +57,64 @@ def pad(
     array([9, 1, 2, 9, 9])
     """
     return _core.pad(x, pad_width, mode, constant_values, out)
+
+
+def flip(x: ArrayLike, /, axis: Shape | None = None, *, out: Out = None) -> Result:
+    """Return a contiguous copy of `x`, reversed along `axis` or else along all.
+
+    Examples
+    --------
+    >>> flip([1, 2, 3])
+    array([3, 2, 1])
+    """
+    return _core.flip(x, axis, out)
+
+
+def broadcast_to(x: ArrayLike, /, shape: Shape, *, out: Out = None) -> Result:
+    """Return a contiguous array of `shape` that repeats `x`.
+
+    Examples
+    --------
+    >>> broadcast_to([1, 2], (2, 2))
+    array([[1, 2],
+           [1, 2]])
+    """
+    return _core.broadcast_to(x, shape, out)
+
+
+def squeeze(x: ArrayLike, /, axis: Shape | None = None) -> Result:
+    """Return a view of `x` without `axis`, whose length must be 1, or else without all such axes.
+
+    Examples
+    --------
+    >>> squeeze([[1, 2]])
+    array([1, 2])
+    """
+    try:
+        array = _core.as_array(x, "x")
+        shape = array.shape
+        ones = [i for i, length in enumerate(shape) if length == 1]
+        axes = ones if axis is None else _core.normalized_axes(axis, len(shape), False)
+        if not set(axes) <= set(ones):
+            raise ValueError(f"axis is {axis} but x has shape {shape}; only a length of 1 can go")
+    except Exception as error:
+        raise renamed("squeeze", error) from None
+    return _core.reshape(array, [length for i, length in enumerate(shape) if i not in axes])
+
+
+def expand_dims(x: ArrayLike, /, axis: Shape) -> Result:
+    """Return a view of `x` with axes of length 1, at the positions `axis` of the result.
+
+    Examples
+    --------
+    >>> expand_dims([1, 2], 0)
+    array([[1, 2]])
+    """
+    try:
+        array = _core.as_array(x, "x")
+        shape = list(array.shape)
+        for position in sorted(_core.normalized_axes(axis, len(shape), True)):
+            shape.insert(position, 1)
+    except Exception as error:
+        raise renamed("expand_dims", error) from None
+    return _core.reshape(array, shape)

@@ -7,7 +7,7 @@ from opkiln._typing import ArrayLike, Out, Result
 
 
 def matmul(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
-    """Return the matrix product `a @ b` of floats, promoted as in NumPy.
+    """Return the matrix product `a @ b`, promoted as in NumPy.
 
     The last two axes are the matrices, and those before them broadcast. A vector is a row on the
     left and a column on the right.

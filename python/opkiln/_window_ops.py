@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, SupportsIndex, overload
 
 from opkiln import _core
-from opkiln._typing import ArrayLike, Out, Padding, Pair, Result
+from opkiln._typing import ArrayLike, Ints, Out, Padding, Pair, Result
 
 
 @overload
@@ -156,3 +156,54 @@ def linear(
     array([21.,  0.])
     """
     return _core.linear(x, weights, bias, activation, out)
+
+
+def conv_transpose2d(
+    x: ArrayLike,
+    weights: ArrayLike,
+    /,
+    bias: ArrayLike | None = None,
+    *,
+    stride: Pair = 1,
+    padding: Padding = 0,
+    output_padding: Pair = 0,
+    dilation: Pair = 1,
+    groups: SupportsIndex = 1,
+    out: Out = None,
+) -> Result:
+    """Return the transposed convolution of NHWC images, with PyTorch's geometry.
+
+    `weights` is (height, width, channels, filters // groups). `padding` is cropped from the result,
+    and `output_padding` is added at its bottom and right.
+
+    Examples
+    --------
+    >>> conv_transpose2d(np.ones((1, 1, 2, 1)), np.ones((1, 3, 1, 1)), stride=2).ravel()
+    array([1., 1., 2., 1., 1.])
+    """
+    return _core.conv_transpose2d(
+        x, weights, bias, stride, padding, dilation, output_padding, groups, out
+    )
+
+
+def resize(
+    x: ArrayLike,
+    /,
+    size: Ints,
+    method: str = "linear",
+    *,
+    antialias: bool = False,
+    align_corners: bool = False,
+    out: Out = None,
+) -> Result:
+    """Resize an HWC image or NHWC images, of uint8 or floats, to `size`, a (height, width).
+
+    "nearest", "linear" and "cubic" give the values of PyTorch's "nearest-exact", "bilinear" and
+    "bicubic". Use `antialias` to shrink a photo.
+
+    Examples
+    --------
+    >>> resize(np.uint8([[[0], [100]]]), (1, 4)).ravel()
+    array([  0,  25,  75, 100], dtype=uint8)
+    """
+    return _core.resize(x, size, method, antialias, align_corners, out)

@@ -1,0 +1,217 @@
+"""Ops that combine the items along some axes. Without an `axis`, they take all."""
+
+from __future__ import annotations
+
+from typing import SupportsIndex
+
+from opkiln import _core
+from opkiln._typing import ArrayLike, DTypeLike, Out, Result, Shape
+
+
+def sum(
+    x: ArrayLike,
+    /,
+    axis: Shape | None = None,
+    *,
+    dtype: DTypeLike = None,
+    keepdims: bool = False,
+    out: Out = None,
+) -> Result:
+    """Return the sum along `axis`. Bools and integers are added in 64 bits, unless `dtype` says.
+
+    Examples
+    --------
+    >>> sum([[1, 5], [3, 2]], axis=1)
+    array([6, 5])
+    """
+    return _core.sum(x, axis, keepdims, dtype, out)
+
+
+def prod(
+    x: ArrayLike,
+    /,
+    axis: Shape | None = None,
+    *,
+    dtype: DTypeLike = None,
+    keepdims: bool = False,
+    out: Out = None,
+) -> Result:
+    """Return the product along `axis`, in the dtype that `sum` would give.
+
+    Examples
+    --------
+    >>> prod([[1, 5], [3, 2]], axis=1)
+    array([5, 6])
+    """
+    return _core.prod(x, axis, keepdims, dtype, out)
+
+
+def mean(
+    x: ArrayLike,
+    /,
+    axis: Shape | None = None,
+    *,
+    dtype: DTypeLike = None,
+    keepdims: bool = False,
+    out: Out = None,
+) -> Result:
+    """Return the mean along `axis`. Bools and integers give float64, unless `dtype` says.
+
+    Examples
+    --------
+    >>> mean([[1, 5], [3, 2]], axis=1)
+    array([3. , 2.5])
+    """
+    return _core.mean(x, axis, keepdims, dtype, out)
+
+
+def max(
+    x: ArrayLike, /, axis: Shape | None = None, *, keepdims: bool = False, out: Out = None
+) -> Result:
+    """Return the largest item along `axis`. It is NaN if any is.
+
+    Examples
+    --------
+    >>> max([[1, 5], [3, 2]], axis=1)
+    array([5, 3])
+    """
+    return _core.max(x, axis, keepdims, out)
+
+
+def min(
+    x: ArrayLike, /, axis: Shape | None = None, *, keepdims: bool = False, out: Out = None
+) -> Result:
+    """Return the smallest item along `axis`. It is NaN if any is.
+
+    Examples
+    --------
+    >>> min([[1, 5], [3, 2]], axis=1)
+    array([1, 2])
+    """
+    return _core.min(x, axis, keepdims, out)
+
+
+def var(
+    x: ArrayLike,
+    /,
+    axis: Shape | None = None,
+    *,
+    dtype: DTypeLike = None,
+    correction: float = 0,
+    keepdims: bool = False,
+    out: Out = None,
+) -> Result:
+    """Return the variance along `axis`, with `correction` taken off the number of items.
+
+    Examples
+    --------
+    >>> var([[1, 5], [3, 2]], axis=1)
+    array([4.  , 0.25])
+    """
+    return _core.var(x, axis, keepdims, dtype, correction, out)
+
+
+def std(
+    x: ArrayLike,
+    /,
+    axis: Shape | None = None,
+    *,
+    dtype: DTypeLike = None,
+    correction: float = 0,
+    keepdims: bool = False,
+    out: Out = None,
+) -> Result:
+    """Return the standard deviation along `axis`: the square root of `var`.
+
+    Examples
+    --------
+    >>> std([[1, 5], [3, 2]], axis=1)
+    array([2. , 0.5])
+    """
+    return _core.std(x, axis, keepdims, dtype, correction, out)
+
+
+def all(
+    x: ArrayLike, /, axis: Shape | None = None, *, keepdims: bool = False, out: Out = None
+) -> Result:
+    """Return whether no item along `axis` is zero.
+
+    Examples
+    --------
+    >>> all([[1, 0], [3, 2]], axis=1)
+    array([False,  True])
+    """
+    return _core.all(x, axis, keepdims, out)
+
+
+def any(
+    x: ArrayLike, /, axis: Shape | None = None, *, keepdims: bool = False, out: Out = None
+) -> Result:
+    """Return whether some item along `axis` is not zero.
+
+    Examples
+    --------
+    >>> any([[0, 0], [0, 2]], axis=1)
+    array([False,  True])
+    """
+    return _core.any(x, axis, keepdims, out)
+
+
+def argmax(
+    x: ArrayLike, /, axis: SupportsIndex | None = None, *, keepdims: bool = False, out: Out = None
+) -> Result:
+    """Return the first position of the largest item along `axis`, or of a NaN.
+
+    Examples
+    --------
+    >>> argmax([[1, 5], [3, 2]], axis=1)
+    array([1, 0])
+    """
+    return _core.argmax(x, axis, keepdims, out)
+
+
+def argmin(
+    x: ArrayLike, /, axis: SupportsIndex | None = None, *, keepdims: bool = False, out: Out = None
+) -> Result:
+    """Return the first position of the smallest item along `axis`, or of a NaN.
+
+    Examples
+    --------
+    >>> argmin([[1, 5], [3, 2]], axis=1)
+    array([0, 1])
+    """
+    return _core.argmin(x, axis, keepdims, out)
+
+
+def cumulative_sum(
+    x: ArrayLike,
+    /,
+    axis: SupportsIndex | None = None,
+    *,
+    dtype: DTypeLike = None,
+    include_initial: bool = False,
+    out: Out = None,
+) -> Result:
+    """Return the running sums along `axis`, or of the flattened `x`, in the dtype of `sum`.
+
+    Examples
+    --------
+    >>> cumulative_sum([1, 2, 3], include_initial=True)
+    array([0, 1, 3, 6])
+    """
+    return _core.cumulative_sum(x, axis, dtype, include_initial, out)
+
+
+def top_k(
+    x: ArrayLike, /, k: SupportsIndex, axis: SupportsIndex = -1, *, largest: bool = True
+) -> Result:
+    """Return the `k` largest or smallest items along `axis`, in order, and their int64 positions.
+
+    Of equal items, the one at the lower position comes first. NaN is the largest.
+
+    Examples
+    --------
+    >>> top_k([3, 9, 1, 9], 3)
+    (array([9, 9, 3]), array([1, 3, 0]))
+    """
+    return _core.top_k(x, k, axis, largest)
