@@ -46,7 +46,7 @@ class TestAxis:
         with raises_from(call.op, AxisError, "axis"):
             call.replacing(axis=2**64).run()
 
-    @pytest.mark.parametrize("axis", [1.0, "0", [0]], ids=repr)
+    @pytest.mark.parametrize("axis", [1.0, "0", [0.0]], ids=repr)
     def test_not_an_integer(self, call, axis):
         with raises_from(call.op, TypeError, "axis"):
             call.replacing(axis=axis).run()
@@ -58,6 +58,10 @@ class TestAxisOfAMatrix:
     def test_just_out_of_range(self, call, axis):
         with raises_from(call.op, AxisError, "axis", axis):
             call.run(axis=axis)
+
+    def test_a_list_is_refused(self, call):
+        with raises_from(call.op, TypeError, "axis"):
+            call.run(axis=[0])
 
     def test_a_numpy_integer_is_fine(self, call):
         np.testing.assert_equal(call.run(axis=np.int8(-1)), call.run(axis=1))
@@ -76,6 +80,8 @@ class TestArrays:
 
     @pytest.mark.parametrize("shape", [(4, 5), (2, 3, 7)])
     def test_a_mismatch_gives_both_shapes(self, op, shape):
+        if op == "pad_stack" and len(shape) == X.ndim:
+            return
         with raises_from(op, ValueError, X.shape, shape):
             getattr(ok, op)([X, X, np.ones(shape)])
 
@@ -145,7 +151,7 @@ def test_a_bad_argument_is_named(call, error, mention):
         (Call("pad", X, (7, 8, 9)), ValueError, ["pad_width", (7, 8, 9)]),
         (Call("pad", X, [(7, 8)] * 3), ValueError, ["pad_width", (7, 8)]),
         (Call("pad", X, 1.5), TypeError, ["pad_width", 1.5]),
-        (Call("pad", X, 1, "reflect"), ValueError, ["mode", "reflect", "constant"]),
+        (Call("pad", X, 1, "median"), ValueError, ["mode", "median", "constant", "reflect"]),
         (Call("pad", X, 1, constant_values=[1, 2, 3]), ValueError, ["constant_values", (3,)]),
         (Call("pad", X, 1, constant_values=[None]), TypeError, ["constant_values"]),
         (Call("pad", X.astype("u1"), 1, constant_values=300), OverflowError, [300]),

@@ -95,6 +95,12 @@ def test_buffers_and_array_likes_are_converted():
     assert_result(result, np.array([1, 2, 3, 4], np.uint8))
 
 
+def reads_arrays(spec):
+    made = []
+    spec.example(Maker(spec.usual_dtype, convert=made.append))
+    return bool(made)
+
+
 def calls_with(op, wrong):
     """Yield the example of `op` with `wrong` for all of its arrays, and for each one alone."""
     made = []
@@ -113,7 +119,7 @@ def calls_with(op, wrong):
         yield example(op, Maker(SPECS[op].usual_dtype, values=lambda _: next(given)))
 
 
-@pytest.mark.parametrize("op", ops_where(lambda spec: spec.returns != "shapes"))
+@pytest.mark.parametrize("op", ops_where(reads_arrays))
 class TestRefusedInputs:
     @pytest.mark.parametrize(
         "x",
@@ -140,6 +146,14 @@ class TestRefusedInputs:
         for call in calls_with(op, dlpack.CudaTensor(np.ones(2))):
             with raises_from(op, (TypeError, ValueError)):
                 call.run()
+
+
+@pytest.mark.parametrize("wrong", [{}, None, object(), {1}], ids=lambda x: type(x).__name__)
+def test_what_is_no_array_is_named_by_its_type(wrong):
+    for op, call in [("exp", lambda: ok.exp(wrong)), ("concat", lambda: ok.concat([[1], wrong]))]:
+        with raises_from(op, TypeError, "None" if wrong is None else type(wrong).__name__) as info:
+            call()
+        assert "pointers" not in str(info.value)
 
 
 def test_a_list_that_is_emptied_during_conversion_does_not_crash():
@@ -170,7 +184,9 @@ def test_bfloat16_arrives_through_dlpack(rng, layout):
 
 
 @pytest.mark.parametrize("producer", [dlpack.Tensor, dlpack.LegacyTensor])
-@pytest.mark.parametrize("op", ops_where(lambda spec: spec.returns not in ("a view", "shapes")))
+@pytest.mark.parametrize(
+    "op", ops_where(lambda spec: reads_arrays(spec) and spec.returns != "a view")
+)
 def test_a_dlpack_tensor_is_released_after_the_call(op, producer):
     watchers = []
 

@@ -9,7 +9,7 @@ import pytest
 
 import opkiln as ok
 from opkiln import _core
-from support import dtypes, reductions
+from support import dtypes
 from support.calls import Call, launched_kernels, samples
 from support.checks import assert_result, raises_from
 
@@ -34,11 +34,8 @@ def calls_that_launch(candidate):
     return pairs
 
 
-# Only a model reaches these. Only a Program reaches Winograd's, which test_winograd.py covers.
-REDUCTIONS = [name for name in KERNEL_NAMES if name.startswith("reduce.")]
-
-
-@pytest.fixture(params=[n for n in KERNEL_NAMES if "winograd" not in n and n not in REDUCTIONS])
+# Only a Program reaches Winograd's, which test_winograd.py covers.
+@pytest.fixture(params=[n for n in KERNEL_NAMES if "winograd" not in n])
 def candidate(request):
     _core.prefer_kernel(request.param)
     yield request.param
@@ -72,14 +69,6 @@ def test_no_candidate_depends_on_the_thread_count(threads, candidate):
         expected = call.run()
         ok.set_num_threads(3)
         assert_result(call.run(), expected, call)
-
-
-@pytest.mark.parametrize("name", REDUCTIONS)
-@pytest.mark.parametrize("dtype", ["i1", "i8", "f2", "f4", "f8"])
-def test_every_reduction_matches_numpy_on_any_number_of_threads(isa, threads, name, dtype):
-    on_three = reductions.check_reductions(name, reductions.SHAPES, dtype)
-    ok.set_num_threads(1)
-    assert_result(reductions.check_reductions(name, reductions.SHAPES, dtype), on_three)
 
 
 def test_explain_gives_launches_and_the_refusals_before_them():

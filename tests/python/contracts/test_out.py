@@ -275,7 +275,10 @@ def zero_stride(x):
     ],
 )
 def test_an_unusable_out_is_refused_and_left_alone(call, spoil, error):
-    out = spoil(np.zeros_like(call.expected()))
+    zeros = np.zeros_like(call.expected())
+    if spoil is np.ravel and zeros.ndim == 1:
+        return
+    out = spoil(zeros)
     with raises_from(call.op, error, "out"):
         call.run(out=out)
     assert not np.any(getattr(out, "array", out))

@@ -10,17 +10,17 @@ import opkiln as ok
 from specs import SPECS, ops_where
 from specs.spec import Maker
 from support import dtypes, layouts
-from support.calls import Call, example
+from support.calls import Call, example, public_names
 from support.checks import assert_identical, assert_matches
 
 NOT_OPS = {
-    *["asarray", "to_numpy", "devices", "synchronize", "average"],
+    *["asarray", "to_numpy", "devices", "synchronize", "average", "compile"],
     *["explain", "empty_cache", "get_num_threads", "set_num_threads"],
 }
 
 
 def test_every_public_op_has_a_spec():
-    public = [getattr(ok, name) for name in ok.__all__ if name not in NOT_OPS]
+    public = [getattr(ok, name) for name in public_names() if name not in NOT_OPS]
     # An alias has the name of its op.
     ops = {x.__name__ for x in public if callable(x) and not inspect.isclass(x)}
     assert ops == set(SPECS), "each op needs an OpSpec in tests/python/specs"

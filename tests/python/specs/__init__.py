@@ -1,8 +1,32 @@
 """One `OpSpec` for each op, by name. The tests in contracts/ run on every one of them."""
 
-from specs import activations, elementwise, indexing, movement, products, reductions, sums, windows
+from specs import (
+    activations,
+    creation,
+    elementwise,
+    functions,
+    indexing,
+    layers,
+    movement,
+    products,
+    reductions,
+    sums,
+    windows,
+)
 
-_FAMILIES = [movement, indexing, sums, elementwise, activations, reductions, windows, products]
+_FAMILIES = [
+    movement,
+    creation,
+    indexing,
+    sums,
+    elementwise,
+    functions,
+    activations,
+    reductions,
+    windows,
+    products,
+    layers,
+]
 SPECS = {spec.name: spec for family in _FAMILIES for spec in family.SPECS}
 
 

@@ -39,7 +39,33 @@ def _draw_take(draw, make):
     return Args(make(*shape), make.indices(*count, below=max(length, 1), dtype=dtype), axis)
 
 
+def take_along_axis(x, indices, axis=-1):
+    x, indices = np.asarray(x), np.asarray(indices).astype(np.int64)
+    positions = np.take_along_axis(np.arange(x.size).reshape(x.shape), indices, axis)
+    return take(x, positions)
+
+
+def _draw_take_along_axis(draw, make):
+    shape = tuple(n or 1 for n in draw(strategies.shapes(min_rank=1, max_rank=4, max_items=300)))
+    axis = draw(strategies.axes(len(shape)))
+    counts = [draw(st.sampled_from([n, n, 1])) for n in shape]
+    counts[axis] = draw(st.integers(0, 9))
+    dtype = draw(st.sampled_from(["i4", "i8"]))
+    return Args(make(*shape), make.indices(*counts, below=shape[axis], dtype=dtype), axis)
+
+
 SPECS = [
+    OpSpec(
+        "take_along_axis",
+        take_along_axis,
+        dtypes.MOVEMENT,
+        lambda make: [Args(make(131, 67), make.indices(131, 5, below=67))],
+        example=lambda make: Args(make(37, 9), make.indices(37, 4, below=9)),
+        fuzzed=["a(2, 4), a(2, 3, dtype='i8'), 1, out=a(2, 3)", "a(2, 3), [0, -1], None"],
+        operands=["x", "indices"],
+        empty_samples=lambda make: [Args(make(4, 3), make.indices(4, 0, below=3))],
+        drawn=_draw_take_along_axis,
+    ),
     OpSpec(
         "take",
         take,

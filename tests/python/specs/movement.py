@@ -108,7 +108,69 @@ def _draw_pad(draw, make):
     return Args(make(*shape), pad_width, constant_values=values)
 
 
+def pad_stack(arrays, fill_value=0, *, side="right"):
+    arrays = [np.asarray(x) for x in arrays]
+    shape = np.max([x.shape for x in arrays], axis=0).astype(int)
+    result = np.full((len(arrays), *shape), fill_value, np.result_type(*arrays))
+    for i, x in enumerate(arrays):
+        starts = shape - x.shape if side == "left" else 0 * shape
+        result[(i, *map(slice, starts, starts + x.shape))] = x
+    return result
+
+
+def _draw_pad_stack(draw, make):
+    rank = draw(st.integers(1, 3))
+    listed = draw(st.lists(shapes(rank, rank, max_items=200), min_size=1, max_size=4))
+    side = draw(st.sampled_from(["left", "right"]))
+    return Args([make(*shape) for shape in listed], make(), side=side)
+
+
 SPECS = [
+    OpSpec(
+        "pad_stack",
+        pad_stack,
+        dtypes.MOVEMENT,
+        example=lambda make: Args([make(37, 3), make(5, 4)], make()),
+        fuzzed=["[a(2, 3), a(1, 4)], 1, side='left', out=a(2, 2, 4)"],
+        operands=["*arrays"],
+        empty_samples=lambda make: [Args([make(*EMPTY), make(0, 2, 5)])],
+        drawn=_draw_pad_stack,
+    ),
+    OpSpec(
+        "flip",
+        lambda x, axis=None: np.flip(x, axis).copy(),
+        dtypes.MOVEMENT,
+        lambda make: [Args(make(*shape), 1) for shape in MATRICES[2:]],
+        example=lambda make: Args(make(37, 4), 1),
+        fuzzed=["a(2, 3), (0, 1), out=a(2, 3)", "a(2, 3)"],
+        empty_samples=lambda make: [Args(make(*EMPTY))],
+        overlapping={"whole": lambda a, b: Args(a)},
+    ),
+    OpSpec(
+        "broadcast_to",
+        lambda x, shape: np.broadcast_to(x, shape).copy(),
+        dtypes.MOVEMENT,
+        example=lambda make: Args(make(37, 1), (2, 37, 4)),
+        fuzzed=["a(3), (2, 3), out=a(2, 3)", "a(2, 1), (4, 2, 3)"],
+        empty_samples=lambda make: [Args(make(3), EMPTY)],
+        overlapping={"row": lambda a, b: Args(a[0], a.shape)},
+    ),
+    OpSpec(
+        "squeeze",
+        np.squeeze,
+        dtypes.MOVEMENT,
+        example=lambda make: Args(make(37, 1, 4), 1),
+        fuzzed=["a(2, 1, 3), 1", "a(1, 3)"],
+        returns="a view",
+    ),
+    OpSpec(
+        "expand_dims",
+        np.expand_dims,
+        dtypes.MOVEMENT,
+        example=lambda make: Args(make(37, 4), 1),
+        fuzzed=["a(2, 3), (0, -1)"],
+        returns="a view",
+    ),
     OpSpec(
         "concat",
         np.concatenate,
@@ -219,6 +281,7 @@ SPECS = [
         fuzzed=[
             "a(2, 3), 1, 'constant', constant_values=1, out=a(4, 5)",
             "a(2, 3), ((1, 0), (2, 1)), constant_values=(1, 2)",
+            "a(2, 3), ((1, 0), (2, 7)), 'reflect'",
         ],
         small_samples=_small_pad_samples,
         empty_samples=lambda make: [Args(make(*EMPTY), ((0, 0), (1, 2), (0, 1)))],

@@ -107,6 +107,8 @@ def _draw_linear(draw, make):
 
 def matmul(a, b):
     dtype, a, b = promoted(a, b)
+    if not dtypes.is_float(dtype):
+        return np.asarray(a @ b)
     accumulator, info = a.dtype, np.finfo(a.dtype)
     a, b = a.astype(np.float64), b.astype(np.float64)
     error = (a.shape[-1] + 2) * (info.eps * (np.abs(a) @ np.abs(b)) + info.smallest_subnormal)
@@ -117,6 +119,7 @@ def _matmul_samples(make):
     yield Args(make(37, 67), make(67, 68))
     yield Args(make(2, 1, 13, 9), make(3, 9, 36))
     yield Args(make(37, 9), make(5, 9, 4))  # The narrow matrices are put side by side.
+    yield Args(make(67, 3, 4), make(67, 4, 2))
 
 
 def _small_matmul_samples(make):
@@ -165,7 +168,7 @@ SPECS = [
     OpSpec(
         "matmul",
         matmul,
-        dtypes.FLOATS,
+        dtypes.BOOL_AND_REAL,
         _matmul_samples,
         example=lambda make: Args(make(2, 7, 3), make(2, 3, 4)),
         fuzzed=["a(2, 3), a(3, 4), a(2, 4)", "a(5, 2, 3), a(5, 3, 4)", "a(3), a(2, 3, 4)"],

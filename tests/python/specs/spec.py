@@ -114,6 +114,10 @@ class OpSpec:
     # function and dtype, so the quick profile then gives it only float32 and int32.
     shares_its_kernel: bool = False
 
+    # Whether it only adds a function to kernels that other ops take through their shapes and views.
+    # The quick profile then gives OpenCL its usual dtype alone, and no device its views.
+    is_minor: bool = False
+
     casts_into_out: bool = False
 
     returns: Literal["new arrays", "a read-only array", "a view", "shapes"] = "new arrays"
@@ -140,12 +144,14 @@ class OpSpec:
 
     @property
     def usual_dtype(self):
-        return np.dtype("f4") if self.takes("f4") else self.dtypes[0]
+        return np.dtype(next(filter(self.takes, ["f4", "i4", *self.dtypes])))
 
     def takes(self, dtype):
         return np.dtype(dtype) in self.dtypes or self.dtypes is dtypes.MOVEMENT
 
     def is_worth_building(self, dtype):
+        if self.is_minor and devices.saves_builds():
+            return np.dtype(dtype) == self.usual_dtype
         is_spared = self.shares_its_kernel and devices.saves_builds()
         return not is_spared or np.dtype(dtype).name in ("float32", "int32")
 

@@ -14,6 +14,11 @@ from support.windows import GeometryError
 OPS_WITH_OUT = ops_where(lambda spec: spec.has_out)
 
 
+def public_names():
+    """Return `__all__`, and the names that it leaves out since they are Python's builtins."""
+    return [*ok.__all__, "abs", "all", "any", "compile", "max", "min", "pow", "round", "sum"]
+
+
 class Call:
     """A call with operands on the host. It runs on the device of the `device` fixture, if any."""
 

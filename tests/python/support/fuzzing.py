@@ -194,7 +194,7 @@ class Judge:
         self.callable = eval(name, self.names)
         self.blamed = BLAMED.get(name, [name.rpartition(".")[2]])
         self.allowed = (*CONTRACT, OSError) if "onnx" in name else CONTRACT  # It opens files.
-        if name == "ok.take":
+        if name in ("ok.take", "ok.take_along_axis"):
             self.allowed = (*CONTRACT, IndexError)
         self.counts, self.faults = collections.Counter(), {}
 

@@ -9,13 +9,14 @@ import inspect
 
 import opkiln as ok
 from specs import SPECS
+from support.calls import public_names
 
 _PAIR = "[a(2, 3), a(2, 3)]"
 _STATES = "[{'w': a(2, 3), 'b': a(3)}, {'w': a(2, 3), 'b': a(3)}]"
 # By each of an op's names, aliases included.
 _SPECS = {
     f"ok.{name}": spec
-    for name in ok.__all__
+    for name in public_names()
     for spec in SPECS.values()
     if getattr(ok, name) is spec.function
 }
@@ -129,14 +130,14 @@ def is_installed(name):
 def public_callables():
     """Return every public function, class and method by the name that it has in `CALLS`."""
     found = _methods("program", ok.Program) | _methods("mean", ok.RunningAverage)
-    found |= _methods("compiled", type(ok.compile(ok.add))) | {"ok.compile": ok.compile}
+    found |= _methods("compiled", type(ok.compile(ok.add)))
     modules = [ok]
     for name in filter(is_installed, ["opkiln.onnx", "opkiln.dask"]):
         modules.append(importlib.import_module(name))
     if is_installed("onnx"):
         found |= _methods("model", ok.onnx._model.Model)
     for module in modules:
-        for name in module.__all__:
+        for name in public_names() if module is ok else module.__all__:
             value = getattr(module, name)
             if inspect.ismodule(value):
                 modules.append(value)
