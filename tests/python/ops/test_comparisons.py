@@ -117,7 +117,8 @@ def check_is_an_ordinary_object(x, twin):
     assert hash(x) == object.__hash__(x)
     assert len({x, twin, x}) == 2
     assert {x: 1, twin: 2}[twin] == 2
-    with pytest.raises(TypeError):
+    # A stand-in has no value, and an Array of several items has no one truth.
+    with pytest.raises(ValueError if isinstance(x, ok.Array) else TypeError):
         bool(x == twin)
 
 

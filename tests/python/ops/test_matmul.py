@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import opkiln as ok
-from support import dtypes, layouts, memory
+from support import devices, dtypes, layouts, memory
 from support.calls import Call, launched_kernels
-from support.checks import raises_from
+from support.checks import assert_result, raises_from
 from support.dtypes import random_array
 
 SHAPES = {
@@ -78,3 +78,19 @@ def test_a_matrix_is_not_copied_for_each_of_a_batch():
     weights, x = np.ones((1024, 1024), "f4"), np.ones((64, 1024, 4), "f4")
     assert memory.peak_growth(lambda: ok.matmul(weights, x)) < 30 << 20
     assert (ok.matmul(weights, x) == 1024).all()
+
+
+@pytest.mark.arithmetic
+@pytest.mark.parametrize("dtype", ["i4", "f4"])
+def test_either_operand_may_be_a_transposed_view(device, threads, rng, dtype):
+    for m, k, n in [(1, 67, 37), (37, 67, 1), (37, 300, 70), (3, 4, 2)]:
+        a, b = (dtypes.random_array(rng, (2, *shape), dtype) for shape in [(m, k), (k, n)])
+        views = [devices.placed(x.mT.copy()).mT for x in (a, b)]
+        expected = Call("matmul", a, b).expected()
+        for pair in [views, (views[0], devices.placed(b)), (devices.placed(a), views[1])]:
+            assert_result(devices.fetched(ok.matmul(*pair)), expected)
+
+
+def test_a_product_of_bools_does_not_wrap(device):
+    ones = np.ones((2, 256), bool)
+    Call("matmul", ones, ones.T.copy()).check(np.ones((2, 2), bool))
