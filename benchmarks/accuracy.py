@@ -3,10 +3,14 @@
 The reference is the op in `numpy.longdouble`, on the same rounded inputs. An error is relative to
 the exact result or, for a sum, to the sum of its terms' magnitudes: cancellation leaves no bound on
 the former. It is in units of the dtype's epsilon, so one correct rounding is at most 0.5.
+
+A second table has the mathematical functions, over their whole range and in ulp.
 """
 
+import argparse
+import ctypes
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import ml_dtypes
@@ -112,13 +116,48 @@ def product_trials(draw: Draw) -> Iterator[Trial]:
     yield sum_trial("`linear`, 10,000 positive terms", partial(ok.linear, rows, columns), terms)
 
 
+def reduction_trials(draw: Draw) -> Iterator[Trial]:
+    x = draw(1_000_000, 0.01, 0.04)
+    yield sum_trial("`sum` of 10^6 positive terms", partial(ok.sum, x), wide(x))
+    table = x.reshape(-1, 100)
+    yield sum_trial("`sum`, columns of 10,000", partial(ok.sum, table, 0), wide(table).T)
+    yield Trial("`cumulative_sum` of 10^6", partial(ok.cumsum, np.abs(x)), np.abs(wide(x)).cumsum())
+    x = draw((20, 10_000), 1, 100)
+    yield Trial("`var`, rows of 10,000, mean 100", partial(ok.var, x, 1), wide(x).var(1))
+
+
+def layer_trials(draw: Draw) -> Iterator[Trial]:
+    x = draw((200, 1000))
+    shifted = wide(x) - wide(x).max(1, keepdims=True)
+    exact = shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
+    yield Trial("`log_softmax`, rows of 1000", partial(ok.log_softmax, x), exact)
+    exact = wide(x) / np.sqrt(np.mean(wide(x) ** 2, 1, keepdims=True) + 1e-6)
+    yield Trial("`rms_norm`, rows of 1000", partial(ok.rms_norm, x), exact)
+    x = draw((200, 1000), 1, 100)
+    centred = wide(x) - wide(x).mean(1, keepdims=True)
+    exact = centred / np.sqrt(wide(x).var(1, keepdims=True) + 1e-5)
+    scale = np.maximum(np.abs(exact), 1)  # A value near the mean is a difference that cancels.
+    yield Trial("`layer_norm`, rows of 1000, mean 100", partial(ok.layer_norm, x), exact, scale)
+    q, k, v = draw((64, 64)), draw((512, 64)), draw((512, 16))
+    powers = np.exp(wide(q) @ wide(k).T / 8)
+    terms = (powers / powers.sum(1, keepdims=True))[:, None] * wide(v).T
+    yield sum_trial("`attention`, 512 keys of 64", partial(ok.attention, q, k, v), terms)
+
+
 def trials(dtype: np.dtype[np.generic]) -> Iterator[Trial]:
     rng = np.random.default_rng(0)
 
     def draw(shape: int | tuple[int, ...], spread: float = 1, mean: float = 0) -> Array:
         return np.asarray(rng.normal(mean, spread, shape), dtype)
 
-    for family in (elementwise_trials, softmax_trials, window_trials, product_trials):
+    for family in (
+        elementwise_trials,
+        softmax_trials,
+        window_trials,
+        product_trials,
+        reduction_trials,
+        layer_trials,
+    ):
         yield from family(draw)
 
 
@@ -132,19 +171,145 @@ def worst_error(trial: Trial, isa: str) -> float:
     return float(errors.max()) / float(info.eps)
 
 
-def main() -> None:
+class LongDouble(ctypes.c_longdouble):
+    """ctypes rounds its own type to a Python float, and leaves a subclass as it is."""
+
+
+def from_libm(name: str, x: Array) -> Array:
+    """NumPy has no error function."""
+    function = ctypes.CDLL("libm.so.6")[name]
+    function.restype = LongDouble
+    items = (LongDouble * x.size).from_buffer_copy(x.tobytes())
+    return np.frombuffer(b"".join(bytes(function(item)) for item in items), np.longdouble)
+
+
+def exact_gelu(x: Array) -> Array:
+    result: Array = x / 2 * from_libm("erfcl", -x / np.sqrt(np.longdouble(2)))
+    return result
+
+
+def exact_gelu_tanh(x: Array) -> Array:
+    pi = np.arccos(np.longdouble(-1))
+    result: Array = x / (1 + np.exp(-np.sqrt(8 / pi) * (x + np.longdouble("0.044715") * x**3)))
+    return result
+
+
+@dataclass
+class Function:
+    name: str
+    exact: Callable[..., Array]
+    ranges: list[tuple[float, float]]  # The ordinary values of each operand.
+    options: dict[str, str] = field(default_factory=dict)
+
+
+FUNCTION_SAMPLES = 100_000  # Of bit patterns, and as many again of the ordinary range.
+FUNCTIONS = [
+    Function("sqrt", np.sqrt, [(0, 10)]),
+    Function("rsqrt", lambda x: 1 / np.sqrt(x), [(0, 10)]),
+    Function("exp", np.exp, [(-100, 100)]),
+    Function("expm1", np.expm1, [(-5, 5)]),
+    Function("log", np.log, [(0, 4)]),
+    Function("log1p", np.log1p, [(-1, 3)]),
+    Function("log2", np.log2, [(0, 4)]),
+    Function("log10", np.log10, [(0, 4)]),
+    Function("pow", np.power, [(0, 4), (-30, 30)]),
+    Function("sin", np.sin, [(-100, 100)]),
+    Function("cos", np.cos, [(-100, 100)]),
+    Function("tan", np.tan, [(-100, 100)]),
+    Function("asin", np.arcsin, [(-1, 1)]),
+    Function("acos", np.arccos, [(-1, 1)]),
+    Function("atan", np.arctan, [(-5, 5)]),
+    Function("atan2", np.arctan2, [(-5, 5), (-5, 5)]),
+    Function("sinh", np.sinh, [(-10, 10)]),
+    Function("cosh", np.cosh, [(-10, 10)]),
+    Function("tanh", np.tanh, [(-10, 10)]),
+    Function("asinh", np.arcsinh, [(-5, 5)]),
+    Function("acosh", np.arccosh, [(1, 5)]),
+    Function("atanh", np.arctanh, [(-1, 1)]),
+    Function("erf", partial(from_libm, "erfl"), [(-5, 5)]),
+    Function("gelu", exact_gelu, [(-10, 10)]),
+    Function("gelu", exact_gelu_tanh, [(-10, 10)], {"approximate": "tanh"}),
+    Function("silu", lambda x: x / (1 + np.exp(-x)), [(-20, 20)]),
+    Function("softplus", lambda x: np.logaddexp(x, 0), [(-20, 20)]),
+]
+
+
+def sample(function: Function, dtype: np.dtype[np.generic]) -> list[Array]:
+    """Finite operands: first from all bit patterns, and then from the ordinary range."""
+    rng = np.random.default_rng(0)
+    operands = []
+    for low, high in function.ranges:
+        patterns = np.frombuffer(rng.bytes(FUNCTION_SAMPLES * dtype.itemsize), dtype)
+        ordinary = rng.uniform(low, high, FUNCTION_SAMPLES).astype(dtype)
+        operands.append(np.concatenate([np.where(np.isfinite(patterns), patterns, 1), ordinary]))
+    return operands
+
+
+def ulps(result: Array, exact: Array) -> Array:
+    """Each error in units of the last place. A wrong NaN or infinity is infinitely far off."""
+    info = np.finfo(result.dtype)
+    _, exponent = np.frexp(np.clip(np.abs(exact), info.smallest_normal, info.max))
+    errors = np.abs(wide(result) - exact) / np.ldexp(np.longdouble(info.eps), exponent - 1)
+    rounded = exact.astype(result.dtype)
+    agrees = (result == rounded) | (np.isnan(result) & np.isnan(rounded))
+    return np.where(np.isfinite(errors), errors, np.where(agrees, 0, np.inf))
+
+
+def function_errors(function: Function, operands: list[Array], device: str) -> Iterator[Array]:
+    """The errors on each instruction set, or else on the device."""
+    exact = function.exact(*map(wide, operands))
+    placed = [ok.asarray(x, device=device) for x in operands]
+    for isa in _core.supported_isas() if device == "cpu" else [_core.get_isa()]:
+        _core.set_isa(isa)
+        yield ulps(ok.to_numpy(getattr(ok, function.name)(*placed, **function.options)), exact)
+
+
+def cell(errors: list[float]) -> str:
+    texts = [f"{error:.1f}" for error in errors]
+    return texts[0] if len(set(texts)) == 1 else " / ".join(texts)
+
+
+def print_ops() -> None:
     isas = _core.supported_isas()
     rows: dict[str, list[str]] = {}
     for dtype in DTYPES:
         for trial in trials(dtype):
-            errors = [f"{worst_error(trial, isa):.1f}" for isa in isas]
-            cell = errors[0] if len(set(errors)) == 1 else " / ".join(errors)
-            rows.setdefault(trial.name, []).append(cell)
+            rows.setdefault(trial.name, []).append(cell([worst_error(trial, isa) for isa in isas]))
     print(f"Worst error in epsilons; where they differ, for {' / '.join(isas)}.\n")
     print(f"| Op | {' | '.join(dtype.name for dtype in DTYPES)} |")
     print("|---" * (1 + len(DTYPES)) + "|")
     for name, cells in rows.items():
         print(f"| {name} | {' | '.join(cells)} |")
+
+
+def print_functions(device: str) -> None:
+    where = " / ".join(_core.supported_isas()) if device == "cpu" else device
+    print(f"Worst error in ulp, on {where}.\n")
+    print("| Function | float32 | Worst at | float64 | Worst at |")
+    print("|---" * 5 + "|")
+    for function in FUNCTIONS:
+        options = "".join(f', `{key}="{value}"`' for key, value in function.options.items())
+        cells = [f"`{function.name}`{options}"]
+        for dtype in DTYPES[-2:]:
+            operands = sample(function, dtype)
+            with np.errstate(all="ignore"):
+                errors = np.stack(list(function_errors(function, operands, device)))
+            worst = errors.max(0).argmax()
+            cells += cell(errors.max(1).tolist()), ", ".join(str(x[worst]) for x in operands)
+        print(f"| {' | '.join(cells)} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["ops", "functions"], help="print just that table")
+    parser.add_argument("--device", default="cpu", help="for the functions; default: %(default)s")
+    args = parser.parse_args()
+    if args.only != "functions":
+        print_ops()
+    if args.only is None:
+        print()
+    if args.only != "ops":
+        print_functions(args.device)
 
 
 if __name__ == "__main__":
