@@ -1,79 +1,90 @@
-"""Say what a photo shows, with a real ResNet-18 written in opkiln's ops and recorded as a Program.
+"""Say what a photo shows. One compiled function takes its bytes to the five likeliest labels.
 
-The first run downloads 47 MB from the Hugging Face hub. It needs
+The first run downloads a real ResNet-18, 47 MB, from the Hugging Face hub. It needs
 `pip install -r examples/requirements.txt`.
 """
 
 import argparse
 import json
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
 from PIL import Image, ImageOps
 from safetensors.numpy import load_file
 from skimage import data
 
 import opkiln as ok
+import opkiln.onnx
 
 MODEL = "timm/resnet18.a1_in1k"
 LABELS_FROM = "microsoft/resnet-50"  # It has the same classes, and its configuration names them.
-BATCH_NORM_EPSILON = 1e-5
 TOP = 5
 
-Tensors = dict[str, NDArray[Any]]
+# How the model expects its photos: the middle of one whose shorter side is RESIZED, normalised.
+RESIZED, CROPPED = 235, 224
+MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
+STD = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 
 
-def load_config(model: str) -> Any:
-    return json.loads(Path(hf_hub_download(model, "config.json")).read_bytes())
+@ok.compile
+def top_classes(photo: Any, model: Any) -> Any:
+    """For an HWC photo of uint8, a row of the best probabilities and a row of their classes."""
+    height, width = (n * RESIZED // min(photo.shape[:2]) for n in photo.shape[:2])
+    resized = ok.resize(photo, (height, width), "cubic", antialias=True)
+    top, left = (height - CROPPED) // 2, (width - CROPPED) // 2
+    batch = resized[None, top : top + CROPPED, left : left + CROPPED]
+    images = (batch.astype("float32") - MEAN) / STD
+    logits = model(ok.transpose(images, (0, 3, 1, 2)))  # ONNX's images are NCHW.
+    probabilities, classes = ok.top_k(ok.softmax(logits[0]), TOP)
+    return ok.stack([probabilities, classes.astype("float32")])  # One array is one download.
 
 
-def conv_and_norm(tensors: Tensors, conv: str, norm: str, x: Any, **options: Any) -> Any:
-    """A batch norm scales and shifts each channel, so it folds into the weights and a bias."""
-    scale = tensors[f"{norm}.weight"] / np.sqrt(tensors[f"{norm}.running_var"] + BATCH_NORM_EPSILON)
-    bias = tensors[f"{norm}.bias"] - tensors[f"{norm}.running_mean"] * scale
-    weights = tensors[f"{conv}.weight"].transpose(2, 3, 1, 0) * scale  # PyTorch's are OIHW.
-    place = partial(ok.asarray, device=x.device)
-    return ok.conv2d(x, place(weights), place(bias), padding=len(weights) // 2, **options)
+def resnet18() -> Any:
+    """The hub has only this model's weights. With an exported file, pass its path to `load`."""
+    weights = load_file(hf_hub_download(MODEL, "model.safetensors"))
+    nodes: list[Any] = []
 
+    def node(op: str, *inputs: str, **attributes: Any) -> str:
+        output = f"{op}{len(nodes)}"
+        nodes.append(helper.make_node(op, inputs, [output], **attributes))
+        return output
 
-def resnet18(tensors: Tensors, images: Any) -> Any:
-    """The probability of each class, for NHWC images."""
-    layer = partial(conv_and_norm, tensors)
-    x = layer("conv1", "bn1", images, stride=2, activation="relu")
-    x = ok.max_pool2d(x, 3, stride=2, padding=1)
+    def layer(x: str, conv: str, norm: str, stride: int = 1) -> str:
+        pad = weights[f"{conv}.weight"].shape[-1] // 2
+        y = node("Conv", x, f"{conv}.weight", strides=[stride] * 2, pads=[pad] * 4)
+        parts = ("weight", "bias", "running_mean", "running_var")
+        return node("BatchNormalization", y, *(f"{norm}.{part}" for part in parts))
+
+    x = node("Relu", layer("images", "conv1", "bn1", stride=2))
+    x = node("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     for block in (f"layer{stage}.{index}" for stage in (1, 2, 3, 4) for index in (0, 1)):
-        stride = 2 if f"{block}.downsample.0.weight" in tensors else 1
-        y = layer(f"{block}.conv1", f"{block}.bn1", x, stride=stride, activation="relu")
+        stride = 2 if f"{block}.downsample.0.weight" in weights else 1
+        y = node("Relu", layer(x, f"{block}.conv1", f"{block}.bn1", stride))
         if stride > 1:
-            x = layer(f"{block}.downsample.0", f"{block}.downsample.1", x, stride=stride)
-        x = ok.relu(ok.add(layer(f"{block}.conv2", f"{block}.bn2", y), x))
-    features = ok.reshape(ok.avg_pool2d(x, x.shape[1:3]), (x.shape[0], -1))
-    place = partial(ok.asarray, device=x.device)
-    return ok.softmax(ok.linear(features, place(tensors["fc.weight"].T), place(tensors["fc.bias"])))
-
-
-def prepare(photo: Image.Image, recipe: dict[str, Any]) -> NDArray[np.float32]:
-    """Resize, crop and normalise `photo` as the model's `recipe` says, into a batch of one."""
-    side = recipe["input_size"][-1]
-    margin = round(side * (1 / recipe["crop_pct"] - 1) / 2)
-    square = ImageOps.fit(photo, (side + 2 * margin,) * 2, Image.Resampling.BICUBIC)
-    pixels = np.asarray(ImageOps.crop(square, margin))[None] / 255
-    return np.asarray((pixels - recipe["mean"]) / recipe["std"], np.float32)
+            x = layer(x, f"{block}.downsample.0", f"{block}.downsample.1", stride)
+        x = node("Relu", node("Add", layer(y, f"{block}.conv2", f"{block}.bn2"), x))
+    features = node("Flatten", node("GlobalAveragePool", x))
+    logits = node("Gemm", features, "fc.weight", "fc.bias", transB=1)
+    graph = helper.make_graph(
+        nodes,
+        "resnet18",
+        [helper.make_tensor_value_info("images", TensorProto.FLOAT, ["batch", 3, None, None])],
+        [helper.make_tensor_value_info(logits, TensorProto.FLOAT, ["batch", 1000])],
+        [numpy_helper.from_array(array, name) for name, array in weights.items()],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)])
 
 
 def classify(photo: Image.Image, device: str) -> list[tuple[str, float]]:
     """The likeliest labels, with their probabilities."""
-    images = ok.asarray(prepare(photo, load_config(MODEL)["pretrained_cfg"]), device=device)
-    tensors = load_file(hf_hub_download(MODEL, "model.safetensors"))
-    # This runs `resnet18` once. Each call of the program replays its kernels, with no Python.
-    program = ok.Program(partial(resnet18, tensors), images)
-    (probabilities,) = ok.to_numpy(program(images))
-    labels = load_config(LABELS_FROM)["id2label"]
-    return [(labels[str(i)], float(probabilities[i])) for i in np.argsort(-probabilities)[:TOP]]
+    pixels = ok.asarray(np.asarray(photo), device=device)
+    model = opkiln.onnx.load(resnet18(), device=device)
+    probabilities, classes = ok.to_numpy(top_classes(pixels, model))
+    labels = json.loads(Path(hf_hub_download(LABELS_FROM, "config.json")).read_bytes())["id2label"]
+    return [(labels[str(int(i))], float(p)) for i, p in zip(classes, probabilities, strict=True)]
 
 
 def load_photo(path: Path | None) -> Image.Image:
