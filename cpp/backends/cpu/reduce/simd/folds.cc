@@ -47,7 +47,7 @@ HWY_FLATTEN void FoldRows(const std::byte* terms, int64_t length, int64_t rows,
     HWY_UNROLL(4)
     for (Vec<T>& sum : sums) sum = Identity<kKind, T>();
     int64_t i = 0;
-    for (; i + 2 * kSums * kStep <= length; i += 2 * kSums * kStep) {
+    for (; i + 2 * kStep * kSums <= length; i += 2 * kStep * kSums) {
       HWY_UNROLL(4)
       for (int k = 0; k < kSums; ++k) {  // Taking pairs halves the rounding error of a sum.
         const T* pair = src + i + 2 * kStep * k;
