@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import opkiln as ok
+from support import devices
 from support.calls import Call
 from support.checks import raises_from
+from support.memory import peak_growth
 from support.programs import unit_values
 
 # One query against a cache, ragged tiles, and more queries than keys.
@@ -46,6 +48,20 @@ def test_a_row_that_sees_nothing_gives_zeros(device, rng, queries, keys):
 
 def test_no_keys_give_zeros(device, rng):
     Call("attention", *operands(rng, 3, 0)).check(np.zeros((2, 2, 3, 19), "f4"))
+
+
+@pytest.mark.no_asan
+@pytest.mark.parametrize("rule", ["none", "causal", "mask"])
+def test_memory_is_linear_in_the_lengths(device, rng, rule):
+    length = 4096
+    x = devices.placed(unit_values(rng, (1, length, 8), "f4"))
+    mask = devices.placed(np.arange(length) % 3 > 0) if rule == "mask" else None
+
+    def run():
+        return devices.fetched(ok.attention(x, x, x, mask, causal=rule == "causal"))
+
+    run()  # A device builds its kernel, and the host starts its threads.
+    assert peak_growth(run) < length**2 / 2  # Even a byte for each score would be twice that.
 
 
 def test_large_scores_do_not_overflow(device, rng):
