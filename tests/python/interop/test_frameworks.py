@@ -24,11 +24,6 @@ SHARED_DTYPES = [np.dtype(d) for d in ("?", "u1", "i2", "i4", "f2", dtypes.BFLOA
 
 
 @pytest.fixture
-def torch():
-    return importlib.import_module("torch")
-
-
-@pytest.fixture
 def jax():
     return importlib.import_module("jax")
 

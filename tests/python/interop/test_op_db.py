@@ -1,10 +1,8 @@
 """The general ops on the inputs with which PyTorch tests its own, compared with its results.
 
 test_outside_suites.py does the same for convolutions, pools and activations.
-PyTorch is imported in fixtures: the quick suite collects this file without it.
 """
 
-import importlib
 import math
 
 import numpy as np
@@ -13,17 +11,6 @@ import pytest
 import opkiln as ok
 
 pytestmark = pytest.mark.long
-
-
-@pytest.fixture(scope="module")
-def torch():
-    return importlib.import_module("torch")
-
-
-@pytest.fixture(scope="module")
-def op_db():
-    module = importlib.import_module("torch.testing._internal.common_methods_invocations")
-    return {info.full_name.removeprefix("nn.functional."): info for info in module.op_db}
 
 
 def axis_of(x, dim):

@@ -15,17 +15,6 @@ from support.dtypes import random_array
 pytestmark = pytest.mark.long
 
 
-@pytest.fixture(scope="module")
-def torch():
-    return importlib.import_module("torch")
-
-
-@pytest.fixture(scope="module")
-def op_db():
-    module = importlib.import_module("torch.testing._internal.common_methods_invocations")
-    return {info.full_name.removeprefix("nn.functional."): info for info in module.op_db}
-
-
 def channels_last(x):
     """Move the channels of PyTorch's (N, C, H, W) or (C, H, W) images, and give them a batch."""
     return np.moveaxis(x if x.ndim == 4 else x[None], 1, -1).copy()
