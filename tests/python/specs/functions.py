@@ -26,7 +26,8 @@ def _exact_on_the_host(dtype):
 
 def _spec(name, reference, taken, arity=1, **fields):
     fixed = "" if np.dtype("f4") in taken else ", dtype='i4'"
-    result = reference(*[np.ones(1, "i4" if fixed else "f4")] * arity).dtype
+    with np.errstate(divide="ignore"):  # atanh(1) is infinite.
+        result = reference(*[np.ones(1, "i4" if fixed else "f4")] * arity).dtype
     operand = f"a(2, 3{fixed})"
     out = "a(2, 3, dtype='?')" if result.kind == "b" else operand
     usual = {
