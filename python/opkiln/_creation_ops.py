@@ -2,24 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 
 from opkiln import _core
 from opkiln._convert import extended_dtype
 from opkiln._devices import asarray
-from opkiln._errors import describe, renamed
+from opkiln._errors import blaming, describe
 from opkiln._typing import ArrayLike, DeviceLike, DTypeLike, Out, Result, Shape
-
-
-@contextmanager
-def _blaming(op: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise renamed(op, error) from None
 
 
 def zeros(
@@ -32,7 +21,7 @@ def zeros(
     >>> zeros(2, "int8")
     array([0, 0], dtype=int8)
     """
-    with _blaming("zeros"):
+    with blaming("zeros"):
         return _core.fill(shape, np.zeros((), extended_dtype(dtype)), None, device, out)
 
 
@@ -46,7 +35,7 @@ def ones(
     >>> ones(2)
     array([1., 1.])
     """
-    with _blaming("ones"):
+    with blaming("ones"):
         return _core.fill(shape, np.ones((), extended_dtype(dtype)), None, device, out)
 
 
@@ -68,7 +57,7 @@ def ones_like(
     >>> ones_like([5, 6])
     array([1, 1])
     """
-    with _blaming("ones_like"):
+    with blaming("ones_like"):
         return _like(x, 1, dtype, device, out)
 
 
@@ -88,7 +77,7 @@ def full_like(
     >>> full_like([5, 6], 9)
     array([9, 9])
     """
-    with _blaming("full_like"):
+    with blaming("full_like"):
         return _like(x, fill_value, dtype, device, out)
 
 
@@ -109,7 +98,7 @@ def arange(
     >>> arange(1, 7, 2)
     array([1, 3, 5])
     """
-    with _blaming("arange"):
+    with blaming("arange"):
         for name, number in (
             ("start", start),
             ("stop", 0 if stop is None else stop),

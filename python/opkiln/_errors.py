@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 import reprlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import NoReturn
 
 from numpy.exceptions import AxisError
@@ -65,6 +66,15 @@ def renamed(op: str, error: BaseException, arguments: Mapping[str, str] = {}) ->
             message = re.sub(rf"(?<!has )\b{old}(?=\[| is | has | have | of shape )", new, message)
         error = type(error)(message)
     return prefixed(op, error)
+
+
+@contextmanager
+def blaming(op: str, arguments: Mapping[str, str] = {}) -> Iterator[None]:
+    """Raise any error as `renamed`. It takes a microsecond, so a quick call uses `try` instead."""
+    try:
+        yield
+    except Exception as error:
+        raise renamed(op, error, arguments) from None
 
 
 def axis_error(axis: int, rank: int, op: str) -> AxisError:

@@ -10,7 +10,7 @@ import numpy as np
 
 from opkiln import _core, _devices, _elementwise_ops, _reduction_ops
 from opkiln._core import Array, StandIn
-from opkiln._errors import describe, renamed
+from opkiln._errors import blaming, describe
 from opkiln._typing import Result
 
 _COMPARISONS = {
@@ -121,7 +121,7 @@ def _getitem(x: Result, key: Any) -> Result:
 
 def _setitem(x: Array, key: Any, value: Any) -> None:
     target = _getitem(x, key)
-    try:
+    with blaming("assignment", {"x": "the value", "out": "the array"}):
         if not isinstance(value, Array):
             value = _devices.asarray(value, x.dtype, device=x.device)
         elif value.dtype != x.dtype:
@@ -129,8 +129,6 @@ def _setitem(x: Array, key: Any, value: Any) -> None:
         while value.ndim > target.ndim and len(value) == 1:
             value = value[0]
         _core.broadcast_to(value, target.shape, target)
-    except Exception as error:
-        raise renamed("assignment", error, {"x": "the value", "out": "the array"}) from None
 
 
 def _len(x: Result) -> int:

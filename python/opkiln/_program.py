@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from opkiln import _core
-from opkiln._errors import describe, renamed
+from opkiln._errors import blaming, describe
 from opkiln._typing import ArrayLike, Result
 
 _PROFILED_RUNS = 3
@@ -66,11 +66,9 @@ class Trace:
             self._tape.close()
 
     def _own(self, step: Callable[[_core.Tape, Any], Any], arrays: tuple[Any, ...]) -> Any:
-        try:
+        names = {"example_inputs": "arrays"} if self._owner == "compile" else {}
+        with blaming(self._owner, names):
             return step(self._tape, arrays)
-        except Exception as error:
-            names = {"example_inputs": "arrays"} if self._owner == "compile" else {}
-            raise renamed(self._owner, error, names) from None
 
     def _record(self, fn: Callable[..., Any], examples: tuple[ArrayLike, ...]) -> None:
         returned = fn(*self._own(_core.stand_ins, examples))
