@@ -36,16 +36,18 @@ inline std::span<Loop> Fold(Arena& arena, Dims shape, const int64_t* a, const in
   return loops.first(count);
 }
 
-inline int64_t IterationCount(Loops loops) {
+template <typename AnyLoops>
+int64_t IterationCount(const AnyLoops& loops) {
   int64_t count = 1;
-  for (const Loop& loop : loops) count *= loop.size;
+  for (const auto& loop : loops) count *= loop.size;
   return count;
 }
 
 // Steps through nested loops from any starting iteration, dividing only at the start.
-class Odometer {
+template <typename AnyLoop>
+class OdometerOf {
  public:
-  Odometer(Loops loops, int64_t start) : loops_(loops) {
+  OdometerOf(std::span<const AnyLoop> loops, int64_t start) : loops_(loops) {
     for (size_t i = loops.size(); i-- > 0;) {
       index_[i] = start == 0 ? 0 : start % loops[i].size;
       start = start == 0 ? 0 : start / loops[i].size;
@@ -53,7 +55,7 @@ class Odometer {
     }
   }
 
-  int64_t offset(int operand) const { return offset_[operand]; }
+  int64_t offset(size_t operand) const { return offset_[operand]; }
   int64_t index(size_t loop) const { return index_[loop]; }
 
   void Next() {
@@ -65,21 +67,24 @@ class Odometer {
   }
 
  private:
-  void Move(const Loop& loop, int64_t steps) {
-    offset_[0] += steps * loop.stride[0];
-    offset_[1] += steps * loop.stride[1];
+  static constexpr size_t kOperands = std::extent_v<decltype(AnyLoop::stride)>;
+
+  void Move(const AnyLoop& loop, int64_t steps) {
+    for (size_t i = 0; i < kOperands; ++i) offset_[i] += steps * loop.stride[i];
   }
 
-  Loops loops_;
-  int64_t offset_[2] = {0, 0};
+  std::span<const AnyLoop> loops_;
+  int64_t offset_[kOperands] = {};
   int64_t index_[kMaxRank];  // Folded loops have two or more steps, so 64 of them would overflow.
 };
+using Odometer = OdometerOf<Loop>;
 
 // Calls visit(odometer, start, count) for each stretch of iterations [first, last) that lies in
 // one line. A line is `length` iterations long, and `outer` enumerates the lines.
-template <typename Visit>
-void ForEachLine(Loops outer, int64_t length, int64_t first, int64_t last, Visit visit) {
-  Odometer line(outer, first == 0 ? 0 : first / length);
+template <typename AnyLoop = Loop, typename Visit>
+void ForEachLine(std::type_identity_t<std::span<const AnyLoop>> outer, int64_t length,
+                 int64_t first, int64_t last, Visit visit) {
+  OdometerOf<AnyLoop> line(outer, first == 0 ? 0 : first / length);
   int64_t start = first == 0 ? 0 : first % length;
   while (true) {
     const int64_t count = std::min(length - start, last - first);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "core/fold.h"
 #include "core/tensor.h"
 
 namespace opkiln {
@@ -38,54 +39,6 @@ inline Nest FoldNest(Arena& arena, Dims shape, Tensors operands) {
   return loops.first(count);
 }
 
-inline int64_t IterationCount(Nest loops) {
-  int64_t count = 1;
-  for (const NestLoop& loop : loops) count *= loop.size;
-  return count;
-}
-
-// Steps through any number of loops from any iteration, dividing only at the start.
-class NestOdometer {
- public:
-  NestOdometer(Nest loops, int64_t start) : loops_(loops) {
-    for (size_t i = loops.size(); i-- > 0;) {
-      index_[i] = start == 0 ? 0 : start % loops[i].size;
-      start = start == 0 ? 0 : start / loops[i].size;
-      Move(loops[i], index_[i]);
-    }
-  }
-
-  int64_t offset(size_t operand) const { return offset_[operand]; }
-
-  void Next() {
-    for (size_t i = loops_.size(); i-- > 0;) {
-      if (++index_[i] < loops_[i].size) return Move(loops_[i], 1);
-      index_[i] = 0;
-      Move(loops_[i], 1 - loops_[i].size);
-    }
-  }
-
- private:
-  void Move(const NestLoop& loop, int64_t steps) {
-    for (int i = 0; i < NestLoop::kMaxOperands; ++i) offset_[i] += steps * loop.stride[i];
-  }
-
-  Nest loops_;
-  int64_t offset_[NestLoop::kMaxOperands] = {};
-  int64_t index_[kMaxRank];
-};
-
-// Calls visit(odometer, start, count) for each stretch of iterations [first, last) that lies in one
-// line. A line is `length` iterations long, and `outer` enumerates the lines.
-template <typename Visit>
-void ForEachNestLine(Nest outer, int64_t length, int64_t first, int64_t last, Visit visit) {
-  NestOdometer line(outer, first == 0 ? 0 : first / length);
-  for (int64_t start = first == 0 ? 0 : first % length;; start = 0, line.Next()) {
-    const int64_t count = std::min(length - start, last - first);
-    visit(line, start, count);
-    first += count;
-    if (first == last) return;
-  }
-}
+using NestOdometer = OdometerOf<NestLoop>;
 
 }  // namespace opkiln

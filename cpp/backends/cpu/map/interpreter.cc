@@ -40,6 +40,10 @@ Interpreter::Interpreter(const CpuDevice& device, const MapPlan& plan, unsigned 
   is_one_call_ = plan.code.size() == 1 && plan.constants.empty() && !steps_[0].is_uniform;
   if (plan.code.size() == 1) return;
 
+  const TileKernels& tiles = device.map().tiles;
+  if (IterationCount(plan.loops) >= tiles.items && tiles_.Compile(tiles, plan, repeated, stream))
+    tile_items_ = tiles.items;
+
   // A block is used again once its value is dead, but never by the instruction that reads it.
   block_items_ = kBlockBytes / widest_value;
   uint32_t taken = 0;
@@ -56,14 +60,14 @@ Interpreter::Interpreter(const CpuDevice& device, const MapPlan& plan, unsigned 
 
 void Interpreter::Run(Tensors inputs, int64_t first, int64_t last, std::byte* dst) const {
   const NestLoop& row = plan_.loops.back();
-  ForEachNestLine(plan_.loops.first(plan_.loops.size() - 1), row.size, first, last,
-                  [&](const NestOdometer& at, int64_t start, int64_t n) {
-                    const std::byte* rows[MapPlan::kMaxInputs];
-                    for (size_t i = 0; i < inputs.size(); ++i)
-                      rows[i] = Data(inputs[i]) + at.offset(i) + start * row.stride[i];
-                    (*this)(rows, dst, n);
-                    dst += n * output_bytes_;
-                  });
+  ForEachLine<NestLoop>(plan_.loops.first(plan_.loops.size() - 1), row.size, first, last,
+                        [&](const NestOdometer& at, int64_t start, int64_t n) {
+                          const std::byte* rows[MapPlan::kMaxInputs];
+                          for (size_t i = 0; i < inputs.size(); ++i)
+                            rows[i] = Data(inputs[i]) + at.offset(i) + start * row.stride[i];
+                          (*this)(rows, dst, n);
+                          dst += n * output_bytes_;
+                        });
 }
 
 void Interpreter::RunLast(const std::byte* const* values, std::byte* dst, int64_t n) const {
@@ -78,16 +82,27 @@ void Interpreter::RunLast(const std::byte* const* values, std::byte* dst, int64_
 }
 
 void Interpreter::Interpret(const std::byte* const* inputs, std::byte* dst, int64_t n) const {
+  const auto to_line = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(dst) % 64 / sizeof(float));
+  const int64_t first = stream_ ? to_line : 0;
+  if (tile_items_ == 0 || n < first + tile_items_) return ByBlocks(inputs, dst, 0, n);
+  const int64_t last = n - ((n - first) & (tile_items_ - 1));
+  if (first > 0) ByBlocks(inputs, dst, 0, first);
+  tiles_.Run(inputs, dst, first, last, ThreadScratch() + kCallerScratchBytes);
+  if (last < n) ByBlocks(inputs, dst, last, n);
+}
+
+void Interpreter::ByBlocks(const std::byte* const* inputs, std::byte* dst, int64_t first,
+                           int64_t last) const {
   const std::byte* values[MapPlan::kMaxValues];
   const std::byte** results = values;
   for (size_t i = 0; i < plan_.inputs.size(); ++i) *results++ = inputs[i];
   for (const MapConstant& constant : plan_.constants)
     *results++ = reinterpret_cast<const std::byte*>(&constant.value);
-  if (plan_.code.size() == 1) return RunLast(values, dst, n);
+  if (plan_.code.size() == 1) return RunLast(values, dst, last);
 
   std::byte* blocks = ThreadScratch() + kCallerScratchBytes;
-  for (int64_t done = 0; done < n; done += block_items_) {
-    const int64_t count = std::min(block_items_, n - done);
+  for (int64_t done = first; done < last; done += block_items_) {
+    const int64_t count = std::min(block_items_, last - done);
     for (size_t i = 0; i < plan_.inputs.size(); ++i) values[i] = inputs[i] + done * input_steps_[i];
     for (size_t i = 0; i + 1 < plan_.code.size(); ++i) {
       const uint8_t* in = plan_.code[i].in;

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/device.h"
 #include "backends/cpu/map/rows.h"
+#include "backends/cpu/map/tile_code.h"
 #include "backends/cpu/scratch.h"
 
 namespace opkiln::cpu {
@@ -14,8 +15,8 @@ inline unsigned RepeatedInputs(const MapPlan& plan) {
   return repeated;
 }
 
-// Runs a MapPlan's code on rows. One instruction is one call of its row kernel. Longer code takes a
-// row in blocks, so that the values between instructions stay in L1.
+// Runs a MapPlan's code on rows. One instruction is one call of its row kernel. Longer code runs as
+// TileCode where it can. Otherwise it takes a row in blocks, whose values stay in L1.
 class Interpreter {
  public:
   // The start of the thread's scratch is the caller's. The blocks lie after it.
@@ -44,6 +45,7 @@ class Interpreter {
  private:
   static constexpr int64_t kBlockBytes = 4096;
   static_assert(kCallerScratchBytes + MapPlan::kMaxInstrs * kBlockBytes <= kMaxScratchBytes);
+  static_assert(TileCode::kScratchBytes <= MapPlan::kMaxInstrs * kBlockBytes);
 
   struct Step {
     MapKernel kernel;
@@ -53,6 +55,7 @@ class Interpreter {
   };
 
   void Interpret(const std::byte* const* inputs, std::byte* dst, int64_t n) const;
+  void ByBlocks(const std::byte* const* inputs, std::byte* dst, int64_t first, int64_t last) const;
   void RunLast(const std::byte* const* values, std::byte* dst, int64_t n) const;
 
   const MapPlan& plan_;
@@ -64,7 +67,9 @@ class Interpreter {
   int64_t output_bytes_;
   int64_t widest_bytes_;
   int64_t block_items_ = 0;
+  int64_t tile_items_ = 0;  // 0 if there is no TileCode.
   Cost cost_;
+  TileCode tiles_;
 };
 
 }  // namespace opkiln::cpu

@@ -155,7 +155,7 @@ void MapByBlocks(const CpuDevice& device, const MapPlan& plan, const Operands& i
     std::byte* dst =
         Data(io.outputs[0]) +
         (first / per_line * line.size + first % per_line * step) * inner * result_bytes;
-    ForEachNestLine(
+    ForEachLine<NestLoop>(
         outer, per_line, first, last, [&](const NestOdometer& at, int64_t start, int64_t count) {
           for (int64_t index = start * step; count > 0; --count, index += step) {
             const int64_t indices = std::min(step, line.size - index);

@@ -35,6 +35,34 @@ struct MapRow {
 };
 using MapKernel = void (*)(const MapRow& row, int64_t n);
 
+// The machine that runs TileCode. The tile of a value at item i lies at data + i * step.
+struct TileValue {
+  std::byte* data;
+  int64_t step;
+};
+struct TileOp {
+  using Function = void (*)();  // Its real type depends on the instruction set.
+  static constexpr uint8_t kNone = 0xFF;
+
+  Function run;    // Null ends the code.
+  uint8_t loaded;  // The value that replaces the tile first, if any.
+  uint8_t in[2];   // The function's other operands.
+  uint8_t stored;  // The value that the tile is stored as afterwards, if any.
+};
+struct TileKernels {
+  static constexpr int64_t kMaxBytes = 512;
+
+  int64_t items;  // In a tile.
+  void (*run)(const TileOp* code, const TileValue* values, int64_t first, int64_t last);
+  void (*spread)(const std::byte* item, std::byte* tile);
+  // Some of these are null. A function goes by which of its operands the tile is.
+  TileOp::Function functions[kFnCount][kMaxArity];
+  // These read or write in[0].
+  TileOp::Function load_mask;
+  TileOp::Function load_bytes;
+  TileOp::Function stream;
+};
+
 template <typename T>
 struct SumKernels {
   void (*add_n)(const SumPass<T>& pass, int64_t n);
@@ -57,6 +85,7 @@ struct MapKernels {
 
   MapKernel functions[kFnCount][kScalarTypeCount];
   MapKernel casts[kScalarTypeCount][kScalarTypeCount];
+  TileKernels tiles;
   ByType<SumKernels, decltype(kSummedTypes)> sums;
 };
 

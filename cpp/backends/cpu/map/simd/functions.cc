@@ -43,6 +43,7 @@ void AddComplexFunctions(MapKernels& map) {
 
 void AddSumKernels(MapKernels& map);
 void AddCastKernels(MapKernels& map);
+void AddTileKernels(MapKernels& map);
 
 MapKernels* NewMapKernels() {
   auto* map = new MapKernels{};
@@ -54,6 +55,7 @@ MapKernels* NewMapKernels() {
   AddComplexFunctions<double>(*map);
   AddCastKernels(*map);
   AddSumKernels(*map);
+  AddTileKernels(*map);
   return map;
 }
 
