@@ -58,6 +58,10 @@ function(opkiln_row_kernels family target pattern)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ${OPKILN_UNITY} UNITY_BUILD_BATCH_SIZE 0)
   # Traps are masked while kernels run. Saying so lets the compiler vectorise the casts.
   target_compile_options(${name} PRIVATE -fno-trapping-math)
+  # gcc would leave one vector's long chain of operations ahead of the next one's, to wait on itself.
+  if(family STREQUAL map AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT target STREQUAL SSE2)
+    target_compile_options(${name} PRIVATE -fschedule-insns -fsched-pressure)
+  endif()
   if(OPKILN_SANITIZE MATCHES address)  # These two checks would keep every vector in memory.
     target_compile_options(${name} PRIVATE -fno-sanitize-address-use-after-scope -fno-sanitize=null)
   endif()

@@ -46,6 +46,11 @@ def gelu(x):
     return x / 2 * complement
 
 
+def gelu_tanh(x):
+    slope = 2 * np.sqrt(2 / np.arccos(x.dtype.type(-1)))
+    return x / (1 + np.exp(-slope * (x + x.dtype.type(44715) / 1000000 * x**3)))
+
+
 # Each op's reference, which computes in the dtype that it is given, and its ordinary operands.
 FUNCTIONS = {
     "rsqrt": (lambda x: 1 / np.sqrt(x), (0, 10)),
@@ -69,18 +74,14 @@ FUNCTIONS = {
     "acosh": (np.arccosh, (1, 5)),
     "atanh": (np.arctanh, (-1, 1)),
     "gelu": (gelu, (-10, 10)),
-    "silu": (lambda x: x / (1 + np.exp(-x)), (-20, 20)),
+    "gelu_tanh": (gelu_tanh, (-12, 6)),
+    "silu": (lambda x: x / (1 + np.exp(-x)), (-110, 20)),
     "softplus": (lambda x: np.logaddexp(x, 0), (-20, 20)),
 }
-ONLY_ON_THE_HOST = {"gelu", "silu"}
 
 
 @pytest.fixture(params=FUNCTIONS)
 def op(request, device):
-    if request.param in ONLY_ON_THE_HOST and not devices.on_host():
-        pytest.skip("over 4 ulp in the negative tail on a device")
-    if request.param == "gelu":
-        request.applymarker(pytest.mark.xfail(reason="up to 5.2 ulp in float32, for |x| < 0.15"))
     return request.param
 
 
@@ -94,12 +95,14 @@ def ulps(result, exact):
 
 def check(op, x):
     reference, _ = FUNCTIONS[op]
-    result = Call(op, x).run()
+    result = (Call("gelu", x, "tanh") if op == "gelu_tanh" else Call(op, x)).run()
     assert result.dtype == x.dtype
     with np.errstate(all="ignore"):
         exact = reference(x.astype("f8" if x.dtype == "f4" else np.longdouble))
         rounded = exact.astype(x.dtype)
         differs = (result != rounded) & ~(np.isnan(result) & np.isnan(rounded)) & np.isfinite(x)
+        if op == "gelu" and not devices.on_host():  # There the device's erfc is subnormal.
+            differs &= (x > -1) | (np.abs(exact) > 32 * np.finfo(x.dtype).smallest_normal)
         x, result = x[differs], result[differs]
         errors = ulps(result, exact[differs])
     if differs.any():

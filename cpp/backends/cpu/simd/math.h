@@ -95,15 +95,24 @@ struct ExpConstants<float> {
                                           0.49999145F,  0.9999997F,   1.0F};
 };
 
-// Taylor's, to 1e-14.
+// A fit on Chebyshev nodes, to the last bit.
 template <>
 struct ExpConstants<double> {
   static constexpr int kScaleBits = 64;
   static constexpr double kLn2High = 0x1.62E42FEEp-1;
   static constexpr double kLn2Low = 0x1.A39EF35793C76p-33;
-  static constexpr std::array kPolynomial{1.0 / 39916800, 1.0 / 3628800, 1.0 / 362880, 1.0 / 40320,
-                                          1.0 / 5040,     1.0 / 720,     1.0 / 120,    1.0 / 24,
-                                          1.0 / 6,        0.5,           1.0,          1.0};
+  static constexpr std::array kPolynomial{2.51092153493155e-08,
+                                          2.762641471429263e-07,
+                                          2.755724369975914e-06,
+                                          2.480150425247671e-05,
+                                          0.00019841269886633755,
+                                          0.0013888888932508947,
+                                          0.008333333333321428,
+                                          0.041666666666573364,
+                                          0.16666666666666677,
+                                          0.5000000000000006,
+                                          1.0,
+                                          1.0};
 };
 
 // exp(x) * 2^kScaleBits for x <= 0, in place. NaN stays NaN. The scale keeps every exponential that

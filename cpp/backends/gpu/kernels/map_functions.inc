@@ -48,10 +48,55 @@ FUNCTION Vec IsHuge(Vec x) { return One() - Truth(MATH1(fabs, x) < (Vec)((Acc)0x
 // Keeps -inf, times a gate of 0, from giving NaN.
 FUNCTION Vec Finite(Vec x) { return AtLeast((Vec)(LowestFinite()), x); }
 
-// 2 sqrt(2 / pi) (x + 0.044715 x^3). A float32 kernel may hold no float64 literal, hence the sums.
-FUNCTION Vec GeluGate(Vec x) {
-  const Acc slope = (Acc)0x1.988454p+0F + (Acc)-0x1.857936p-25F + (Acc)0x1.p-52F;
-  return x * slope * (One() + x * x * ((Acc)44715 / (Acc)1000000));
+// A constant that is the sum of three floats, as a float32 kernel may hold no float64 literal.
+// `error` is what rounding it to an Acc loses.
+FUNCTION Vec SumOfParts(float high, float middle, float low, Vec* error) {
+  const Acc whole = (Acc)high + (Acc)middle + (Acc)low;
+  *error = (Vec)((Acc)((Acc)high - whole + (Acc)middle + (Acc)low));
+  return (Vec)(whole);
+}
+
+// x / (1 + exp(-gate)), where the gate has the sign of x, and its size is `size` + `error`. Far
+// down the tail the exponential is subnormal before the result is, so it is taken in two halves.
+FUNCTION Vec Gated(Vec x, Vec size, Vec error) {
+  const Vec is_far = Truth(size > (Vec)((Acc)64));
+  const Vec rough = Exp(Select(is_far != Zero(), size * (Acc)-0.5F, -size));
+  const Vec e = Fma(-error, rough, rough);
+  const Vec tail =
+      Select(is_far != Zero(), (Vec)(Finite(x) * e * rough), (Vec)(x * e / (One() + e)));
+  return Select(x < Zero(), tail, (Vec)(x / (One() + e)));
+}
+
+// An exponential multiplies its argument's error by as much as that argument. So in these two, the
+// rounding errors on the way to it are carried along.
+FUNCTION Vec Gelu(Vec x) {
+  Vec root_error;
+  const Vec root =
+      SumOfParts(0x1.6a09e6p-1F, 0x1.9fcef4p-27F, -0x1.b7ba68p-52F, &root_error);  // Of 1/2.
+  const Vec a = -AtLeast((Vec)((Acc)-40), AtMost((Vec)((Acc)40), x));
+  const Vec z = a * root;
+  const Vec error = Fma(a, root_error, Fma(a, root, -z));
+  const Vec slope = z + MATH1(sqrt, Fma(z, z, (Vec)((Acc)1.27F)));  // About that of -log(erfc).
+  const Vec half_x = Finite(x) * (Acc)0.5F;
+  const Vec y = half_x * MATH1(erfc, z);
+  return Select(x < Zero(), MATH2(copysign, Fma(-error * slope, y, y), x), y);
+}
+
+// The gate is 2 sqrt(2 / pi) (x + 0.044715 x^3).
+FUNCTION Vec GeluTanh(Vec x) {
+  Vec linear_error;
+  Vec cubic_error;
+  const Vec linear = SumOfParts(0x1.988454p+0F, -0x1.857936p-25F, 0x1.1a1f96p-53F, &linear_error);
+  const Vec cubic = SumOfParts(0x1.2444f2p-4F, 0x1.49b16ap-29F, -0x1.42d908p-54F, &cubic_error);
+  const Vec a = AtMost((Vec)((Acc)32), MATH1(fabs, x));
+  const Vec square = a * a;
+  const Vec term = cubic * square;
+  const Vec factor = term + linear;
+  const Vec error =
+      Fma(cubic, Fma(a, a, -square), Fma(cubic_error, square, Fma(cubic, square, -term))) +
+      (AtMost(term, linear) - (factor - AtLeast(term, linear)) + linear_error);
+  const Vec gate = a * factor;
+  return Gated(x, gate, Fma(a, error, Fma(a, factor, -gate)));
 }
 
 FUNCTION Vec FloatPower(Vec a, Vec b) {

@@ -28,14 +28,19 @@ HWY_INLINE V ErfOf(V x) {
   }
 }
 
-// a^2 - square, where `square` is that product as it was rounded.
+// a * b - product, where `product` is that as it was rounded.
 template <typename V>
-HWY_INLINE V ErrorOfSquare(V a, V square) {
-  if constexpr (HWY_NATIVE_FMA) return hn::MulSub(a, a, square);
-  const V spread = a * All<V>(ByPrecision<V>(0x1p12 + 1, 0x1p27 + 1));  // Veltkamp's split.
-  const V high = spread - (spread - a);
-  const V low = a - high;
-  return high * high - square + (high + high) * low + low * low;
+HWY_INLINE V ErrorOfProduct(V a, V b, V product) {
+  if constexpr (HWY_NATIVE_FMA) return hn::MulSub(a, b, product);
+  const auto upper_half = [](V x) HWY_ATTR {  // Veltkamp's split.
+    const V spread = x * All<V>(ByPrecision<V>(0x1p12 + 1, 0x1p27 + 1));
+    return spread - (spread - x);
+  };
+  const V a_high = upper_half(a);
+  const V b_high = upper_half(b);
+  const V a_low = a - a_high;
+  const V b_low = b - b_high;
+  return a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low;
 }
 
 // x Phi(x) is max(x, 0) less the tail, a Phi(-a) for a = |x|. Computing that by itself keeps its
@@ -57,19 +62,25 @@ HWY_INLINE V GeluOf(V x) {
   const V square = a * a;
   const V minus_half = All<V>(-0.5);
   const auto [fraction, rounded] =
-      ExpParts(square * minus_half, ErrorOfSquare(a, square) * minus_half);
+      ExpParts(square * minus_half, ErrorOfProduct(a, a, square) * minus_half);
   const V u = a / (a + All<V>(4));
   const V factor = u * Polynomial(u + minus_half, kP);
   // The offset keeps the power of two normal.
-  const V scaled = hn::MulAdd(factor, fraction, factor) * PowerOfTwo(rounded + All<V>(96));
+  V scaled = hn::MulAdd(factor, fraction, factor) * PowerOfTwo(rounded + All<V>(96));
+  if constexpr (kIsSingle<V>) {  // Near 0, the roundings of u and of its shift would show.
+    constexpr std::array kNear{0.0011328113F * 0x1p96F, -0.009965525F * 0x1p96F,
+                               0.066490024F * 0x1p96F, -0.3989423F * 0x1p96F};
+    scaled = hn::IfThenElse(a < All<V>(0.5),
+                            a * hn::MulAdd(a, Polynomial(square, kNear), All<V>(0x1p95)), scaled);
+  }
   return hn::CopySign(hn::NegMulAdd(scaled, All<V>(0x1p-96), AtLeast(All<V>(0), x)), x);
 }
 
-// x / (1 + exp(-gate)), where `gate` has the sign of x.
+// x / (1 + exp(-gate)), where the gate has the sign of x. `decay` is exp(-|gate|).
 template <typename V>
-HWY_INLINE V Gated(V x, V gate) {
+HWY_INLINE V Gated(V x, Exponential<V> decay) {
   const V one = All<V>(1);
-  const auto [fraction, rounded] = ExpParts(hn::Neg(AtMost(ExpEnd<V>(), hn::Abs(gate))));
+  const auto [fraction, rounded] = decay;
   // The offset keeps the power of two normal.
   const V scaled = (fraction + one) * PowerOfTwo(rounded + All<V>(96));
   const auto is_negative = x < All<V>(0);
@@ -80,9 +91,28 @@ HWY_INLINE V Gated(V x, V gate) {
 }
 
 template <typename V>
+HWY_INLINE V SiluOf(V x) {
+  return Gated(x, ExpParts(hn::Neg(AtMost(ExpEnd<V>(), hn::Abs(x)))));
+}
+
+// The gate is x (linear + cubic x^2). An exponential multiplies its argument's error by as much as
+// that argument, so each step's rounding error is carried along.
+template <typename V>
 HWY_INLINE V GeluTanhOf(V x) {
-  constexpr double kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return Gated(x, x * hn::MulAdd(x * x, All<V>(kSlope * 0.044715), All<V>(kSlope)));
+  const V linear = All<V>(ByPrecision<V>(0x1.988454p+0, 0x1.9884533d43651p+0));
+  const V linear_error = All<V>(ByPrecision<V>(-0x1.857936p-25, -0x1.cbc0d30ebfd15p-54));
+  const V cubic = All<V>(ByPrecision<V>(0x1.2444f2p-4, 0x1.2444f2a4d8b4bp-4));
+  const V cubic_error = All<V>(ByPrecision<V>(0x1.49b16ap-29, -0x1.6c843a29d1c7p-61));
+  const V a = AtMost(All<V>(ByPrecision<V>(11.25, 21.625)), hn::Abs(x));  // The tail rounds to 0.
+  const V square = a * a;
+  const V term = cubic * square;
+  const V factor = term + linear;
+  const V error = hn::MulAdd(cubic, ErrorOfProduct(a, a, square),
+                             hn::MulAdd(cubic_error, square, ErrorOfProduct(cubic, square, term))) +
+                  (hn::Min(term, linear) - (factor - hn::Max(term, linear)) + linear_error);
+  const V gate = a * factor;
+  const V gate_error = hn::MulAdd(a, error, ErrorOfProduct(a, factor, gate));
+  return Gated(x, ExpParts(hn::Neg(gate), hn::Neg(gate_error)));
 }
 
 template <typename V>

@@ -88,7 +88,7 @@ EXPRESSION(HardSigmoid, kMatters, (V x, V slope, V offset),
 EXPRESSION(HardSwish, kMatters, (V x), HWY_NAMESPACE::HardSwish(x));
 EXPRESSION(Gelu, kMatters, (V x), GeluOf(x));
 EXPRESSION(GeluTanh, kMatters, (V x), GeluTanhOf(x));
-EXPRESSION(Silu, kMatters, (V x), Gated(x, x));
+EXPRESSION(Silu, kMatters, (V x), SiluOf(x));
 EXPRESSION(Softplus, kMatters, (V x), SoftplusOf(x));
 
 #undef EXPRESSION
