@@ -7,26 +7,31 @@
 namespace opkiln::cpu {
 namespace {
 
+// Returns whether any index is negative.
 template <typename Index>
-void RequireInBounds(const CpuDevice& device, const GatherPlan& plan,
+bool RequireInBounds(const CpuDevice& device, const GatherPlan& plan,
                      std::span<const Index> indices) {
   const auto is_bad = [&](Index index) {
     return std::cmp_less(index, -plan.length) || std::cmp_greater_equal(index, plan.length);
   };
   const auto* extremes = device.reduce().folds + static_cast<int>(kScalarTypeOf<Index>);
+  bool is_any_negative = false;
   for (const Reduction kind : {Reduction::kMin, Reduction::kMax}) {
     Index extreme = 0;
     extremes->rows[static_cast<int>(kind)](std::as_bytes(indices).data(), std::ssize(indices), 1,
                                            reinterpret_cast<std::byte*>(&extreme));
+    is_any_negative |= std::cmp_less(extreme, 0);
     if (!is_bad(extreme)) continue;
     const auto first = std::ranges::find_if(indices, is_bad);
     FailOnIndex(plan, static_cast<int64_t>(first != indices.end() ? *first : extreme));
   }
+  return is_any_negative;
 }
 
 // Calls copy(src, dst) for each run of the output.
 template <typename Index, typename Copy>
-void GatherRuns(const CpuDevice& device, const GatherPlan& plan, const Operands& io, Copy copy) {
+void GatherRuns(const CpuDevice& device, const GatherPlan& plan, const Operands& io, bool wraps,
+                Copy copy) {
   const Index* indices = Data<Index>(io.inputs[1]);
   const int64_t columns = std::max<int64_t>(plan.columns, 1);
   const int64_t pitch = columns * plan.run_bytes;
@@ -47,6 +52,15 @@ void GatherRuns(const CpuDevice& device, const GatherPlan& plan, const Operands&
                            std::min<uint64_t>(index < 0 ? index + length : index, length - 1) *
                                pitch;
                   };
+                  if (columns == 1 && !wraps) {
+                    const uint64_t last_row = plan.length - 1;
+#pragma GCC unroll 4
+                    for (const Index index : line) {
+                      copy(table + std::min<uint64_t>(index, last_row) * run_bytes,
+                           std::exchange(dst, dst + run_bytes));
+                    }
+                    return;
+                  }
                   if (columns == 1) {
                     for (const Index index : line)
                       copy(row(index), std::exchange(dst, dst + run_bytes));
@@ -62,11 +76,12 @@ void GatherRuns(const CpuDevice& device, const GatherPlan& plan, const Operands&
 
 template <typename Index>
 void GatherBy(const CpuDevice& device, const GatherPlan& plan, const Operands& io) {
-  if (plan.checks_indices)
-    RequireInBounds<Index>(device, plan,
-                           {Data<Index>(io.inputs[1]), static_cast<size_t>(plan.index_count())});
+  const bool wraps =
+      plan.checks_indices &&
+      RequireInBounds<Index>(device, plan,
+                             {Data<Index>(io.inputs[1]), static_cast<size_t>(plan.index_count())});
   const auto by_items = [&]<int kBytes>() {
-    GatherRuns<Index>(device, plan, io,
+    GatherRuns<Index>(device, plan, io, wraps,
                       [](const std::byte* src, std::byte* dst) { std::memcpy(dst, src, kBytes); });
   };
   switch (plan.run_bytes) {
@@ -87,7 +102,7 @@ void GatherBy(const CpuDevice& device, const GatherPlan& plan, const Operands& i
     case 16:
       return by_items.template operator()<16>();
     default:
-      return GatherRuns<Index>(device, plan, io, [&](const std::byte* src, std::byte* dst) {
+      return GatherRuns<Index>(device, plan, io, wraps, [&](const std::byte* src, std::byte* dst) {
         device.move().copy(src, dst, plan.run_bytes);
       });
   }
