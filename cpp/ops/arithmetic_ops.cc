@@ -18,6 +18,13 @@ MapValue EmitNumeric(MapCode& code, const MapArguments& args) {
   return code.Apply(kFn, NumericType(args, TypesOf(kFn)), args.in.front(), args.in.back());
 }
 
+// As in NumPy, bools add as `or` and multiply as `and`.
+template <Fn kFn, Fn kForBools>
+MapValue EmitRingOp(MapCode& code, const MapArguments& args) {
+  if (args.dtype.scalar == ScalarType::kBool) return EmitOnBoolsToo<kForBools>(code, args);
+  return EmitFunction<kFn>(code, args);
+}
+
 // Multiplying by the reciprocal of a power of two gives the same bits, three times as fast.
 MapValue EmitDivide(MapCode& code, const MapArguments& args) {
   const std::optional<double> divisor = code.KnownFloat(args.in[1]);
@@ -110,9 +117,9 @@ std::span<const OpDef> ArithmeticOps() {
   static constexpr Param kAsType[] = {{"x", kArray}, {"dtype", kDType}, {"out", kOut}};
   static constexpr Param kRoundParams[] = {{"x", kArray}, {"decimals", kInt}, {"out", kOut}};
   static constexpr OpDef kOps[] = {
-      MapOp("add", kBinary, kArithmetic, EmitFunction<kAdd>),
+      MapOp("add", kBinary, kArithmetic, EmitRingOp<kAdd, kMaximum>),
       MapOp("subtract", kBinary, kArithmetic, EmitFunction<kSubtract>),
-      MapOp("multiply", kBinary, kArithmetic, EmitFunction<kMultiply>),
+      MapOp("multiply", kBinary, kArithmetic, EmitRingOp<kMultiply, kMinimum>),
       MapOp("divide", kBinary, kDivision, EmitDivide),
       MapOp("floor_divide", kBinary, kArithmetic, EmitNumeric<kFloorDivide>),
       MapOp("remainder", kBinary, kArithmetic, EmitNumeric<kRemainder>),

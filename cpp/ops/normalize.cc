@@ -6,7 +6,7 @@ namespace opkiln {
 
 Tensor Normalize(Context& ctx, Normalization kind, Tensors operands, double epsilon, DType dtype) {
   const Tensor& x = operands[0];
-  RequireFloat(dtype, "x");
+  RequireFloat(dtype, x.dtype == dtype ? "x" : "x with its weight and bias");
   Require<ValueError>(x.rank() > 0, "x has shape (); it must have an axis to normalise");
   Require<ValueError>(epsilon >= 0, "eps is ", epsilon, "; it cannot be negative");
   const auto has = [&](size_t input, const char* name) {

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from opkiln import _core
+from opkiln import _core, _devices
 from opkiln._errors import describe, prefixed, renamed
 from opkiln._program import Step, Trace
 from opkiln._typing import Result
@@ -106,6 +106,10 @@ class Compiled:
             arrays[place] = value
             dtype = value.dtype if value.dtype.isnative else value.dtype.newbyteorder("=")
             signature.append((place, value.shape, dtype))
+        if device is not None:  # One number on the host goes with the others, as in an eager call.
+            for place, value in arrays.items():
+                if type(value) is np.ndarray and value.ndim == 0:
+                    arrays[place] = _devices.asarray(value, device=device)
         return arrays, (device, *signature)
 
     def _trace(

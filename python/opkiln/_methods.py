@@ -166,6 +166,16 @@ def _item(x: Array) -> Any:
     return _devices.to_numpy(x).item()
 
 
+def _index(x: Array) -> int:
+    if x.ndim != 0 or x.dtype.kind not in "iu":
+        raise TypeError(f"an array of shape {x.shape} and dtype {x.dtype} is not one integer")
+    return int(_item(x))
+
+
+def _format(x: Array, spec: str) -> str:
+    return format(_devices.to_numpy(x), spec) if spec else str(x)
+
+
 def _unpickled(values: Any, device: str) -> Result:
     return _devices.asarray(values, device=device)
 
@@ -177,6 +187,8 @@ def define() -> None:
         **{f"__{name}__": _unary(op) for name, op in _UNARY.items()},
         **{name: getattr(_reduction_ops, name) for name in _REDUCTIONS},
         "__pos__": lambda x: _core.astype(x, x.dtype, None),
+        "__divmod__": lambda x, other: (x // other, x % other),
+        "__rdivmod__": lambda x, other: (other // x, other % x),
         "__hash__": object.__hash__,
         "__getitem__": _getitem,
         "__len__": _len,
@@ -194,6 +206,9 @@ def define() -> None:
         "__bool__": lambda x: bool(_item(x)),
         "__int__": lambda x: int(_item(x)),
         "__float__": lambda x: float(_item(x)),
+        "__index__": _index,
+        "__format__": _format,
+        "__contains__": lambda x, value: bool(_core.equal(x, value, None).any()),
         "__reduce__": lambda x: (_unpickled, (_devices.to_numpy(x), x.device.id)),
     }
     for kind, members in ((StandIn, shared), (Array, shared | with_values)):

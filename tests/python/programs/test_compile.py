@@ -226,3 +226,10 @@ def test_the_types_inside_a_dataclass_are_part_of_the_signature():
     compiled, x = ok.compile(lambda x, s: ok.multiply(x, s.factor)), np.uint8([200])
 
     assert [compiled(x, Settings(factor)).item() for factor in (2, 2.0)] == [144, 400]
+
+
+def test_one_number_on_the_host_may_stand_beside_an_array_on_a_device(accelerator):
+    scaled, x = ok.compile(lambda a, b: a * b), ok.asarray(np.float32([1, 2]), device=accelerator)
+
+    for factor in (3, 4):
+        assert ok.to_numpy(scaled(x, np.array(factor, "f4"))).tolist() == [factor, 2 * factor]

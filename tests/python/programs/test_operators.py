@@ -149,3 +149,24 @@ def test_an_array_pickles_by_way_of_the_host(accelerator):
     for twin in (pickle.loads(pickle.dumps(view)), copy.deepcopy(view)):
         assert (type(twin), twin.device) == (ok.Array, accelerator)
         assert_identical(ok.to_numpy(twin), X[::-1, 1])
+
+
+def test_an_array_follows_pythons_protocols_for_numbers(accelerator):
+    a = ok.asarray(A, device=accelerator)
+
+    assert "abcdefghijklmnop"[a.argmax()] == "p"
+    assert_identical(ok.to_numpy(a[a[0, 0]]), A[1])
+    assert f"{a[0, 1]:.2f}" == "2.00"
+    assert 3 in a
+    assert 0 not in a
+    for result, expected in zip(divmod(a, 3), divmod(A, 3), strict=True):
+        assert_identical(ok.to_numpy(result), expected)
+    with pytest.raises(TypeError, match="is not one integer"):
+        operator.index(a[0])
+
+
+def test_bools_add_and_multiply_as_in_numpy(evaluate):
+    def fn(x):
+        return (x > 3) * (x < 9) + (x == 12)
+
+    assert_identical(evaluate(fn, A), fn(A))
