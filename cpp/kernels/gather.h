@@ -25,7 +25,8 @@ struct GatherPlan {
   int64_t count;
   ScalarType index_type;  // int32, int64 or uint64.
   int64_t columns = 0;
-  bool checks_indices = true;  // Not those that an op has made, since a device would have to wait.
+  // Not those that an op has made, since a device would have to wait. None of those is negative.
+  bool checks_indices = true;
 
   int64_t index_count() const { return columns > 0 ? outer * count : count; }
 };

@@ -12,6 +12,7 @@
 #include "kernels/normalize.h"
 #include "kernels/reduce.h"
 #include "kernels/resample.h"
+#include "kernels/scatter.h"
 #include "kernels/softmax.h"
 #include "kernels/window.h"
 
@@ -22,7 +23,7 @@ namespace opkiln {
 using Plan =
     std::variant<FillPlan, CopyPlan, CastPlan, ConcatPlan, SplitPlan, AddNPlan, SoftmaxPlan,
                  PoolPlan, DepthwisePlan, ConvPlan, MapPlan, GatherPlan, ReducePlan, MatMulPlan,
-                 ScanPlan, TopKPlan, NormalizePlan, AttentionPlan, ResamplePlan>;
+                 ScanPlan, TopKPlan, NormalizePlan, AttentionPlan, ResamplePlan, ScatterPlan>;
 
 // The tensors of one launch. A kernel takes their addresses from here and all else from its plan.
 struct Operands {

@@ -35,7 +35,8 @@ double WorkOf(const Plan& plan, const Operands& io) {
   if (const auto* gather = std::get_if<GatherPlan>(&plan))
     return outputs + static_cast<double>(gather->count);
   if (std::holds_alternative<AddNPlan>(plan)) return times(std::ssize(io.inputs));
-  if (std::holds_alternative<SplitPlan>(plan)) return static_cast<double>(io.inputs[0].size());
+  if (std::holds_alternative<SplitPlan>(plan) || std::holds_alternative<ScatterPlan>(plan))
+    return static_cast<double>(io.inputs[0].size());
   return outputs;
 }
 

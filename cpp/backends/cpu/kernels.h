@@ -10,6 +10,7 @@ void RegisterCopy(CpuTable& table);
 void RegisterConcatAndSplit(CpuTable& table);
 void RegisterAddN(CpuTable& table);
 void RegisterGather(CpuTable& table);
+void RegisterScatter(CpuTable& table);
 void RegisterMap(CpuTable& table);
 void RegisterReduce(CpuTable& table);
 void RegisterScan(CpuTable& table);
@@ -33,6 +34,7 @@ inline void RegisterKernels(CpuTable& table) {
   RegisterConcatAndSplit(table);
   RegisterAddN(table);
   RegisterGather(table);
+  RegisterScatter(table);
   RegisterMap(table);
   RegisterReduce(table);
   RegisterScan(table);

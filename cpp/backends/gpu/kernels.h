@@ -8,6 +8,7 @@ namespace opkiln::gpu {
 
 void RegisterMovement(GpuTable& table);
 void RegisterGather(GpuTable& table);
+void RegisterScatter(GpuTable& table);
 void RegisterMap(GpuTable& table);
 void RegisterAddN(GpuTable& table);
 void RegisterReduce(GpuTable& table);
@@ -23,6 +24,7 @@ void RegisterWindows(GpuTable& table);
 inline void RegisterKernels(GpuTable& table) {
   RegisterMovement(table);
   RegisterGather(table);
+  RegisterScatter(table);
   RegisterMap(table);
   RegisterAddN(table);
   RegisterReduce(table);

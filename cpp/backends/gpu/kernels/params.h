@@ -89,6 +89,17 @@ typedef struct {
   Divider columns;
 } GatherParams;
 
+enum { kScatterReplaces, kScatterAdds, kScatterMultiplies, kScatterMax, kScatterMin };
+typedef struct {
+  Long count;
+  Divider inner;
+  Divider runs;  // Of the updates in a column.
+  Long run;
+  Long length;
+  Long has_own_indices;
+  Long combine;
+} ScatterParams;
+
 typedef struct {
   Long count;  // Of indices.
   Long per_group;
@@ -260,6 +271,7 @@ typedef struct {
 } NormalizeParams;
 
 enum { kNoMask, kMaskKeeps, kMaskAdds };
+enum { kLenientSoftmax, kPlainSoftmax, kGuardedSoftmax };
 enum { kAttentionColumns = 64 };
 typedef struct {
   Long count;
@@ -275,7 +287,9 @@ typedef struct {
   Long mask_key_stride;
   Long mask;
   Long causal;
+  Long softmax;
   Ulong scale;
+  Ulong masked_score;
   LoopNest q_and_k;  // The heads.
   LoopNest v_and_mask;
 } AttentionParams;
