@@ -30,7 +30,7 @@ Tensor ByHead(Arena& arena, const Tensor& x, Dims heads) {
 }  // namespace
 
 Tensor Attention(Context& ctx, Tensors operands, bool causal, std::optional<double> scale,
-                 DType dtype) {
+                 DType dtype, Softmaxed softmax, double masked_score) {
   Arena& arena = ctx.arena();
   RequireFloat(dtype, "q with k and v");
   const auto require = [&](bool fits, const char* rule) {
@@ -87,7 +87,9 @@ Tensor Attention(Context& ctx, Tensors operands, bool causal, std::optional<doub
                              : keeps        ? MaskKind::kKeeps
                                             : MaskKind::kAdds,
                      .causal = causal,
-                     .scale = scale.value_or(1 / std::sqrt(static_cast<double>(q.back())))};
+                     .scale = scale.value_or(1 / std::sqrt(static_cast<double>(q.back()))),
+                     .softmax = softmax,
+                     .masked_score = masked_score};
   const size_t count = IsAbsent(mask) ? 3 : 4;
   Tensor inputs[4];
   Tensor by_head[4];

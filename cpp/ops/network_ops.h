@@ -12,7 +12,8 @@ Tensor LogSoftmax(Context& ctx, const Tensor& x, int64_t axis, DType dtype);
 Tensor Normalize(Context& ctx, Normalization kind, Tensors operands, double epsilon, DType dtype);
 // The operands are q, k, v and a mask, which may be absent.
 Tensor Attention(Context& ctx, Tensors operands, bool causal, std::optional<double> scale,
-                 DType dtype);
+                 DType dtype, Softmaxed softmax = Softmaxed::kLenient,
+                 double masked_score = AttentionPlan().masked_score);
 
 enum class Interpolation : uint8_t { kNearest, kLinear, kCubic };
 struct Resizing {

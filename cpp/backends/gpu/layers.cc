@@ -9,6 +9,7 @@ namespace {
 
 static_assert(kLogSoftmaxRows == static_cast<int>(Normalization::kLogSoftmax) &&
               kRmsNormRows == static_cast<int>(Normalization::kRms) &&
+              kGuardedSoftmax == static_cast<int>(Softmaxed::kGuarded) &&
               kMaskAdds == static_cast<int>(MaskKind::kAdds) &&
               kMaskKeeps == static_cast<int>(MaskKind::kKeeps));
 
@@ -77,7 +78,9 @@ void RunAttention(const GpuDevice& device, const AttentionPlan& plan, const Oper
                                .mask_key_stride = plan.mask_key_stride,
                                .mask = static_cast<Long>(plan.mask),
                                .causal = plan.causal ? 1 : 0,
+                               .softmax = static_cast<Long>(plan.softmax),
                                .scale = BitsOf(plan.scale, dtype),
+                               .masked_score = BitsOf(plan.masked_score, dtype),
                                .q_and_k = nest_of(kQ),
                                .v_and_mask = nest_of(kV)};
   NestOdometer at(outer, 0);

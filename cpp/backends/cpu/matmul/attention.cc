@@ -1,9 +1,18 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/matmul/rows.h"
+#include "backends/cpu/move/copier.h"
 #include "backends/cpu/scratch.h"
 
 namespace opkiln::cpu {
 namespace {
+
+template <typename T>
+void TransposeItems(const MoveKernels& move, const T* src, int64_t src_step, T* dst,
+                    int64_t dst_step, int64_t rows, int64_t columns) {
+  constexpr int64_t kSize = sizeof(T);
+  TransposeTile(move, {reinterpret_cast<const std::byte*>(src), src_step * kSize},
+                {reinterpret_cast<std::byte*>(dst), dst_step * kSize}, kSize, rows, columns);
+}
 
 // Calls the kernel for each `step` queries of each head.
 template <typename T>
@@ -28,7 +37,9 @@ void Attend(const CpuDevice& device, const AttentionPlan& plan, const Operands& 
               .k = reinterpret_cast<const T*>(start(kK, 0)),
               .v = reinterpret_cast<const T*>(start(kV, 0)),
               .mask = plan.mask == MaskKind::kNone ? nullptr : start(kMask, first),
-              .out = Data<T>(io.outputs[0]) + (head * plan.queries + first) * plan.value_depth},
+              .out = Data<T>(io.outputs[0]) + (head * plan.queries + first) * plan.value_depth,
+              .move = device.move(),
+              .transpose = TransposeItems<T>},
              ThreadScratch<T>());
     }
   });

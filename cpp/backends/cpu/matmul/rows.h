@@ -67,6 +67,10 @@ struct Queries {
   const Real* v;
   const std::byte* mask;
   Real* out;
+  // Transposes rows by columns. The distances between rows are in items.
+  const MoveKernels& move;
+  void (*transpose)(const MoveKernels& move, const Real* src, int64_t src_step, Real* dst,
+                    int64_t dst_step, int64_t rows, int64_t columns);
 };
 
 template <typename Real>

@@ -21,9 +21,9 @@ KERNEL(AttentionParams, 5) {
   Vec total = Zero();
   for (Index key = 0; key < keys; ++key) {
     const Index at = mask_row + key * (Index)p.mask_key_stride;
-    if (p.mask == kMaskKeeps && ((GLOBAL const Byte*)SLOT(3))[at] == 0) continue;
+    const bool is_masked = p.mask == kMaskKeeps && ((GLOBAL const Byte*)SLOT(3))[at] == 0;
     const Acc bias = p.mask == kMaskAdds ? ((GLOBAL const T*)SLOT(3))[at] : (Acc)0;
-    if (bias < LowestFinite()) continue;
+    if (p.softmax == kLenientSoftmax && (is_masked || bias < LowestFinite())) continue;
 
     GLOBAL const T* k = (GLOBAL const T*)SLOT(1) + (factors.second + key * (Index)p.k_stride);
     VecLanes dot;
@@ -33,7 +33,7 @@ KERNEL(AttentionParams, 5) {
     Acc score = 0;
     UNROLL
     for (int lane = 0; lane < kWidth; ++lane) score += dot.lanes[lane];
-    score = score * FromBits(p.scale) + bias;
+    score = is_masked ? FromBits(p.masked_score) : score * FromBits(p.scale) + bias;
 
     const bool grows = score > most;
     const Vec smaller = Exp((Vec)(grows ? most - score : score - most));
@@ -48,6 +48,20 @@ KERNEL(AttentionParams, 5) {
       if (j * kWidth < columns) sums[j] = Fma(sums[j], factor, weight * Load(v + j * kWidth));
     }
   }
+
+  VecLanes totals;
+  totals.whole = total;
+  if (p.softmax == kGuardedSoftmax && !(totals.lanes[0] > 0)) {  // Every probability is 0.
+    total = One();
+    GLOBAL const T* v = (GLOBAL const T*)SLOT(2) + (others.first + column);
+    UNROLL
+    for (int j = 0; j < kVectors; ++j) {
+      sums[j] = Zero();
+      for (Index key = 0; j * kWidth < columns && key < keys; ++key)
+        sums[j] += Zero() * Load(v + key * (Index)p.v_stride + j * kWidth);
+    }
+  }
+  if (p.softmax == kPlainSoftmax) total = Select(total == Zero(), (Vec)(total / total), total);
 
   GLOBAL T* dst = (GLOBAL T*)SLOT(4) + (row * (Index)p.value_depth + column);
   UNROLL

@@ -34,6 +34,27 @@ HWY_INLINE Real BiasAt(const AttentionPlan& plan, const std::byte* mask, int64_t
   return mask[index] != std::byte{0} ? 0 : kMasked<Real>;
 }
 
+// The bias at which the plan's `masked_score` takes a score's place. NaN equals none.
+template <typename Real>
+HWY_INLINE Real ReplacingBias(const AttentionPlan& plan) {
+  const bool only_adds = plan.mask == MaskKind::kAdds && plan.softmax != Softmaxed::kLenient;
+  return only_adds ? std::numeric_limits<Real>::quiet_NaN() : kMasked<Real>;
+}
+
+// Mends the output of a query whose total is 0 or NaN. It holds the sums of the weighted values.
+template <typename Real>
+HWY_NOINLINE void FinishBlankRow(const AttentionPlan& plan, const Real* v, double total,
+                                 Real* out) {
+  if (plan.softmax == Softmaxed::kGuarded && total == 0) return;
+  const bool is_zero =
+      plan.softmax == Softmaxed::kLenient ? total == 0 : plan.softmax == Softmaxed::kGuarded;
+  std::fill_n(out, plan.value_depth, is_zero ? 0 : std::numeric_limits<Real>::quiet_NaN());
+  for (int64_t key = 0; plan.softmax == Softmaxed::kGuarded && key < plan.keys; ++key) {
+    for (int64_t c = 0; c < plan.value_depth; ++c)
+      out[c] += 0 * v[key * plan.row_strides[AttentionPlan::kV] + c];
+  }
+}
+
 // Rows of a matrix with any strides, times a dense panel with a query to each lane.
 template <typename Real>
 struct PanelProduct {
@@ -102,7 +123,8 @@ template <typename Real>
 void MaskPanel(const AttentionPlan& plan, const Queries<Real>& queries, int64_t first_key,
                int64_t keys, Real* scores) {
   const Tag<Real> d;
-  const Vec<Real> masked = hn::Set(d, kMasked<Real>);
+  const Vec<Real> replacing = hn::Set(d, ReplacingBias<Real>(plan));
+  const Vec<Real> masked = hn::Set(d, static_cast<Real>(plan.masked_score));
   const int64_t query_stride = plan.row_strides[AttentionPlan::kMask];
   HWY_ALIGN Real biases[kQueries<Real>] = {};
   for (int64_t key = 0; plan.mask != MaskKind::kNone && key < keys; ++key) {
@@ -112,8 +134,8 @@ void MaskPanel(const AttentionPlan& plan, const Queries<Real>& queries, int64_t 
     for (int64_t i = 0; i < kQueries<Real>; i += kLanes<Real>) {
       Real* score = scores + key * kQueries<Real> + i;
       const Vec<Real> bias = query_stride == 0 ? hn::Set(d, biases[0]) : hn::Load(d, biases + i);
-      hn::Store(hn::IfThenElse(hn::Eq(bias, masked), masked, hn::Add(hn::Load(d, score), bias)), d,
-                score);
+      hn::Store(hn::IfThenElse(hn::Eq(bias, replacing), masked, hn::Add(hn::Load(d, score), bias)),
+                d, score);
     }
   }
   if (!plan.causal) return;
@@ -141,12 +163,12 @@ HWY_FLATTEN void AttendByPanel(const AttentionPlan& plan, const Queries<Real>& q
   Real* scores = scratch;
   Real* panel = scores + kAttentionKeys * kWidth;
   Real* sums = panel + plan.depth * kWidth;
-  std::fill_n(panel, (plan.depth + plan.value_depth) * kWidth, 0);
-  for (int64_t i = 0; i < queries.count; ++i) {
-    const Real* q = queries.q + i * plan.row_strides[kQ];
-    for (int64_t c = 0; c < plan.depth; ++c)
-      panel[c * kWidth + i] = q[c] * static_cast<Real>(plan.scale);
-  }
+  if (queries.count < kWidth) std::fill_n(panel, plan.depth * kWidth, 0);
+  std::fill_n(sums, plan.value_depth * kWidth, 0);
+  queries.transpose(queries.move, queries.q, plan.row_strides[kQ], panel, kWidth, queries.count,
+                    plan.depth);
+  for (Real* q = panel; q < sums; q += kStep)
+    hn::Store(hn::Mul(hn::Load(d, q), hn::Set(d, static_cast<Real>(plan.scale))), d, q);
 
   HWY_ALIGN Real mosts[kWidth];
   HWY_ALIGN Real totals[kWidth] = {};
@@ -189,11 +211,18 @@ HWY_FLATTEN void AttendByPanel(const AttentionPlan& plan, const Queries<Real>& q
                                keys, scores, sums, factors},
                               plan.value_depth);
   }
+  for (int64_t i = 0; i < kWidth; i += kStep) {
+    const Vec<Real> one = hn::Set(d, 1);
+    const Vec<Real> total = hn::Load(d, totals + i);
+    const Vec<Real> share = hn::IfThenElse(hn::Gt(total, hn::Zero(d)), hn::Div(one, total), one);
+    for (Real* sum = sums + i; sum < sums + plan.value_depth * kWidth; sum += kWidth)
+      hn::Store(hn::Mul(hn::Load(d, sum), share), d, sum);
+  }
+  queries.transpose(queries.move, sums, kWidth, queries.out, plan.value_depth, plan.value_depth,
+                    queries.count);
   for (int64_t i = 0; i < queries.count; ++i) {
-    Real* out = queries.out + i * plan.value_depth;
-    const Real share = 1 / totals[i];
-    for (int64_t c = 0; c < plan.value_depth; ++c)
-      out[c] = totals[i] == 0 ? 0 : sums[c * kWidth + i] * share;
+    if (!(totals[i] > 0))
+      FinishBlankRow(plan, queries.v, totals[i], queries.out + i * plan.value_depth);
   }
 }
 
@@ -222,7 +251,8 @@ HWY_FLATTEN void AttendByRow(const AttentionPlan& plan, const Queries<Real>& que
       Real score = hn::ReduceSum(d, sum) * static_cast<Real>(plan.scale);
       if (plan.mask != MaskKind::kNone) {
         const Real bias = BiasAt<Real>(plan, query.mask, (first + key) * plan.mask_key_stride);
-        score = bias == kMasked<Real> ? bias : score + bias;
+        score =
+            bias == ReplacingBias<Real>(plan) ? static_cast<Real>(plan.masked_score) : score + bias;
       }
       most = HWY_MAX(scores[key] = score, most);
     }
@@ -261,8 +291,9 @@ HWY_FLATTEN void AttendByRow(const AttentionPlan& plan, const Queries<Real>& que
       add_values.template operator()<1>(c + i, access);
     });
   }
+  if (!(total > 0)) return FinishBlankRow(plan, query.v, total, query.out);
   for (int64_t c = 0; c < plan.value_depth; ++c)
-    query.out[c] = total == 0 ? 0 : static_cast<Real>(query.out[c] * (1 / total));
+    query.out[c] = static_cast<Real>(query.out[c] * (1 / total));
 }
 
 }  // namespace
