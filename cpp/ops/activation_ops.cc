@@ -83,6 +83,12 @@ MapValue EmitGelu(MapCode& code, const MapArguments& args) {
   return by_tanh ? EmitFunction<Fn::kGeluTanh>(code, args) : EmitFunction<Fn::kGelu>(code, args);
 }
 
+template <Fn kRough, Fn kForDouble>
+MapValue EmitRough(MapCode& code, const MapArguments& args) {
+  if (args.dtype.scalar == ScalarType::kFloat64) return EmitFunction<kForDouble>(code, args);
+  return EmitFunction<kRough>(code, args);
+}
+
 MapValue EmitOnnxPRelu(MapCode& code, const MapArguments& args) {
   RequireTypes(kReals, args.dtype, args.in);
   const ScalarType type = args.dtype.scalar;
@@ -120,6 +126,8 @@ std::span<const OpDef> ActivationOps() {
       MapOp("gelu", kGeluParams, kMath, EmitGelu),
       MapOp("silu", kUnary, kMath, EmitFunction<kSilu>),
       MapOp("softplus", kUnary, kMath, EmitFunction<kSoftplus>),
+      MapOp("onnx.gelu", {}, kNone, EmitRough<kRoughGelu, kGelu>),
+      MapOp("onnx.silu", {}, kNone, EmitRough<kRoughSilu, kSilu>),
       MapOp("onnx.prelu", {}, kNone, EmitOnnxPRelu),
   };
   return kOps;

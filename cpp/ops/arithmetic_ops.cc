@@ -94,8 +94,8 @@ MapValue EmitAsType(MapCode& code, const MapArguments& args) {
 // ONNX's Div truncates integers.
 MapValue EmitOnnxDivide(MapCode& code, const MapArguments& args) {
   RequireTypes(kReals, args.dtype, args.in);
-  return code.Apply(IsFloat(args.dtype) ? Fn::kDivide : Fn::kTruncateDivide, args.dtype.scalar,
-                    args.in[0], args.in[1]);
+  return IsFloat(args.dtype) ? EmitDivide(code, args)
+                             : EmitFunction<Fn::kTruncateDivide>(code, args);
 }
 
 // ONNX's Pow has the type of its base, whatever that of its exponent.
@@ -105,6 +105,13 @@ MapValue EmitOnnxPow(MapCode& code, const MapArguments& args) {
   RequireReal(exponent, "the exponent");
   DType type = exponent == args.dtype ? args.dtype : AccumulatorOf(args.dtype);
   if (IsInteger(args.dtype) && IsFloat(exponent)) type = DTypeOf(ScalarType::kFloat64);
+  const std::optional<double> known = code.KnownFloat(args.in[1]);
+  if (IsFloat(args.dtype) && (known == 2 || known == 3)) {
+    const ScalarType wide = AccumulatorOf(args.dtype).scalar;
+    const MapValue square = code.Apply(Fn::kMultiply, wide, args.in[0], args.in[0]);
+    return code.Cast(known == 2 ? square : code.Apply(Fn::kMultiply, wide, square, args.in[0]),
+                     args.dtype.scalar);
+  }
   return code.Cast(code.Apply(Fn::kPow, type.scalar, args.in[0], args.in[1]), args.dtype.scalar);
 }
 

@@ -115,6 +115,30 @@ HWY_INLINE V GeluTanhOf(V x) {
   return Gated(x, ExpParts(hn::Neg(gate), hn::Neg(gate_error)));
 }
 
+// 2^x in float32, for a result that is a normal number.
+template <typename V>
+HWY_INLINE V RoughExp2(V x) {
+  constexpr std::array kP{0.0013218672F, 0.009671698F, 0.05550893F, 0.24022238F, 0.6931469F, 1.0F};
+  const V rounded = x + Rounder<V>();
+  return Polynomial(x - (rounded - Rounder<V>()), kP) * PowerOfTwo(rounded);
+}
+
+// With a = |x|, the tail is a 2^P(a).
+template <typename V>
+HWY_INLINE V RoughGeluOf(V x) {
+  constexpr std::array kP{2.3862523e-05F, -0.0006893479F, 0.00782352F, -0.053027682F,
+                          -0.4590415F,    -1.1511219F,    -1.0F};
+  const V a = AtMost(All<V>(10), hn::Abs(x));
+  return hn::NegMulAdd(a, RoughExp2(Polynomial(a, kP)), AtLeast(All<V>(0), x));
+}
+
+template <typename V>
+HWY_INLINE V RoughSiluOf(V x) {
+  const V bounded = AtLeast(All<V>(-60), x);
+  const V power = AtLeast(All<V>(-60), bounded * All<V>(-std::numbers::log2e));
+  return bounded / (All<V>(1) + RoughExp2(power));
+}
+
 template <typename V>
 HWY_NOINLINE V SoftplusOf(V x) {
   return AtLeast(All<V>(0), x) + QuickLog1p(ExpOf(hn::Neg(hn::Abs(x))));

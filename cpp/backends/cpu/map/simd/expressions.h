@@ -89,6 +89,8 @@ EXPRESSION(HardSwish, kMatters, (V x), HWY_NAMESPACE::HardSwish(x));
 EXPRESSION(Gelu, kMatters, (V x), GeluOf(x));
 EXPRESSION(GeluTanh, kMatters, (V x), GeluTanhOf(x));
 EXPRESSION(Silu, kMatters, (V x), SiluOf(x));
+EXPRESSION(RoughGelu, kMatters, (V x), RoughGeluOf(x));
+EXPRESSION(RoughSilu, kMatters, (V x), RoughSiluOf(x));
 EXPRESSION(Softplus, kMatters, (V x), SoftplusOf(x));
 
 #undef EXPRESSION

@@ -93,7 +93,7 @@ void AddTileFunction(TileKernels& tiles) {
   constexpr FnInfo kInfo = InfoOf(kFn);
   // The other slow functions gain too little to be compiled eight times over.
   constexpr bool kIsCommon = kFn == kSqrt || kFn == kExp || kFn == kTanh || kFn == kSigmoid ||
-                             kFn == kSilu || kFn == kGelu;
+                             kFn == kSilu || kFn == kGelu || kFn == kRoughSilu || kFn == kRoughGelu;
   if constexpr (Holds(kInfo.types, ScalarType::kFloat32) && kFn != kCast &&
                 (kInfo.cycles == 0 || kIsCommon)) {
     auto& places = tiles.functions[static_cast<int>(kFn)];
