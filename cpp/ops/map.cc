@@ -212,11 +212,29 @@ Tensor MapCode::Launch(MapValue result, Dims shape) {
     if (out.size() > 0) LaunchInto(result, out);
     return out;
   }
+  // Along an axis on which every input repeats, so does the result.
+  const std::span<int64_t> distinct = ctx_.arena().Copy(shape.span());
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const std::span<Tensor> inputs(inputs_, input_count_);
+    const auto own_axis = [&](const Tensor& x) { return axis - shape.rank() + x.rank(); };
+    if (shape[axis] <= 1 || std::ranges::any_of(inputs, [&](const Tensor& x) {
+          return own_axis(x) >= 0 && x.shape[own_axis(x)] > 1 && x.strides[own_axis(x)] != 0;
+        })) {
+      continue;
+    }
+    distinct[axis] = 1;
+    for (Tensor& x : inputs) {
+      if (own_axis(x) >= 0) x = Sliced(ctx_.arena(), x, own_axis(x), {0, 1});
+    }
+  }
   const AxisOrder order(ctx_.arena(), {inputs_, input_count_}, shape.rank());
   for (size_t i = 0; i < input_count_; ++i) inputs_[i] = order.ToMemory(inputs_[i]);
-  const Tensor out = ctx_.Output(dtype, order.ToMemory(shape));
+  const Tensor out = ctx_.Output(dtype, order.ToMemory(Dims(distinct)));
   if (out.size() > 0) LaunchInto(result, out);
-  return order.FromMemory(out);
+  const Tensor y = order.FromMemory(out);
+  return y.shape == shape
+             ? y
+             : BroadcastTo(ctx_.arena(), y, ctx_.arena().Copy(shape.span())).value_or(y);
 }
 
 Tensors MapCode::AsTerms(MapValue result, Dims shape, Dims order, MapPlan& plan) {
