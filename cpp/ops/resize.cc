@@ -1,21 +1,12 @@
 // Resizing images, with PyTorch's geometry: one pass along each axis.
 #include <cmath>
-#include <vector>
 
 #include "ops/copy.h"
 #include "ops/network_ops.h"
+#include "ops/resample.h"
 
 namespace opkiln {
 namespace {
-
-// The weight of an input at `distance` from an output, in inputs when enlarging.
-double Filter(const Resizing& how, double distance) {
-  const double d = std::abs(distance);
-  if (how.method == Interpolation::kLinear) return std::max(1 - d, 0.0);
-  const double a = how.antialias ? -0.5 : -0.75;  // Keys's cubic, as Pillow and OpenCV have it.
-  if (d < 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
-  return d < 2 ? (((d - 5) * d + 8) * d - 4) * a : 0;
-}
 
 // The taps of each output along one axis.
 class Taps {
@@ -47,7 +38,9 @@ class Taps {
         how_.antialias ? Range{span.first, span.first + span.count} : Unclipped(output);
     double total = 0;
     for (int64_t i = taps.first; i < taps.last; ++i) {
-      const double weight = Filter(how_, (static_cast<double>(i) - CentreOf(output)) / stretch_);
+      const double distance = std::abs(static_cast<double>(i) - CentreOf(output)) / stretch_;
+      // The cubic's parameter is Pillow's or OpenCV's.
+      const double weight = FilterWeight(how_.method, how_.antialias ? -0.5 : -0.75, distance);
       weights[std::clamp<int64_t>(i - span.first, 0, span.count - 1)] += weight;
       total += weight;
     }
@@ -73,35 +66,6 @@ class Taps {
   double stretch_;
   double reach_;
 };
-
-// Both are dense, and differ along `axis` alone.
-void Resample(Context& ctx, const Resizing& how, const Tensor& x, int axis, const Tensor& out) {
-  const Taps taps(how, x.shape[axis], out.shape[axis]);
-  const ResamplePlan plan{.outer = x.shape.Slice(0, axis).Product(),
-                          .length = x.shape[axis],
-                          .count = out.shape[axis],
-                          .inner = x.shape.From(axis + 1).Product(),
-                          .most_taps = taps.most()};
-  const int64_t spans_shape[] = {plan.count, 2};
-  const Tensor spans = ctx.Literal(DTypeOf(ScalarType::kInt32), spans_shape, [&](std::byte* items) {
-    for (int64_t i = 0; i < plan.count; ++i) reinterpret_cast<TapSpan*>(items)[i] = taps.SpanOf(i);
-  });
-  const DType real = x.dtype.bytes == 8 ? x.dtype : DTypeOf(ScalarType::kFloat32);
-  const int64_t weights_shape[] = {plan.count, plan.most_taps};
-  const Tensor weights = ctx.Literal(real, weights_shape, [&](std::byte* items) {
-    std::vector<double> row(plan.most_taps);
-    for (int64_t i = 0; i < plan.count; ++i) {
-      taps.WeightsOf(i, row);
-      if (real.bytes == 8) {
-        std::ranges::copy(row, reinterpret_cast<double*>(items) + i * plan.most_taps);
-      } else {
-        std::ranges::copy(row, reinterpret_cast<float*>(items) + i * plan.most_taps);
-      }
-    }
-  });
-  const Tensor inputs[] = {x, spans, weights};
-  ctx.Launch(plan, inputs, One(out));
-}
 
 // PyTorch rounds the scale and the position to float32, which decides the ties.
 int64_t NearestInput(int64_t position, int64_t input, int64_t output) {
@@ -170,10 +134,11 @@ Tensor Resize(Context& ctx, const Tensor& x, Pair size, const Resizing& how, DTy
     halfway[first] = shape[first];
     const Tensor between =
         ctx.Scratch(IsFloat(dtype) ? stored : DTypeOf(ScalarType::kFloat32), halfway);
-    Resample(ctx, how, source, first, between);
+    Resample(ctx, Taps(how, x.shape[first], shape[first]), source, first, between);
     source = between;
   }
-  Resample(ctx, how, source, source.shape[first] != shape[first] ? first : second, target);
+  const int last = source.shape[first] != shape[first] ? first : second;
+  Resample(ctx, Taps(how, x.shape[last], shape[last]), source, last, target);
   if (stored != dtype) CopyInto(ctx, target, out);
   return out;
 }

@@ -44,6 +44,21 @@ std::optional<Dims> Integers(Context& ctx, const Arguments& args, size_t input) 
   return Integers(ctx, *setting);
 }
 
+std::span<const double> Reals(Context& ctx, const Arguments& args, size_t input) {
+  const Tensor* setting = args.Optional(input);
+  if (setting == nullptr || setting->size() == 0) return {};
+  Require<TypeError>(Holds(kWideFloats, setting->dtype.scalar) && setting->rank() == 1,
+                     "a list of factors has dtype ", setting->dtype, " and shape ", setting->shape);
+  const std::span<double> values = ctx.arena().New<double>(setting->size());
+  const std::byte* data = Known(ctx, *setting);
+  for (int64_t i = 0; i < setting->size(); ++i) {
+    const std::byte* item = data + i * setting->strides[0];
+    values[i] = setting->dtype.bytes == 8 ? *reinterpret_cast<const double*>(item)
+                                          : *reinterpret_cast<const float*>(item);
+  }
+  return values;
+}
+
 std::span<const std::byte> OnlyItem(Context& ctx, const Tensor& setting) {
   Require<ValueError>(setting.size() == 1, "an input of shape ", setting.shape,
                       " must be a scalar");

@@ -14,6 +14,9 @@ Dims Integers(Context& ctx, const Tensor& setting);
 // Nothing if the input is left out.
 std::optional<Dims> Integers(Context& ctx, const Arguments& args, size_t input);
 
+// Those of a setting of float32 or float64. There are none if it is left out.
+std::span<const double> Reals(Context& ctx, const Arguments& args, size_t input);
+
 // The bytes of a setting that is one value.
 std::span<const std::byte> OnlyItem(Context& ctx, const Tensor& setting);
 
