@@ -16,7 +16,13 @@ std::span<const OpDef> NetworkOps();
 namespace onnx {
 std::span<const OpDef> ShapeOps();
 std::span<const OpDef> MovementOps();
-std::span<const OpDef> LayerOps();
+std::span<const OpDef> IndexingOps();
+std::span<const OpDef> WindowOps();
+std::span<const OpDef> ResizeOps();
+std::span<const OpDef> RowOps();
+std::span<const OpDef> NormOps();
+std::span<const OpDef> AttentionOps();
+std::span<const OpDef> RecurrentOps();
 }  // namespace onnx
 
 std::span<const OpDef* const> AllOps() {
@@ -24,7 +30,9 @@ std::span<const OpDef* const> AllOps() {
     auto* ops = new std::vector<const OpDef*>;
     for (const std::span<const OpDef> family :
          {ArrayOps(), ViewOps(), ArithmeticOps(), LogicOps(), ActivationOps(), ReductionOps(),
-          NetworkOps(), onnx::ShapeOps(), onnx::MovementOps(), onnx::LayerOps()}) {
+          NetworkOps(), onnx::ShapeOps(), onnx::MovementOps(), onnx::IndexingOps(),
+          onnx::WindowOps(), onnx::ResizeOps(), onnx::RowOps(), onnx::NormOps(),
+          onnx::AttentionOps(), onnx::RecurrentOps()}) {
       for (const OpDef& op : family) ops->push_back(&op);
     }
     return ops;

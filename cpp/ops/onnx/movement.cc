@@ -94,6 +94,19 @@ Tensors LowerTile(Context& ctx, const Arguments& args) {
                  order.FromMemory(Tile(ctx, order.ToMemory(x), order.ToMemory(repeats), x.dtype)));
 }
 
+// The negative pads.
+Tensor Cropped(Arena& arena, Tensor x, Dims pads, Dims axes) {
+  for (int i = 0; i < axes.rank(); ++i) {
+    const int64_t length = x.shape[static_cast<int>(axes[i])];
+    const int64_t before = std::min<int64_t>(pads[i], 0);
+    const int64_t after = std::min<int64_t>(pads[axes.rank() + i], 0);
+    Require<ValueError>(length + before >= 0 && length + before + after >= 0, "pads is ", pads,
+                        ", which removes more than all of axis ", axes[i]);
+    x = Sliced(arena, x, axes[i], {-before, length + before + after});
+  }
+  return x;
+}
+
 // (x, pads, value, axes). A negative amount crops.
 Tensors LowerPad(Context& ctx, const Arguments& args) {
   Arena& arena = ctx.arena();
@@ -110,6 +123,8 @@ Tensors LowerPad(Context& ctx, const Arguments& args) {
     item = OnlyItem(ctx, *value).data();
   }
 
+  const auto [mode] = Unpack<PadMode>(args.attrs);
+  if (mode != PadMode::kConstant) x = Cropped(arena, x, pads, axes);
   if (std::ranges::any_of(pads, [](int64_t amount) { return amount > 0; })) {
     const AxisOrder order(arena, One(x), x.rank());
     const std::span<Margin> margins = arena.New<Margin>(2 * static_cast<size_t>(x.rank()));
@@ -118,16 +133,13 @@ Tensors LowerPad(Context& ctx, const Arguments& args) {
       const int position = order.PositionOf(static_cast<int>(axes[i % axes.rank()]));
       margins[2 * position + i / axes.rank()].width = std::max<int64_t>(pads[i], 0);
     }
-    x = order.FromMemory(Pad(ctx, order.ToMemory(x), margins, x.dtype));
+    const std::span<int64_t> widths = arena.New<int64_t>(margins.size());
+    std::ranges::transform(margins, widths.begin(), &Margin::width);
+    x = order.FromMemory(mode == PadMode::kConstant
+                             ? Pad(ctx, order.ToMemory(x), margins, x.dtype)
+                             : PadWithItself(ctx, order.ToMemory(x), widths, mode, x.dtype));
   }
-  for (int i = 0; i < axes.rank(); ++i) {
-    const int64_t length = x.shape[static_cast<int>(axes[i])];
-    const int64_t before = std::min<int64_t>(pads[i], 0);
-    const int64_t after = std::min<int64_t>(pads[axes.rank() + i], 0);
-    Require<ValueError>(length + before >= 0 && length + before + after >= 0, "pads is ", pads,
-                        ", which removes more than all of axis ", axes[i]);
-    x = Sliced(arena, x, axes[i], {-before, length + before + after});
-  }
+  if (mode == PadMode::kConstant) x = Cropped(arena, x, pads, axes);
   return Results(ctx, x);
 }
 

@@ -119,17 +119,14 @@ Tensors LowerAlign(Context& ctx, const Arguments& args) {
   return ReshapeTo(ctx, x, shape);
 }
 
-bool IsNonZero(Context& ctx, const Tensor& setting) {
-  return std::ranges::any_of(OnlyItem(ctx, setting), [](std::byte b) { return b != std::byte{0}; });
-}
-
-// (x, ratio, training_mode)
-Tensors LowerDropout(Context& ctx, const Arguments& args) {
-  const Tensor* ratio = args.Optional(1);
-  Require<ValueError>(
-      !IsNonZero(ctx, args.inputs[2]) || (ratio != nullptr && !IsNonZero(ctx, *ratio)),
-      "training_mode is true; only inference is supported");
-  return args.inputs.first(1);
+// The same bits as another dtype of their size.
+Tensors LowerBitCast(Context& ctx, const Arguments& args) {
+  const auto [dtype] = Unpack<DType>(args.attrs);
+  Tensor x = args.inputs[0];
+  Require<TypeError>(dtype.bytes == x.dtype.bytes, "the input has dtype ", x.dtype,
+                     ", which is not as wide as ", dtype);
+  x.dtype = dtype;
+  return Results(ctx, x);
 }
 
 }  // namespace
@@ -141,7 +138,7 @@ std::span<const OpDef> ShapeOps() {
       GraphOp("onnx.flatten", LowerFlatten),     GraphOp("onnx.squeeze", LowerSqueeze),
       GraphOp("onnx.unsqueeze", LowerUnsqueeze), GraphOp("onnx.expand", LowerExpand),
       GraphOp("onnx.matrix", LowerMatrix),       GraphOp("onnx.align", LowerAlign),
-      GraphOp("onnx.dropout", LowerDropout),
+      GraphOp("onnx.bit_cast", LowerBitCast),
   };
   return kOps;
 }

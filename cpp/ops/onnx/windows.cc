@@ -1,4 +1,4 @@
-// ONNX's convolution, pools, reductions, softmax and batch normalisation.
+// ONNX's convolutions and pools, in one or two dimensions.
 #include <algorithm>
 #include <numeric>
 
@@ -9,7 +9,7 @@
 #include "ops/map.h"
 #include "ops/network_ops.h"
 #include "ops/onnx/settings.h"
-#include "ops/reduce.h"
+#include "ops/product.h"
 
 namespace opkiln::onnx {
 namespace {
@@ -118,6 +118,93 @@ Tensors LowerConv(Context& ctx, const Arguments& args) {
   return Results(ctx, FromImages(arena, y, x.rank()));
 }
 
+// Where the stride divides the window, the outputs within one stride meet the same inputs. They are
+// then the filters of one ordinary convolution. `weights` is [rows, columns, channels, filters].
+Tensor ByOneConvolution(Context& ctx, const Product& product, const Sliding& sliding) {
+  Arena& arena = ctx.arena();
+  const std::span<Tensor> operands = arena.Copy(product.operands);
+  const Dims filter = operands[1].shape;
+  const Pair stride = sliding.stride;
+  const int64_t split[] = {
+      filter[0] / stride[0], stride[0], filter[1] / stride[1], stride[1], filter[2], filter[3]};
+  Tensor weights = Reshaped(ctx, operands[1], split);
+  for (const int axis : {0, 2})
+    weights = Sliced(arena, weights, axis, {split[axis] - 1, split[axis], -1});
+  constexpr int64_t kPhasesWithFilters[] = {0, 2, 4, 1, 3, 5};
+  const int64_t joined[] = {split[0], split[2], filter[2], stride[0] * stride[1] * filter[3]};
+  operands[1] = Reshaped(
+      ctx, Dense(ctx, Permuted(arena, weights, kPhasesWithFilters), product.dtype), joined);
+  if (operands.size() > 2) {
+    const int64_t phases[] = {stride[0] * stride[1], filter[3]};
+    operands[2] = Reshaped(ctx, BroadcastTo(arena, operands[2], phases).value_or(operands[2]),
+                           Dims(joined).From(3));
+  }
+  const Pair border = {split[0] - 1, split[2] - 1};
+  const Tensor sums = Conv(
+      ctx, {.operands = operands, .dtype = product.dtype, .followers = product.followers},
+      {.stride = {1, 1}, .dilation = {1, 1}, .padding = {.before = border, .after = border}}, 1);
+
+  const Dims size = sums.shape;
+  const int64_t cells[] = {size[0], size[1], size[2], stride[0], stride[1], filter[3]};
+  constexpr int64_t kRowsOutside[] = {0, 1, 3, 2, 4, 5};
+  const int64_t shape[] = {size[0], size[1] * stride[0], size[2] * stride[1], filter[3]};
+  Tensor y = Reshaped(ctx, Permuted(arena, Reshaped(ctx, sums, cells), kRowsOutside), shape);
+  for (int i = 0; i < 2; ++i) {
+    const int64_t before = sliding.padding.before[i];
+    y = Sliced(arena, y, 1 + i, {before, shape[1 + i] - before - sliding.padding.after[i]});
+  }
+  return y;
+}
+
+// After the geometry's, the attrs are (group, output_padding, output_shape).
+Tensors LowerConvTranspose(Context& ctx, const Arguments& args) {
+  Arena& arena = ctx.arena();
+  const auto [mode, groups, given_extra, given_shape] =
+      Unpack<AutoPad, int64_t, Dims, Dims>(args.attrs.subspan(4));
+  const Tensor& x = args.inputs[0];
+  const Dims kernel = args.inputs[1].shape.From(std::min(args.inputs[1].rank(), 2));
+  auto [size, sliding] = GeometryOf(x, kernel, args.attrs);
+  const int rank = kernel.rank();
+  Pair extra = SpatialPair(given_extra, rank, 0, "output_padding");
+  const Pair wanted = SpatialPair(given_shape.From(std::max(given_shape.rank() - rank, 0)), rank, 1,
+                                  "output_shape");
+  bool is_one_convolution = groups == 1 && x.size() > 0 && args.inputs[1].size() > 0 &&
+                            x.shape[1] == args.inputs[1].shape[0];
+  for (int i = 2 - rank; i < 2; ++i) {
+    const int64_t stride = sliding.stride[i];
+    const __int128 length = x.shape[rank + i];
+    const __int128 whole = (length - 1) * stride + __int128{size[i] - 1} * sliding.dilation[i] + 1;
+    Require<ValueError>(std::max<__int128>({whole, length * stride, extra[i]}) < int64_t{1} << 60,
+                        "the strides and the dilations make the result too large");
+    int64_t& before = sliding.padding.before[i];
+    int64_t& after = sliding.padding.after[i];
+    if (given_shape.rank() > 0 || mode == AutoPad::kSameUpper || mode == AutoPad::kSameLower) {
+      const auto total = static_cast<int64_t>(
+          whole + extra[i] - (given_shape.rank() > 0 ? wanted[i] : length * stride));
+      before = std::max<int64_t>((total + (mode == AutoPad::kSameUpper ? 0 : 1)) / 2, 0);
+      after = total - before;
+    }
+    // Padding the output undoes as much of the crop.
+    std::tie(after, extra[i]) =
+        std::pair(std::max(after - extra[i], int64_t{0}), std::max(extra[i] - after, int64_t{0}));
+    is_one_convolution = is_one_convolution && size[i] % stride == 0 && extra[i] == 0 &&
+                         sliding.dilation[i] == 1 && whole > __int128{before} + after;
+  }
+
+  constexpr int64_t kWindowFirst[] = {1, 2, 0, 3};
+  const std::span<Tensor> operands = arena.Copy(args.inputs);
+  operands[0] = ToImages(arena, x);
+  operands[1] = Permuted(arena, ToImages(arena, args.inputs[1]), kWindowFirst);
+  Product product{.operands = operands, .dtype = args.dtype};
+  if (!is_one_convolution)
+    return Results(
+        ctx, FromImages(arena, ConvTranspose(ctx, product, sliding, extra, groups), x.rank()));
+  RequireBias(product, operands[1].shape[3]);
+  if (args.followers != nullptr && args.followers->addends.empty())
+    product.followers = args.followers;
+  return Results(ctx, FromImages(arena, ByOneConvolution(ctx, product, sliding), x.rank()));
+}
+
 // After the geometry's, the first attr is ceil_mode.
 Tensors PoolImages(Context& ctx, const Arguments& args, PoolKind kind) {
   const Tensor& x = args.inputs[0];
@@ -166,116 +253,14 @@ Tensors LowerMaxPool(Context& ctx, const Arguments& args) {
   return results;
 }
 
-// An array as dense [outer, length, inner], where `length` spans some of its axes.
-struct Rows {
-  AxisOrder order;
-  Tensor dense;  // In that order.
-  int64_t sizes[3];
-};
-
-// It copies only if the axes do not lie together in memory.
-Rows AsRows(Context& ctx, const Tensor& x, Dims axes) {
-  const AxisOrder current(ctx.arena(), One(x), x.rank());
-  const std::span<int64_t> parts = ctx.arena().New<int64_t>(x.rank());  // By position in memory.
-  bool is_past_outer = false;
-  for (int i = 0; i < x.rank(); ++i) {
-    const bool is_spanned = Contains(axes, current.AxisAt(i));
-    is_past_outer |= is_spanned && x.shape[current.AxisAt(i)] != 1;
-    parts[i] = is_spanned ? 1 : is_past_outer ? 2 : 0;
-  }
-  const std::span<int64_t> order = ctx.arena().New<int64_t>(x.rank());
-  Rows rows{AxisOrder(ctx.arena(), order), x, {1, 1, 1}};
-  for (int part = 0, next = 0; part < 3; ++part) {
-    for (int i = 0; i < x.rank(); ++i) {
-      if (parts[i] != part) continue;
-      order[next++] = current.AxisAt(i);
-      rows.sizes[part] *= x.shape[current.AxisAt(i)];
-    }
-  }
-  rows.dense = Dense(ctx, rows.order.ToMemory(x), x.dtype);
-  return rows;
-}
-
-// Before opset 13, it normalises `axis` and all later axes together.
-template <auto kSoftmax>
-Tensors LowerSoftmax(Context& ctx, const Arguments& args) {
-  const auto [given_axis, spans_later_axes] = Unpack<int64_t, bool>(args.attrs);
-  const Tensor& x = args.inputs[0];
-  const int axis = NormalizeAxis(given_axis, x.rank());
-  const Dims axes = Dims(FirstAxes(ctx.arena(), spans_later_axes ? x.rank() : axis + 1)).From(axis);
-  const Rows rows = AsRows(ctx, x, axes);
-  const Tensor y = kSoftmax(ctx, Reshaped(ctx, rows.dense, rows.sizes), 1, x.dtype);
-  return Results(ctx, rows.order.FromMemory(Reshaped(ctx, y, rows.dense.shape)));
-}
-
-// The reduced axes stay, with a size of 1. It reads `x` in the order in which that lies in memory.
-Tensor Reduced(Context& ctx, Reduction kind, const Tensor& x, Dims axes) {
-  const bool is_mean = kind == Reduction::kSum;
-  (is_mean ? RequireFloat : RequireReal)(x.dtype, "the input");
-  const AxisOrder order(ctx.arena(), One(x), x.rank());
-  const Tensor stored = order.ToMemory(x);
-  const std::span<int64_t> positions = ctx.arena().Copy(axes.span());
-  for (int64_t& axis : positions) axis = order.PositionOf(static_cast<int>(axis));
-  MapCode code(ctx);
-  const double divisor = is_mean ? static_cast<double>(ReducedCount(x.shape, axes)) : 1;
-  return order.FromMemory(Reduce({code, code.Input(stored, x.dtype), stored.shape}, positions, kind,
-                                 divisor, x.dtype,
-                                 ReducedShape(ctx.arena(), stored.shape, positions, true)));
-}
-
-// (x, axes). Without axes, it reduces those from `first_axis` on, or none if that is None.
-template <Reduction kKind>
-Tensors LowerReduce(Context& ctx, const Arguments& args) {
-  const auto [keeps_axes, first_axis] = Unpack<bool, std::optional<int64_t>>(args.attrs);
-  const Tensor& x = args.inputs[0];
-  Dims axes =
-      NormalizeAxes(ctx.arena(), Integers(ctx, args, 1).value_or(Dims(nullptr, 0)), x.rank());
-  if (axes.rank() == 0 && first_axis && *first_axis < x.rank())
-    axes = Dims(FirstAxes(ctx.arena(), x.rank())).From(NormalizeAxis(*first_axis, x.rank()));
-  if (axes.rank() == 0) return args.inputs.first(1);
-  const Tensor y = Reduced(ctx, kKind, x, axes);
-  return Results(ctx, Reshaped(ctx, y, ReducedShape(ctx.arena(), x.shape, axes, keeps_axes)));
-}
-
-// (x, scale, shift, mean) gives (x - mean) * scale + shift. The last three lie along the channels.
-// Subtracting first keeps an `x` near a large mean accurate.
-Tensors LowerBatchNorm(Context& ctx, const Arguments& args) {
-  const Tensor& x = args.inputs[0];
-  RequireFloat(x.dtype, "the input");
-  const int axes = std::clamp(args.inputs[1].rank(), 0, std::max(x.rank() - 1, 0));
-  const std::span<int64_t> shape = ctx.arena().New<int64_t>(std::max(x.rank() - 1, 1));
-  std::ranges::fill(shape, 1);
-  if (axes > 0) std::ranges::copy(x.shape.Slice(1, 1 + axes), shape.begin());
-  const Dims channels = Dims(shape).Slice(0, std::max(axes, 1));
-
-  MapCode code(ctx);
-  const auto statistic = [&](size_t input) {
-    const Tensor& given = args.inputs[input];
-    Require<ValueError>(given.shape == channels && x.rank() > 0, "statistics of shape ",
-                        given.shape, " do not fit an input of shape ", x.shape);
-    const Tensor aligned = Reshaped(ctx, Dense(ctx, given, AccumulatorOf(x.dtype)), shape);
-    return code.Input(Results(ctx, aligned)[0], aligned.dtype);
-  };
-  const ScalarType type = AccumulatorOf(x.dtype).scalar;
-  MapValue y = code.Input(x, x.dtype);
-  y = code.Apply(Fn::kSubtract, type, y, statistic(3));
-  y = code.Apply(Fn::kMultiply, type, y, statistic(1));
-  y = code.Apply(Fn::kAdd, type, y, statistic(2));
-  return Results(ctx, code.Launch(code.Cast(y, x.dtype.scalar), x.shape));
-}
-
 }  // namespace
 
-std::span<const OpDef> LayerOps() {
+std::span<const OpDef> WindowOps() {
   static constexpr OpDef kOps[] = {
       GraphOp("onnx.conv2d", LowerConv),
+      GraphOp("onnx.conv_transpose2d", LowerConvTranspose),
       GraphOp("onnx.avg_pool2d", LowerAveragePool),
       GraphOp("onnx.max_pool2d", LowerMaxPool),
-      GraphOp("onnx.softmax", LowerSoftmax<Softmax>),
-      GraphOp("onnx.log_softmax", LowerSoftmax<LogSoftmax>),
-      GraphOp("onnx.mean", LowerReduce<Reduction::kSum>),
-      GraphOp("onnx.max", LowerReduce<Reduction::kMax>),
-      GraphOp("onnx.batch_norm", LowerBatchNorm),
   };
   return kOps;
 }
