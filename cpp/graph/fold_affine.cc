@@ -26,7 +26,11 @@ struct Layer {
 };
 
 std::optional<Layer> LayerOf(const Graph& graph, const Links& links, const Node& node) {
-  const bool is_conv = node.Is("onnx.conv2d");
+  constexpr size_t kGroupsAttr = 5;
+  const bool is_transposed =
+      node.Is("onnx.conv_transpose2d") && std::get<int64_t>(node.attrs.get()[kGroupsAttr]) == 1;
+  const bool is_conv = node.Is("onnx.conv2d") || is_transposed;
+  const int weights_axis = node.Is("onnx.conv2d") ? 0 : 1;
   if (!is_conv && !node.Is("matmul")) return std::nullopt;
   const Constant* weights = graph.ConstantAt(node.inputs[1]);
   if (weights == nullptr || !IsFloat(weights->dtype)) return std::nullopt;
@@ -35,12 +39,12 @@ std::optional<Layer> LayerOf(const Graph& graph, const Links& links, const Node&
   const Node* before = links.ProducerOf(node.inputs[0]);
   const bool is_matrix = before != nullptr && before->Is("onnx.matrix");
   return Layer{.dtype = weights->dtype,
-               .channels = weights->shape[is_conv ? 0 : 1],
+               .channels = weights->shape[weights_axis],
                .rank = is_conv     ? rank
                        : is_matrix ? 2
                                    : 1,
                .trailing_axes = is_conv ? rank - 2 : 0,
-               .weights_axis = is_conv ? 0 : 1,
+               .weights_axis = weights_axis,
                .is_channels_second = is_conv || is_matrix};
 }
 

@@ -11,7 +11,7 @@ constexpr size_t kMaxChainNodes = 12;
 
 bool IsProduct(const Node& node) {
   return node.Is("conv2d") || node.Is("depthwise_conv2d") || node.Is("linear") ||
-         node.Is("matmul") || node.Is("onnx.conv2d");
+         node.Is("matmul") || node.Is("onnx.conv2d") || node.Is("onnx.conv_transpose2d");
 }
 
 Activation ActivationOf(const Graph& graph, const Node& node) {

@@ -1,6 +1,7 @@
 #include "graph/rewrite.h"
 
 #include "graph/planner.h"
+#include "ops/layout_ops.h"
 
 namespace opkiln {
 
@@ -14,6 +15,28 @@ Links::Links(Graph& graph)
       if (value != kNoValue) producers_[value] = &node;
     }
   }
+}
+
+std::pair<Node*, ValueId> Links::ReaderWithOperand(ValueId value, std::string_view op) const {
+  Node* reader = OnlyReaderOf(value);
+  if (reader == nullptr || !reader->Is(op)) return {nullptr, kNoValue};
+  return {reader, reader->inputs[reader->inputs[0] == value ? 1 : 0]};
+}
+
+ValueId NewIntegers(Graph& graph, const std::vector<int64_t>& values) {
+  Arena arena;
+  const int64_t shape[] = {std::ssize(values)};
+  const DType dtype = DTypeOf(ScalarType::kInt64);
+  return graph.NewValue(Constant::CopyOf(
+      DenseTensor(arena, const_cast<int64_t*>(values.data()), dtype, shape), dtype));
+}
+
+void Become(Node& node, std::string_view op, std::vector<ValueId> inputs, Attrs attrs) {
+  node.op = &FindOp(op);
+  node.inputs = std::move(inputs);
+  node.attrs = OwnedAttrs(attrs);
+  node.typed_inputs = {0, 1};
+  node.keeps_shape = false;
 }
 
 void DropUnneeded(Graph& graph) {
@@ -69,6 +92,7 @@ void FoldPadding(Graph& graph) {
   for (Node& pad : graph.nodes) {
     // (x, pads, value), without axes.
     if (!pad.Is("onnx.pad") || (pad.inputs.size() > 3 && pad.inputs[3] != kNoValue)) continue;
+    if (std::get<0>(Unpack<PadMode>(pad.attrs.get())) != PadMode::kConstant) continue;
     Node* conv = links.OnlyReaderOf(pad.outputs[0]);
     const Constant* pads = graph.ConstantAt(pad.inputs[1]);
     if (conv == nullptr || !conv->Is("onnx.conv2d") || conv->inputs[0] != pad.outputs[0]) continue;
@@ -92,22 +116,6 @@ void FoldPadding(Graph& graph) {
   }
 }
 
-void FindHardSwishes(Graph& graph) {
-  const Links links(graph);
-  for (const Node& gate : graph.nodes) {
-    if (!gate.Is("hard_sigmoid") ||
-        Unpack<double, double>(gate.attrs.get()) != std::tuple(1.0 / 6, 0.5))
-      continue;
-    Node* product = links.OnlyReaderOf(gate.outputs[0]);
-    if (product == nullptr || !product->Is("multiply") ||
-        std::ranges::count(product->inputs, gate.inputs[0]) != 1) {
-      continue;
-    }
-    product->op = &FindOp("hard_swish");
-    product->inputs = gate.inputs;
-  }
-}
-
 std::optional<double> ScalarAt(const Graph& graph, ValueId value) {
   const Constant* constant = graph.ConstantAt(value);
   if (constant == nullptr || constant->dims().Product() != 1 || constant->dims().rank() > 1 ||
@@ -122,9 +130,13 @@ Graph Rewrite(Graph graph, Budget& budget) {
   FoldConstants(graph, budget);
   if (!graph.keeps_eager_bits) {
     FoldPadding(graph);
-    FindHardSwishes(graph);
-    DropUnneeded(graph);
+    for (const auto find : {FindActivations, FindNorms, FindAttention}) {
+      find(graph);
+      DropUnneeded(graph);
+    }
     FoldAffine(graph, budget);
+    DropUnneeded(graph);
+    JoinProducts(graph);
   }
   DropUnneeded(graph);
   GroupNodes(graph);

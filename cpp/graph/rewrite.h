@@ -15,14 +15,18 @@ void DropUnneeded(Graph& graph);
 // Evaluates the nodes that read only constants, with the kernels that would run them on data.
 void FoldConstants(Graph& graph, Budget& budget);
 
-// These three change the last bits, and so leave alone a graph that keeps the eager bits.
+// These change the last bits, and so leave alone a graph that keeps the eager bits.
 //
 // A convolution takes a border of zeros before it as more padding.
 void FoldPadding(Graph& graph);
+// What exporters spell out becomes one op: GELU, SiLU and hard swish; the norms; attention.
+void FindActivations(Graph& graph);
+void FindNorms(Graph& graph);
+void FindAttention(Graph& graph);
 // A product with constant weights takes scales and shifts by channel into its weights and bias.
 void FoldAffine(Graph& graph, Budget& budget);
-// x * hard_sigmoid(x) becomes hard_swish(x).
-void FindHardSwishes(Graph& graph);
+// Products of one input with constant matrices become one.
+void JoinProducts(Graph& graph);
 
 // Groups each product with its followers, and then the other elementwise nodes into chains. A
 // group's members give the same bits whether or not the shapes let them run as one kernel.
@@ -30,6 +34,12 @@ void GroupNodes(Graph& graph);
 
 // The value, if it is a constant of one real number, with at most one axis.
 std::optional<double> ScalarAt(const Graph& graph, ValueId value);
+
+// A new constant: a vector of int64.
+ValueId NewIntegers(Graph& graph, const std::vector<int64_t>& values);
+
+// Gives a node another op, for the same outputs.
+void Become(Node& node, std::string_view op, std::vector<ValueId> inputs, Attrs attrs);
 
 // Who writes and reads each value, as of when it was made.
 class Links {
@@ -40,6 +50,8 @@ class Links {
   Node* ProducerOf(ValueId value) const { return value == kNoValue ? nullptr : producers_[value]; }
   // The node that reads the value, if it is read just once and is not an output.
   Node* OnlyReaderOf(ValueId value) const { return reads_[value] == 1 ? readers_[value] : nullptr; }
+  // That node and its other operand, if it is the binary `op`. Otherwise null and kNoValue.
+  std::pair<Node*, ValueId> ReaderWithOperand(ValueId value, std::string_view op) const;
 
  private:
   std::vector<int> reads_;
