@@ -70,7 +70,8 @@ class PyGraph {
     return graph_.NewValue(ToConstant(resources, value));
   }
 
-  // `op` is a name in the op table, or a function from a list of values to another.
+  // `op` is a name in the op table, a function from a list of values to another, a pair of graphs
+  // for an If, or a function that traces an op with the number of the inputs that it traces.
   std::vector<ValueId> AddNode(const py::object& op, std::vector<ValueId> inputs, int output_count,
                                const py::list& attrs, std::string label,
                                std::pair<int64_t, int64_t> typed_inputs, bool keeps_shape) {
@@ -83,6 +84,10 @@ class PyGraph {
     Node node;
     if (py::isinstance<py::str>(op)) {
       node.op = &FindOp(op.cast<std::string>());
+    } else if (py::isinstance<py::tuple>(op)) {
+      const auto [first, second] = op.cast<std::pair<py::object, py::object>>();
+      node.choose = py::isinstance<PyGraph>(first) ? Branching(first, second)
+                                                   : Tracing(first, second.cast<size_t>());
     } else {
       node.foreign = Foreign(op);
     }
@@ -107,7 +112,52 @@ class PyGraph {
   Resources resources;
   std::unique_ptr<Program> program;
 
+  // The rewritten graph of a Python object, which owns its foreign nodes and its dtypes.
+  static std::shared_ptr<const Graph> Callee(const std::shared_ptr<PyObject>& object,
+                                             PyGraph& graph, Budget& budget) {
+    const auto held =
+        std::make_shared<std::pair<std::shared_ptr<PyObject>, std::shared_ptr<const Graph>>>(
+            object, graph.program->Rewritten(budget));
+    return {held, held->second.get()};
+  }
+
  private:
+  // The last input is the condition.
+  static Chooser Branching(const py::object& if_true, const py::object& if_false) {
+    return [objects = std::array{SharedObject(if_false), SharedObject(if_true)},
+            graphs = std::array{if_false.cast<PyGraph*>(), if_true.cast<PyGraph*>()}](
+               std::span<const std::optional<Constant>> inputs, Budget& budget) {
+      const Constant condition = inputs.back().value_or(Constant());
+      Require<ValueError>(condition.dims().Product() == 1 && condition.storage != nullptr &&
+                              condition.dtype.scalar == ScalarType::kBool,
+                          "the condition has shape ", condition.dims(), " and dtype ",
+                          condition.dtype, "; it must be one bool");
+      const size_t taken = condition.ToDoubles()[0] != 0 ? 1 : 0;
+      return Callee(objects[taken], *graphs[taken], budget);
+    };
+  }
+
+  // The function gets a (shape, dtype) for each traced input, and then the settings. It returns a
+  // Tape with a graph.
+  static Chooser Tracing(const py::object& function, size_t traced_count) {
+    return [held = SharedObject(function), traced_count](
+               std::span<const std::optional<Constant>> inputs, Budget& budget) {
+      budget.SpendAny();
+      const WithGil gil;
+      const Explanation::Pause pause;
+      py::list values;
+      for (const std::optional<Constant>& x : inputs) {
+        if (!x || values.size() >= traced_count) {
+          values.append(ToPython(x));
+          continue;
+        }
+        Require<TypeError>(x->dtype != kObjectType, "an input is not a tensor of numbers");
+        values.append(py::make_tuple(TupleOf(x->dims()), AsHandle(DescrOf(x->dtype))));
+      }
+      return OrPark([&] { return py::handle(held.get())(values); }).cast<Tape&>().graph;
+    };
+  }
+
   ForeignFunction Foreign(const py::object& function) {
     return [this, held = SharedObject(function)](std::span<const std::optional<Constant>> inputs) {
       const WithGil gil;
@@ -187,12 +237,8 @@ PyObject* CallTraceGraph(Call& call, PyArguments args) {
     }
   }
   Budget budget;
-  // The graph's foreign nodes and dtypes belong to its Python object.
-  const auto held =
-      std::make_shared<std::pair<std::shared_ptr<PyObject>, std::shared_ptr<const Graph>>>(
-          SharedObject(py::reinterpret_borrow<py::object>(args[0])),
-          graph.program->Rewritten(budget));
-  call.RecordCall({held, held->second.get()}, inputs);
+  const py::object object = py::reinterpret_borrow<py::object>(args[0]);
+  call.RecordCall(PyGraph::Callee(SharedObject(object), graph, budget), inputs);
   return call.Results();
 }
 

@@ -28,8 +28,8 @@ PyObject* CallStandIns(Call& call, PyArguments args) {
   return stand_ins.release().ptr();
 }
 
-// (tape, results)
-PyObject* CallFinishTrace(Call& call, PyArguments args) {
+// The arguments are (tape, results).
+Graph FinishedGraph(Call& call, PyArguments args) {
   Tape& tape = py::cast<Tape&>(args[0]);
   call.RecordOn(args[0]);
   if (!tape.tracer->inputs().empty()) call.RunOn(tape.device, {"example_inputs", 0});
@@ -38,7 +38,19 @@ PyObject* CallFinishTrace(Call& call, PyArguments args) {
     outputs.push_back(ToTraced(call, result, {"fn's results", std::ssize(outputs)}));
   tape.is_open = false;
   tape.device = call.device();
-  Graph graph = tape.tracer->Finish(outputs);
+  return tape.tracer->Finish(outputs);
+}
+
+PyObject* CallFinishGraph(Call& call, PyArguments args) {
+  Budget unlimited;
+  py::cast<Tape&>(args[0]).graph =
+      std::make_shared<const Graph>(Rewrite(FinishedGraph(call, args), unlimited));
+  Py_RETURN_NONE;
+}
+
+PyObject* CallFinishTrace(Call& call, PyArguments args) {
+  Tape& tape = py::cast<Tape&>(args[0]);
+  Graph graph = FinishedGraph(call, args);
   {
     const WithoutGil released;
     Budget unlimited;
@@ -84,6 +96,7 @@ void DefineProgram(py::module_& module) {
       }))
       .def("close", [](Tape& tape) { tape.is_open = false; });
   DefineFunction<CallStandIns, 2>(module, "stand_ins", "Program");
+  DefineFunction<CallFinishGraph, 2>(module, "finish_graph", "Program");
   DefineFunction<CallFinishTrace, 2>(module, "finish_trace", "Program");
   DefineFunction<CallTape<RunSchedule>, 2>(module, "replay", "Program");
   DefineFunction<CallTape<ProfileSchedule>, 2>(module, "profile", "Program");

@@ -20,6 +20,7 @@ struct Tape {
   gpu::Accelerator* device = nullptr;
   std::unique_ptr<Tracer> tracer = std::make_unique<Tracer>();
   std::unique_ptr<Schedule> schedule = nullptr;
+  std::shared_ptr<const Graph> graph = nullptr;  // In place of that, for a traced op of a model.
   std::vector<std::shared_ptr<Storage>> constants = {};  // A compiled function's, for later traces.
 };
 

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/budget.h"
 #include "graph/constant.h"
 #include "ops/op.h"
 
@@ -38,13 +39,20 @@ using ForeignFunction =
 
 struct Graph;
 
+// Gives the graph that a node stands for, once the shapes of its inputs are known: a branch of an
+// If, or an op that is traced. The graph takes the node's first inputs, and the others are
+// settings.
+using Chooser = std::function<std::shared_ptr<const Graph>(
+    std::span<const std::optional<Constant>> inputs, Budget& budget)>;
+
 struct Node {
   bool Is(std::string_view name) const { return op != nullptr && op->name == name; }
   bool is_elementwise() const { return op != nullptr && op->emit != nullptr; }
   bool is_reduction() const { return op != nullptr && op->reduce != nullptr; }
 
-  const OpDef* op = nullptr;            // Null for a foreign node, for a call and for a group.
+  const OpDef* op = nullptr;            // Null for a group, and if one of the next three is set.
   std::shared_ptr<const Graph> callee;  // It has been rewritten.
+  Chooser choose;
   ForeignFunction foreign;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;

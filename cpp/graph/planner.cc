@@ -86,10 +86,11 @@ std::span<Tensor> Planner::InputsOf(const Node& node) {
 void Planner::Lower(const Node& node, bool evaluates) {
   evaluates = evaluates || node.on_host;
   if (node.is_elementwise()) return LowerChain({&node, 1}, evaluates);
-  if (node.callee) return LowerCall(node, evaluates);
+  if (node.callee) return LowerCall(node, *node.callee, evaluates);
+  if (node.choose) return LowerChosen(node, evaluates);
   if (!node.members.empty()) {
     if (node.members[0].is_elementwise()) return LowerChain(node.members, evaluates);
-    return LowerProduct(node);
+    return LowerProduct(node, evaluates);
   }
   Blamed(node, [&] {
     if (node.foreign) return LowerForeign(node);
@@ -107,31 +108,43 @@ Tensors Planner::LowerOp(const Node& node, Followers* followers) {
   return node.op->lower(ctx_, {inputs, node.attrs.get(), dtype, followers});
 }
 
-void Planner::LowerCall(const Node& node, bool evaluates) {
-  const Graph& callee = *node.callee;
+void Planner::LowerCall(const Node& node, const Graph& callee, bool evaluates) {
   std::vector<const Tensor*> values(callee.constants.size());
   Planner inner(callee, ctx_, values);
-  for (size_t i = 0; i < node.inputs.size(); ++i)
+  for (size_t i = 0; i < callee.inputs.size(); ++i)
     inner.Set(callee.inputs[i].value, Get(node.inputs[i]));
   for (const Node& step : callee.nodes) inner.Lower(step, evaluates);
   for (size_t i = 0; i < node.outputs.size(); ++i)
-    Set(node.outputs[i], RequireTensor(inner.Get(callee.outputs[i])));
+    Set(node.outputs[i], inner.Get(callee.outputs[i]));
 }
 
-void Planner::LowerForeign(const Node& node) {
-  ctx_.budget().SpendAny();
+void Planner::LowerChosen(const Node& node, bool evaluates) {
+  const PlanningContext::Mark mark = ctx_.mark();
+  Blamed(node, [&] {
+    LowerCall(node, *ctx_.chosen.emplace_back(node.choose(KnownOf(node), ctx_.budget())),
+              evaluates);
+  });
+  ctx_.Label(mark, node.label);
+}
+
+std::vector<std::optional<Constant>> Planner::KnownOf(const Node& node) {
   std::vector<std::optional<Constant>> inputs(node.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Tensor& x = Get(node.inputs[i]);
     if (!IsAbsent(x)) inputs[i] = Constant::Of(BufferOf(x).storage, x);
   }
-  const std::vector<Constant> results = node.foreign(inputs);
+  return inputs;
+}
+
+void Planner::LowerForeign(const Node& node) {
+  ctx_.budget().SpendAny();
+  const std::vector<Constant> results = node.foreign(KnownOf(node));
   for (size_t i = 0; i < node.outputs.size(); ++i)
     Set(node.outputs[i], ctx_.NewConstant(results.at(i)));
 }
 
 // The product takes over what it can of its followers, and the rest run after it.
-void Planner::LowerProduct(const Node& group) {
+void Planner::LowerProduct(const Node& group, bool evaluates) {
   const Node& product = group.members[0];
   const std::span<const Node> later = std::span(group.members).subspan(1);
   const DType dtype = product.dtype.value_or(Get(product.inputs[0]).dtype);
@@ -151,12 +164,12 @@ void Planner::LowerProduct(const Node& group) {
   Blamed(product, [&] {
     const Tensor result = LowerOp(product, &followers)[0];
     Set(group.members[followers.absorbed].outputs[0], result);
-    ctx_.EvaluateIfKnown(mark, false);
+    ctx_.EvaluateIfKnown(mark, evaluates);
   });
   std::string name(ShortName(product));
   for (const Node& node : later.first(followers.absorbed)) (name += '+') += ShortName(node);
   ctx_.Name(mark, name, product.label);
-  if (followers.absorbed < later.size()) LowerChain(later.subspan(followers.absorbed), false);
+  if (followers.absorbed < later.size()) LowerChain(later.subspan(followers.absorbed), evaluates);
 }
 
 // Elementwise nodes run as one pass, but for those with smaller results than the last: inside the

@@ -21,9 +21,11 @@ class Planner {
  private:
   std::span<Tensor> InputsOf(const Node& node);
   Tensors LowerOp(const Node& node, Followers* followers);
-  void LowerCall(const Node& node, bool evaluates);
+  std::vector<std::optional<Constant>> KnownOf(const Node& node);
+  void LowerCall(const Node& node, const Graph& callee, bool evaluates);
+  void LowerChosen(const Node& node, bool evaluates);
   void LowerForeign(const Node& node);
-  void LowerProduct(const Node& group);
+  void LowerProduct(const Node& group, bool evaluates);
   void LowerChain(std::span<const Node> chain, bool evaluates);
   bool TryOnePass(std::span<const Node* const> nodes, std::span<const Dims> shapes, bool evaluates,
                   const Node* reduction = nullptr);

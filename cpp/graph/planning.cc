@@ -88,8 +88,14 @@ void PlanningContext::Launch(const Plan& plan, Tensors inputs, Tensors outputs) 
 
 const std::byte* PlanningContext::Peek(const Tensor& x) const {
   const PlannedBuffer& buffer = BufferOf(x);
-  if (buffer.role != PlannedBuffer::kConstant || buffer.storage->held() == nullptr) return nullptr;
-  return buffer.storage->held() + x.offset;
+  if (buffer.role != PlannedBuffer::kConstant) return nullptr;
+  if (buffer.storage->held() != nullptr) return buffer.storage->held() + x.offset;
+  // A dense copy of a constant is made only on demand, and a setting may be one.
+  constexpr int64_t kMaxPeekedBytes = int64_t{8} << 20;
+  if (buffer.storage->size() > kMaxPeekedBytes) return nullptr;
+  budget_.Spend(static_cast<double>(buffer.storage->size()));
+  return static_cast<const std::byte*>(peeked_.emplace_back(buffer.storage->OnHost()).get()) +
+         x.offset;
 }
 
 std::optional<Tensor> PlanningContext::FindCopy(const Tensor& x, DType dtype) {
@@ -117,6 +123,14 @@ void PlanningContext::Name(Mark mark, std::string_view op, std::string_view labe
   for (PlannedLaunch& launch : std::span(launches).subspan(mark.launches)) {
     launch.op = op;
     launch.label = label;
+  }
+}
+
+void PlanningContext::Label(Mark mark, std::string_view label) {
+  if (mark.launches == launches.size()) return;
+  label = {lasting->Copy(std::span(label)).data(), label.size()};
+  for (PlannedLaunch& launch : std::span(launches).subspan(mark.launches)) {
+    if (launch.label.empty()) launch.label = label;
   }
 }
 

@@ -5,7 +5,7 @@
 #include <deque>
 
 #include "graph/budget.h"
-#include "graph/constant.h"
+#include "graph/graph.h"
 #include "kernels/context.h"
 #include "runtime/launch.h"
 
@@ -67,6 +67,8 @@ class PlanningContext final : public Context {
   Mark mark() const { return {launches.size(), buffers_.size()}; }
   // Says whose the launches since `mark` are.
   void Name(Mark mark, std::string_view op, std::string_view label);
+  // Gives `label` to those that have none.
+  void Label(Mark mark, std::string_view label);
   // If the launches since `mark` read only constants, and are small or `always`, this runs them now
   // on the host. Their results become constants. That is how shape arithmetic is done.
   void EvaluateIfKnown(Mark mark, bool always);
@@ -74,6 +76,7 @@ class PlanningContext final : public Context {
   Budget& budget() const { return budget_; }
 
   std::vector<PlannedLaunch> launches;
+  std::vector<std::shared_ptr<const Graph>> chosen;  // Tensors may point into their attrs.
   // Holds the launches' lists and tensors, so that a schedule can take them over.
   std::unique_ptr<Arena> lasting = std::make_unique<Arena>();
 
@@ -84,6 +87,7 @@ class PlanningContext final : public Context {
   Budget& budget_;
   InterruptCheck interrupt_;
   std::deque<PlannedBuffer> buffers_;
+  mutable std::vector<Bytes> peeked_;
 };
 
 }  // namespace opkiln

@@ -81,6 +81,7 @@ std::vector<Tensor> Tracer::AddCall(std::shared_ptr<const Graph> callee, Tensors
   std::vector<Tensor> results;
   for (const ValueId value : node.outputs) {
     const Tensor& y = planner.Get(value);
+    Require<TypeError>(y.dtype != kObjectType, "an output is not a tensor of numbers");
     results.push_back(TensorFor(value, y.dtype, y.shape));
   }
   graph_.nodes.push_back(std::move(node));
