@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from opkiln import _core
+from opkiln import _devices
 from opkiln._typing import DTypeLike, HostArray
+from opkiln.onnx._graph import Graph
+from opkiln.onnx._stages import NO_VALUE, HostFunction, Record, Recording, Stages, blamed
 
-_NO_VALUE = -1
 ALL_INPUTS = (0, 1 << 62)
 
 
@@ -20,25 +22,54 @@ class Value(NamedTuple):
     id: int
     dtype: np.dtype[Any] | None  # None if it comes from onnx's evaluator.
     constant: HostArray | None = None  # If the file holds it.
+    is_data: bool = False  # It may differ from call to call, even for the same shapes and settings.
+    is_object: bool = False  # A sequence, as a list, or an optional, which may be None.
 
 
 Operand: TypeAlias = Value | None
 
 
-class Builder:
-    def __init__(self) -> None:
-        self.label = ""  # What errors call the nodes that are added from now on.
-        self._graph = _core.Graph()
-        self._reads: dict[int, list[int]] = {}  # The values whose elements each is computed from.
-        self._wanted_on_host: list[int] = []
+class Body(NamedTuple):
+    """A translated subgraph. It takes its own inputs, and then `captured` from outside."""
 
-    def input(self, dtype: np.dtype[Any] | None, is_setting: bool) -> Value:
-        return Value(self._graph.add_input(is_setting), dtype)
+    stages: Stages
+    captured: list[Value]
+    outputs: list[Value]
+
+
+# Takes a subgraph, a value like each of its inputs, and the device.
+TranslateBody: TypeAlias = Callable[[Graph, Sequence[Value], str], Body]
+
+
+class Builder:
+    def __init__(self, device: str, body: TranslateBody) -> None:
+        self.label = ""  # What errors call the nodes that are added from now on.
+        self.reads_data = False  # Whether the ONNX node that they stand for does.
+        self.device, self.body = device, body
+        self.tracers: dict[Hashable, Any] = {}  # What equal nodes share.
+        self._ids = itertools.count()
+        self._recording = Recording([], [], [], {}, set(), set())
+        self._wanted_on_host: list[int] = []
+        self._read_back: dict[int, Value] = {}
+
+    def _new(self, like: Value) -> Value:
+        value = like._replace(id=next(self._ids), constant=None)
+        if like.is_object or like.dtype is None:
+            self._recording.objects.add(value.id)
+        return value
+
+    def input(self, like: Value) -> Value:
+        """One that is not data becomes a setting if planning needs its values."""
+        value = self._new(like)
+        self._recording.inputs.append(value.id)
+        return value
 
     def constant(self, values: Any, dtype: DTypeLike = None) -> Value:
         """The graph shares an array, which must never change."""
         array = np.asarray(values, dtype)
-        return Value(self._graph.add_constant(array), array.dtype, array)
+        value = Value(next(self._ids), array.dtype, array)
+        self._recording.constants[value.id] = array
+        return value
 
     def like(self, number: float, x: Value) -> Value:
         """Return a scalar of the dtype of `x`."""
@@ -48,22 +79,46 @@ class Builder:
         return self.op("onnx.cast_like", [self.constant(number, np.float64), x], unread=1)
 
     def cast(self, x: Value, dtype: DTypeLike) -> Value:
+        if x.dtype is not None and x.dtype == dtype:
+            return x
         return self.op("astype", [x], np.dtype(dtype), dtype=dtype)
+
+    def cast_like(self, x: Value, like: Value) -> Value:
+        if like.dtype is None:
+            return self.op("onnx.cast_like", [x, like], unread=1)
+        return self.cast(x, like.dtype)
+
+    def widened(self, x: Value) -> Value:
+        """Return a half type as float32."""
+        is_half = x.dtype is not None and x.dtype.name in ("float16", "bfloat16")
+        return self.cast(x, np.float32) if is_half else x
 
     def in_float32(self, compute: Callable[..., Value], *operands: Value) -> Value:
         """Return `compute(*operands)`, with a half type rounded only at the end."""
         dtype = operands[0].dtype
-        is_half = dtype is not None and dtype.name in ("float16", "bfloat16")
-        if not is_half or any(x.dtype != dtype for x in operands):
+        if dtype is None or any(x.dtype != dtype for x in operands):
             return compute(*operands)
-        return self.cast(compute(*(self.cast(x, np.float32) for x in operands)), dtype)
+        return self.cast(compute(*map(self.widened, operands)), dtype)
+
+    def arithmetic(self, op: str, a: Value, b: Value | float, dtype: DTypeLike = None) -> Value:
+        """Add a binary op on one dtype. A number takes that of `a`."""
+        other = b if isinstance(b, Value) else self.like(b, a)
+        return self.op(op, [a, other], typed=ALL_INPUTS, dtype=dtype)
+
+    def known(self, x: Value) -> Value:
+        """Return `x` for an op that needs its values on the host. If it is data, a segment ends."""
+        if x.is_data and x.id not in self._read_back:
+            (copy,) = self.on_host(lambda xs: [_devices.to_numpy(xs[0])], [x], [x])
+            self._read_back[x.id] = copy._replace(is_data=False)
+        x = self._read_back.get(x.id, x)
+        self._wanted_on_host.append(x.id)
+        return x
 
     def setting(self, given: Operand, attribute: Sequence[int] | None = None) -> Operand:
-        """Return an input whose values an op needs on the host. Older opsets give an attribute."""
+        """The same for an optional input, which older opsets give as an attribute."""
         if given is None:
             return None if attribute is None else self.constant(attribute, np.int64)
-        self._wanted_on_host.append(given.id)
-        return given
+        return self.known(given)
 
     def op(self, name: str, inputs: Sequence[Operand], *attrs: Any, **options: Any) -> Value:
         """Add an op of the table that has one result. See `node`."""
@@ -71,7 +126,7 @@ class Builder:
 
     def node(
         self,
-        op: str | Callable[[list[Any]], list[Any]],
+        op: Any,
         inputs: Sequence[Operand],
         *attrs: Any,
         count: int,
@@ -80,28 +135,63 @@ class Builder:
         unread: int | None = None,
         keeps_shape: bool = False,
     ) -> list[Value]:
-        """Add a node with `count` results, of an op of the table or of a function on the host.
+        """Add a node with `count` results. `op` is anything that `_core.Graph.add_node` takes.
 
         The inputs in the range `typed` must have one dtype, which the results have too unless
         `dtype` is given. Of the input `unread`, only the shape and the dtype matter.
         """
-        ids = [_NO_VALUE if x is None else x.id for x in inputs]
-        reads = [value for i, value in enumerate(ids) if value != _NO_VALUE and i != unread]
-        results = self._graph.add_node(op, ids, count, list(attrs), self.label, typed, keeps_shape)
-        self._reads.update(dict.fromkeys(results, reads))
-        if not isinstance(op, str):
-            self._wanted_on_host += reads
-            return [Value(result, None) for result in results]
-        if dtype is None and op != "onnx.cast_like":
+        if not callable(op) and any(x and x.is_object for x in inputs):
+            raise TypeError("a sequence or an optional stands where a tensor must")
+        reads = [x for i, x in enumerate(inputs) if x is not None and i != unread]
+        is_data = any(x.is_data for x in reads)
+        if dtype is None and op != "onnx.cast_like" and not callable(op):
             known = (x.dtype for x in inputs[slice(*typed)] if x is not None)
             dtype = next((given for given in known if given is not None), None)
-        return [Value(result, None if dtype is None else np.dtype(dtype)) for result in results]
+        like = Value(NO_VALUE, None if dtype is None else np.dtype(dtype), is_data=is_data)
+        results = [self._new(like) for _ in range(count)]
+        record = Record(
+            op=op,
+            inputs=[NO_VALUE if x is None else x.id for x in inputs],
+            outputs=[result.id for result in results],
+            attrs=list(attrs),
+            label=self.label,
+            typed=typed,
+            keeps_shape=keeps_shape,
+            reads=[x.id for x in reads],
+            is_data=is_data,
+        )
+        self._recording.records.append(record)
+        if callable(op) and not is_data:
+            self._wanted_on_host += record.reads
+        return results
 
-    def finish(self, outputs: Iterable[Value], device: str) -> _core.Graph:
-        on_host: set[int] = set()
+    def on_host(
+        self, function: HostFunction, inputs: Sequence[Operand], results: Sequence[Value]
+    ) -> list[Value]:
+        """Add a function from a list of values to others, which are like `results`.
+
+        On data, it runs between two segments. Otherwise it runs while the graph is planned.
+        """
+        values = self.node(blamed(function, self.label), inputs, count=len(results))
+        for value, like in zip(values, results, strict=True):
+            if like.dtype is not None and not like.is_object:
+                self._recording.objects.discard(value.id)
+        pairs = zip(values, results, strict=True)
+        return [v._replace(dtype=like.dtype, is_object=like.is_object) for v, like in pairs]
+
+    def finish(self, outputs: Sequence[Value]) -> Stages:
+        whole = self._recording
+        reads = {v: r.reads for r in whole.records if not r.is_stage for v in r.outputs}
         while self._wanted_on_host:
-            if (value := self._wanted_on_host.pop()) not in on_host:
-                on_host.add(value)
-                self._wanted_on_host += self._reads.get(value, ())
-        self._graph.finish([x.id for x in outputs], on_host, device)
-        return self._graph
+            if (value := self._wanted_on_host.pop()) not in whole.on_host:
+                whole.on_host.add(value)
+                self._wanted_on_host += reads.get(value, ())
+        is_one_segment = not any(record.is_stage for record in whole.records) and not any(
+            x.is_object for x in outputs
+        )
+        for x in outputs:
+            # Every result is a new array, and only a segment makes those.
+            is_new = x.id in reads and x.id not in whole.outputs
+            needs_copy = not is_one_segment and not is_new and not x.is_object
+            whole.outputs.append(self.op("onnx.cast_like", [x, x]).id if needs_copy else x.id)
+        return Stages(whole, self.device, is_one_segment)

@@ -14,10 +14,15 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from opkiln._errors import describe
 from opkiln.onnx import _limits
-from opkiln.onnx._graph import Graph, Node, TensorInfo
+from opkiln.onnx._graph import RANDOM_OPS, RANDOM_STATE, Graph, Node, TensorInfo
 from opkiln.onnx._weights import dtype_of, read_sparse_tensor, read_tensor
 
-_PLAIN_ATTRIBUTES = AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT
+_PLAIN_ATTRIBUTES = (
+    AttributeProto.INT,
+    AttributeProto.INTS,
+    AttributeProto.FLOAT,
+    AttributeProto.FLOATS,
+)
 # The forms of Constant that are not tensors.
 _CONSTANT_DTYPES = {
     "value_int": np.int64,
@@ -76,8 +81,11 @@ def _subgraphs(node: Any) -> Iterator[Any]:
 
 def _captured(node: Any) -> Iterator[str]:
     """Yield the names that the node's subgraphs take from outside."""
+    if node.op_type.startswith(RANDOM_OPS) and not _domain(node.domain):
+        yield RANDOM_STATE
     for graph in _subgraphs(node):
         own = {value.name for value in (*graph.input, *graph.initializer)}
+        own.update(sparse.values.name for sparse in graph.sparse_initializer)
         own.update(name for inner in graph.node for name in inner.output)
         used = [name for inner in graph.node for name in (*inner.input, *_captured(inner))]
         yield from (name for name in [*used, *(o.name for o in graph.output)] if name not in own)
@@ -103,8 +111,18 @@ def read_node(original: Any, opsets: dict[str, int], path: Path | None) -> Node:
         if tensor.data_location == TensorProto.EXTERNAL:
             tensor.CopyFrom(numpy_helper.from_array(read_tensor(tensor, path), tensor.name))
     attributes: dict[str, Any] = {}
+    captured = sorted(set(_captured(proto)) - {""}, key=lambda name: (name == RANDOM_STATE, name))
+    bodies = {}
     for attribute in proto.attribute:
-        if attribute.type == AttributeProto.STRING:
+        if attribute.HasField("g"):
+            bodies[attribute.name] = _read_graph(attribute.g, opsets, path)
+            bodies[attribute.name].captured = tuple(captured)
+        elif attribute.type == AttributeProto.STRINGS:
+            attributes[attribute.name] = [s.decode(errors="replace") for s in attribute.strings]
+        elif attribute.HasField("tp"):  # Of Optional's type, only the elements' matters.
+            inner = attribute.tp.sequence_type.elem_type.tensor_type
+            attributes[attribute.name] = attribute.tp.tensor_type.elem_type or inner.elem_type or 1
+        elif attribute.type == AttributeProto.STRING:
             attributes[attribute.name] = attribute.s.decode(errors="replace")
         elif attribute.type in _PLAIN_ATTRIBUTES:
             attributes[attribute.name] = helper.get_attribute_value(attribute)
@@ -114,28 +132,20 @@ def read_node(original: Any, opsets: dict[str, int], path: Path | None) -> Node:
         op=f"{proto.domain}.{proto.op_type}" if proto.domain else proto.op_type,
         name=proto.name or next(iter(proto.output), ""),
         opset=opsets.get(proto.domain, 0),
-        inputs=(*proto.input, *_captured(proto)),
+        inputs=(*proto.input, *captured),
         outputs=tuple(proto.output),
         attributes=attributes,
         proto=proto,
+        bodies=bodies,
     )
 
 
-def read(source: object) -> Graph:
-    """Return the graph in a path, bytes or ModelProto."""
-    model, path = _parse(source)
-    _limits.require_bounded(model)
-    if model.functions:
-        try:
-            model = onnx.inliner.inline_local_functions(model, convert_version=True)
-        except (RuntimeError, onnx.checker.ValidationError) as error:
-            raise ValueError(f"the model's functions cannot be inlined: {error}") from None
-    opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
-    constants = {tensor.name: read_tensor(tensor, path) for tensor in model.graph.initializer}
-    sparse = {s.values.name: read_sparse_tensor(s, path) for s in model.graph.sparse_initializer}
+def _read_graph(graph: Any, opsets: dict[str, int], path: Path | None) -> Graph:
+    constants = {tensor.name: read_tensor(tensor, path) for tensor in graph.initializer}
+    sparse = {s.values.name: read_sparse_tensor(s, path) for s in graph.sparse_initializer}
 
     nodes = []
-    for proto in model.graph.node:
+    for proto in graph.node:
         is_constant = proto.op_type == "Constant" and not _domain(proto.domain)
         value = proto.attribute[0] if len(proto.attribute) == len(proto.output) == 1 else None
         if is_constant and value and value.HasField("t"):
@@ -151,9 +161,23 @@ def read(source: object) -> Graph:
     constants |= sparse
 
     problems: list[str] = []
-    inputs = tuple(_info(v, problems) for v in model.graph.input if v.name not in constants)
-    outputs = tuple(_info(value, problems) for value in model.graph.output)
-    for info in inputs:
-        if info.dtype is None and not problems:
-            raise ValueError(f"input {info.name!r} has no element type")
+    inputs = tuple(_info(v, problems) for v in graph.input if v.name not in constants)
+    outputs = tuple(_info(value, problems) for value in graph.output)
     return Graph(inputs, outputs, nodes, constants, opsets, set(), problems, stored_bytes)
+
+
+def read(source: object) -> Graph:
+    """Return the graph in a path, bytes or ModelProto."""
+    model, path = _parse(source)
+    _limits.require_bounded(model)
+    if model.functions:
+        try:
+            model = onnx.inliner.inline_local_functions(model, convert_version=True)
+        except (RuntimeError, onnx.checker.ValidationError) as error:
+            raise ValueError(f"the model's functions cannot be inlined: {error}") from None
+    opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
+    graph = _read_graph(model.graph, opsets, path)
+    for info in graph.inputs:
+        if info.dtype is None and not graph.problems:
+            raise ValueError(f"input {info.name!r} has no element type")
+    return graph

@@ -11,6 +11,9 @@ from opkiln._typing import HostArray
 
 # The inputs of which an op reads only the shape and the dtype.
 _UNREAD_INPUT = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
+RANDOM_OPS = "Bernoulli", "Multinomial", "RandomNormal", "RandomUniform"  # Or those with "Like".
+# What the random ops read after their own inputs. The model gives it at each call.
+RANDOM_STATE = "the state of the random ops"
 
 
 class TensorInfo(NamedTuple):
@@ -31,8 +34,9 @@ class Node:
     opset: int
     inputs: tuple[str, ...]  # "" is an input left out. The names that subgraphs capture come last.
     outputs: tuple[str, ...]  # "" is an output that nothing reads.
-    attributes: dict[str, Any]  # Numbers, strings, lists of integers, and ConstantOfShape's array.
+    attributes: dict[str, Any]  # Numbers, strings, lists of those, and ConstantOfShape's array.
     proto: Any  # The NodeProto, for onnx's checker and evaluator.
+    bodies: dict[str, Graph] = field(default_factory=dict)  # The subgraphs, by attribute.
 
     def __str__(self) -> str:
         return f"{self.op} node {self.name!r}"
@@ -58,3 +62,9 @@ class Graph:
     problems: list[str] = field(default_factory=list)  # What is unsupported, outside the nodes.
     stored_bytes: int = 0  # Of the constants that the file holds in full.
     may_evaluate: bool = True  # Whether a node may be left to onnx's evaluator.
+    captured: tuple[str, ...] = ()  # What the subgraphs of one node read from outside.
+
+    @property
+    def hidden_inputs(self) -> tuple[TensorInfo, ...]:
+        draws = any(RANDOM_STATE in node.inputs for node in self.nodes)
+        return (TensorInfo(RANDOM_STATE, (2,), np.dtype(np.uint64)),) if draws else ()

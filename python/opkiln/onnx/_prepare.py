@@ -5,19 +5,20 @@ from __future__ import annotations
 import dataclasses
 
 from opkiln.onnx import _file, _support
-from opkiln.onnx._graph import Graph, Node
-from opkiln.onnx._ops import settings_of
+from opkiln.onnx._graph import RANDOM_STATE, Graph, Node
+from opkiln.onnx._ops import OPS, settings_of
 
 
 def _needed_nodes(graph: Graph) -> list[Node]:
     """Return the nodes that the outputs need, each after those that it reads."""
-    done = {"", *graph.constants, *(info.name for info in graph.inputs)}
+    done = {"", RANDOM_STATE, *graph.constants, *(info.name for info in graph.inputs)}
     producers = {}
     for node in graph.nodes:
         for name in filter(None, node.outputs):
             if name in producers or name in done:
                 raise ValueError(f"the graph defines {name!r} twice")
             producers[name] = node
+    done.update(name for name in graph.captured if name not in producers)
 
     ordered, entered = [], set()
     stack = [info.name for info in reversed(graph.outputs)]
@@ -47,20 +48,42 @@ def _used_names(graph: Graph, nodes: list[Node]) -> set[str]:
 
 
 def _specialised_inputs(graph: Graph) -> set[str]:
-    """Return the scalar and vector inputs from which some setting is computed."""
+    """Return the scalar and vector inputs that alone give some setting.
+
+    A float vector of any length is a signal, such as a sound, and is not worth planning for. It
+    counts only in a model that may need onnx's evaluator, which takes no data.
+    """
+    may_evaluate = any(node.op not in OPS for node in graph.nodes)
+    small = {
+        name
+        for name, shape, dtype in graph.inputs
+        if len(shape or ()) <= 1
+        and (may_evaluate or shape not in (None, (None,)) or dtype is None or dtype.kind != "f")
+    }
+    data = {RANDOM_STATE, *(info.name for info in graph.inputs)} - small
+    for node in graph.nodes:
+        if not data.isdisjoint(node.reads()):
+            data.update(node.outputs)
     needed: set[str] = set()
     for node in reversed(graph.nodes):
         settings = settings_of(node.op, node.inputs)
-        needed.update(settings if needed.isdisjoint(node.outputs) else node.reads())
-    return {i.name for i in graph.inputs if i.name in needed and len(i.shape or ()) <= 1}
+        needed.update(set(settings if needed.isdisjoint(node.outputs) else node.reads()) - data)
+    return small & needed
+
+
+def _trim(graph: Graph) -> None:
+    graph.nodes = _needed_nodes(graph)
+    used = _used_names(graph, graph.nodes)
+    graph.constants = {name: x for name, x in graph.constants.items() if name in used}
+    for node in graph.nodes:
+        for body in node.bodies.values():
+            _trim(body)
 
 
 def prepare(source: object) -> Graph:
     """Read a model, and keep only what its outputs need."""
     graph = _file.read(source)
     _support.require_opset(graph.opsets)
-    graph.nodes = _needed_nodes(graph)
+    _trim(graph)
     graph.specialised = _specialised_inputs(graph)
-    used = _used_names(graph, graph.nodes)
-    graph.constants = {name: x for name, x in graph.constants.items() if name in used}
     return graph
