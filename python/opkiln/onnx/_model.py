@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 import os
+import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,8 +14,8 @@ import numpy as np
 import opkiln as ok
 from opkiln import _core, _devices
 from opkiln._errors import describe, renamed
-from opkiln._program import best_of_runs
-from opkiln._typing import ArrayLike, HostArray, Result
+from opkiln._program import Profile, best_of_runs
+from opkiln._typing import ArrayLike, Result
 from opkiln.onnx._graph import Graph, TensorInfo
 from opkiln.onnx._prepare import prepare
 from opkiln.onnx._translate import translate
@@ -26,9 +29,11 @@ _LEAST_BUDGET = 32 << 20
 _UNTYPED = (list, tuple, int, float)
 
 
-def _checked(x: Any, info: TensorInfo) -> HostArray:
+def _checked(x: Any, info: TensorInfo) -> Result:
+    if type(x) is np.ndarray and x.dtype is info.dtype and x.shape == info.shape:
+        return x
     what = f"input {info.name!r}"
-    array = ok.to_numpy(x) if isinstance(x, ok.Array) else _core.as_array(x, what)
+    array = x if isinstance(x, ok.Array) else _core.as_array(x, what)
     if info.dtype is not None and array.dtype != info.dtype:
         if array.dtype.newbyteorder("=") == info.dtype:
             array = array.astype(info.dtype)
@@ -46,16 +51,21 @@ def _checked(x: Any, info: TensorInfo) -> HostArray:
 class Model:
     """A network that is ready to run. Call it with its inputs in order.
 
-    It returns one NumPy array, or a tuple if it has several outputs. It may be called from several
+    It returns one array, or a tuple if it has several outputs. It may be called from several
     threads at once, and pickled.
     """
 
-    def __init__(self, graph: Graph, device: str) -> None:
+    def __init__(
+        self, graph: Graph, device: str, keep_on_device: bool = False, seed: int | None = None
+    ) -> None:
         self._graph, self._device = graph, device
-        self._program = translate(graph, device)
+        self._keep_on_device, self._seed = keep_on_device, seed
+        self._stages = translate(graph, device)
         self._names = dict.fromkeys(info.name for info in graph.inputs)
+        self._calls = itertools.count() if graph.hidden_inputs else None
         shapes: list[Any] = [info.shape for info in graph.inputs]
-        if not graph.specialised and all(s is not None and None not in s for s in shapes):
+        is_plain = self._stages.graph is not None and not graph.specialised and self._calls is None
+        if is_plain and all(s is not None and None not in s for s in shapes):
             self._plan_ahead(shapes)
 
     def _plan_ahead(self, shapes: list[tuple[int, ...]]) -> None:
@@ -63,7 +73,7 @@ class Model:
         items = (np.zeros((), info.dtype) for info in graph.inputs)
         examples = list(map(np.broadcast_to, items, shapes))
         budget = _BUDGET_PER_STORED_BYTE * graph.stored_bytes + _BUDGET_PER_NODE * len(graph.nodes)
-        _core.plan_ahead(self._program, examples, float(budget + _LEAST_BUDGET))
+        _core.plan_ahead(self._stages.graph, examples, float(budget + _LEAST_BUDGET))
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
@@ -78,7 +88,7 @@ class Model:
         return f"<ONNX model from {inputs} to {outputs} on {self._device}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._graph, self._device)
+        return Model, (self._graph, self._device, self._keep_on_device, self._seed)
 
     def _checked(self, inputs: Sequence[ArrayLike]) -> list[Result]:
         if len(inputs) != len(self.inputs):
@@ -93,32 +103,49 @@ class Model:
         for x, info in zip(arrays, self.inputs, strict=True):
             if info.name in self._graph.specialised and isinstance(x, _core.StandIn):
                 raise TypeError(f"input {info.name!r} decides a shape, so it cannot be a stand-in")
-        return arrays
+        if self._stages.graph is None or self._calls is not None:
+            raise TypeError(
+                "it draws random numbers, or its data decides a shape or a branch, so it cannot "
+                "take stand-ins"
+            )
+        hosted = [ok.to_numpy(x) if isinstance(x, ok.Array) else x for x in arrays]
+        return _core.trace_graph(self._stages.graph, hosted)
 
     def _bound(self, inputs: Sequence[ArrayLike]) -> list[Result]:
-        """Return the inputs, checked and where the program takes them."""
+        """Return the inputs, checked and where the graph takes them."""
         arrays = self._checked(inputs)
-        if self._device == "cpu":
-            return arrays
-        return [
-            x if info.name in self._graph.specialised else ok.asarray(x, device=self._device)
-            for x, info in zip(arrays, self.inputs, strict=True)
-        ]
+        if self._device != "cpu" or ok.Array in map(type, arrays):
+            arrays = [
+                ok.asarray(
+                    x, device="cpu" if info.name in self._graph.specialised else self._device
+                )
+                for x, info in zip(arrays, self.inputs, strict=True)
+            ]
+        if self._calls is not None:
+            # Without a seed, even the copies of a model in forked processes must differ.
+            count = next(self._calls)
+            seed = secrets.randbits(64) if self._seed is None else self._seed
+            arrays.append(np.array([seed, count], np.uint64))
+        return arrays
 
-    def _results(self, inputs: Sequence[ArrayLike]) -> tuple[HostArray, ...]:
+    def _results(self, inputs: Sequence[ArrayLike]) -> list[Result]:
         try:
             if _core.StandIn in map(type, inputs):
-                return tuple(_core.trace_graph(self._program, self._traced(inputs)))
-            results = _core.run_graph(self._program, self._bound(inputs))
+                return self._traced(inputs)
+            results = self._stages(self._bound(inputs))
         except Exception as error:
             raise renamed("model", error) from None
-        return tuple(results if self._device == "cpu" else map(ok.to_numpy, results))
+        if self._device == "cpu":
+            return results
+        return [
+            ok.asarray(y, device=self._device if self._keep_on_device else "cpu") for y in results
+        ]
 
     def __call__(self, *inputs: ArrayLike) -> Any:
         results = self._results(inputs)
-        return results[0] if len(results) == 1 else results
+        return results[0] if len(results) == 1 else tuple(results)
 
-    def run(self, inputs: Mapping[str, ArrayLike], /) -> dict[str, HostArray]:
+    def run(self, inputs: Mapping[str, ArrayLike], /) -> dict[str, Result]:
         """Return the outputs by name, for inputs by name."""
         if not isinstance(inputs, Mapping):
             raise TypeError(f"model: inputs is {describe(inputs)}; it must map names to arrays")
@@ -131,20 +158,33 @@ class Model:
 
     def profile(self, *inputs: ArrayLike) -> Any:
         """Run the model, and return its steps with their kernels and times. See `Program`."""
+        steps = Profile()
+
+        def timed(segment: _core.Graph, arguments: list[Result]) -> list[Result]:
+            steps.extend(best_of_runs(lambda: _core.profile_graph(segment, arguments)))
+            return _core.run_graph(segment, arguments)
+
         try:
-            arguments = self._bound(inputs)
-            return best_of_runs(lambda: _core.profile_graph(self._program, arguments))
+            self._stages(self._bound(inputs), timed)
+            return steps
         except Exception as error:
             raise renamed("profile", error) from None
 
 
 def load(
-    path_or_bytes_or_proto: str | os.PathLike[str] | bytes | Any, *, device: str | ok.Device = "cpu"
+    path_or_bytes_or_proto: str | os.PathLike[str] | bytes | Any,
+    *,
+    device: str | ok.Device = "cpu",
+    keep_on_device: bool = False,
+    seed: int | None = None,
 ) -> Model:
     """Read an ONNX model from a path, bytes or an `onnx.ModelProto`, to run on `device`.
 
     Weights in other files need a path, and must lie within the model's folder. A model whose
     input shapes are fixed is planned now, and any other when it first meets each shape.
+
+    With `keep_on_device`, its results stay on the device. `seed` makes the random ops draw the
+    same numbers, call by call, each time the model is loaded.
 
     Raises
     ------
@@ -155,6 +195,9 @@ def load(
     """
     try:
         device_id = _devices.resolve(device).id
-        return Model(prepare(path_or_bytes_or_proto), device_id)
+        if seed is not None and not hasattr(seed, "__index__"):
+            raise TypeError(f"seed is {describe(seed)}; it must be an integer or None")
+        key = None if seed is None else operator.index(seed) % 2**64
+        return Model(prepare(path_or_bytes_or_proto), device_id, bool(keep_on_device), key)
     except Exception as error:
         raise renamed("load", error) from None

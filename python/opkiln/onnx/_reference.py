@@ -7,30 +7,35 @@ opkiln's kernels can run, not even inside the body of an If or a Loop.
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from onnx import helper
 
-from opkiln import _core
 from opkiln.onnx import _file
-from opkiln.onnx._graph import Graph, Node, TensorInfo
+from opkiln.onnx._graph import RANDOM_OPS, Graph, Node, TensorInfo
 from opkiln.onnx._ops import OPS, settings_of
+from opkiln.onnx._stages import Stages
 from opkiln.onnx._support import Unsupported
 
 # The ops with `auto_pad` that the evaluator may get, and which input has each one's window.
-_WINDOW_INPUT = {
-    "AveragePool": None,
-    "Conv": 1,
-    "ConvInteger": 1,
-    "LpPool": None,
-    "MaxPool": None,
-    "QLinearConv": 3,
-}
+_WINDOW_INPUT = {"ConvInteger": 1, "QLinearConv": 3}
 Feeds = dict[str, Any]
-Translate = Callable[[Graph, str], _core.Graph]  # For a device.
+Translate = Callable[[Graph, str], Stages]  # For a device.
+
+
+def _takes_tensors(op: str) -> bool:
+    """Whether it is an op of opkiln's from tensors to tensors, with no subgraph and no state."""
+    is_special = op in ("If", "Loop", "Scan", "Identity") or op.startswith(
+        (*RANDOM_OPS, "Optional")
+    )
+    return (
+        op in OPS
+        and OPS[op].schema is None
+        and not is_special
+        and "Sequence" not in op.removeprefix("ReverseSequence")
+    )
 
 
 def _with_explicit_pads(node: Node, feeds: Feeds) -> Any:
@@ -38,12 +43,7 @@ def _with_explicit_pads(node: Node, feeds: Feeds) -> Any:
     mode = node.attributes.get("auto_pad", "NOTSET")
     if node.op not in _WINDOW_INPUT or mode not in ("VALID", "SAME_UPPER", "SAME_LOWER"):
         return node.proto
-    weights = _WINDOW_INPUT[node.op]
-    kernel = (
-        node.attributes["kernel_shape"]
-        if weights is None
-        else feeds[node.inputs[weights]].shape[2:]
-    )
+    kernel = feeds[node.inputs[_WINDOW_INPUT[node.op]]].shape[2:]
     lengths = np.array(feeds[node.inputs[0]].shape[2:])
     strides, dilations = (np.array(node.attributes.get(n, 1)) for n in ("strides", "dilations"))
     reach = (lengths - 1) // strides * strides + (np.array(kernel) - 1) * dilations + 1
@@ -87,7 +87,7 @@ def _ops_for_bodies(translate: Translate) -> list[type]:
 
     members = {"op_domain": "", "_run": run}
     return [
-        type(name, (OpRun,), members) for name in {*OPS, *_WINDOW_INPUT, "Hardmax"} - {"Identity"}
+        type(name, (OpRun,), members) for name in (*filter(_takes_tensors, OPS), *_WINDOW_INPUT)
     ]
 
 
@@ -97,7 +97,7 @@ class Evaluator:
     def __init__(self, node: Node, opsets: dict[str, int], translate: Translate) -> None:
         self._node, self._opsets = node, opsets
         self._translate = translate
-        self._programs: dict[tuple[TensorInfo, ...], _core.Graph | None] = {}
+        self._programs: dict[tuple[TensorInfo, ...], Stages | None] = {}
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         node = self._node
@@ -106,13 +106,14 @@ class Evaluator:
         if (program := self._own_kernels(feeds)) is None:
             results = self._from_onnx(feeds)
         else:
-            arrays = _core.run_graph(program, list(feeds.values()))
+            arrays = program(list(feeds.values()))
             results = dict(zip(filter(None, node.outputs), arrays, strict=True))
         return [results.get(name) for name in node.outputs]
 
-    def _own_kernels(self, feeds: Feeds) -> _core.Graph | None:
+    def _own_kernels(self, feeds: Feeds) -> Stages | None:
         node = self._node
-        if node.op not in OPS or not all(isinstance(x, np.ndarray) for x in feeds.values()):
+        is_ours = _takes_tensors(node.op) or (node.op in OPS and OPS[node.op].schema is not None)
+        if not is_ours or not all(isinstance(x, np.ndarray) for x in feeds.values()):
             return None
         if node.op == "Dropout":  # It has no arithmetic but in training, which opkiln lacks.
             return None
@@ -131,18 +132,8 @@ class Evaluator:
         node = self._node
         names = [name for name in node.proto.output if name]
         try:
-            if node.op == "Hardmax" and node.opset < 13:
-                # The evaluator would not span the axes after `axis`.
-                ((name, x),) = feeds.items()
-                rows = x.reshape(-1, math.prod(x.shape[node.attributes.get("axis", 1) :]) or 1)
-                proto = helper.make_node(node.op, [name], names)
-                results = [_by_reference(proto, {name: rows}, {"": 13})[0].reshape(x.shape)]
-            else:
-                has_body = any(attribute.HasField("g") for attribute in node.proto.attribute)
-                new_ops = _ops_for_bodies(self._translate) if has_body else None
-                results = _by_reference(
-                    _with_explicit_pads(node, feeds), feeds, self._opsets, new_ops
-                )
+            new_ops = _ops_for_bodies(self._translate) if node.bodies else None
+            results = _by_reference(_with_explicit_pads(node, feeds), feeds, self._opsets, new_ops)
         except MemoryError:
             raise
         except Exception as error:  # The evaluator has no error class of its own.

@@ -9,20 +9,12 @@ import onnx
 
 from opkiln.onnx._builder import Operand
 from opkiln.onnx._graph import Node
-from opkiln.onnx._layers import AUTO_PADS
 from opkiln.onnx._ops import OPS
 from opkiln.onnx._weights import dtype_of
 
 _OLDEST_OPSET = 6
 # The ops in OPS follow their schemas up to this opset. A later schema may mean something else.
 _NEWEST_SCHEMA = 27
-_RANDOM_OPS = ("Bernoulli", "Multinomial", "RandomNormal", "RandomUniform")
-_CHOICES = {
-    "auto_pad": tuple(AUTO_PADS),
-    "mode": ("constant",),
-    "storage_order": (0, 1),
-    "training_mode": (0,),
-}
 
 
 class Unsupported(ValueError):
@@ -44,15 +36,31 @@ def _schema_refusals(node: Node, schema: Any, opsets: dict[str, int]) -> list[st
     # The checker stops at a node's first fault, and does not see the names that subgraphs capture.
     if unknown := [a.name for a in node.proto.attribute if a.name not in schema.attributes]:
         return [f"{node.op} with the unknown attribute {name}" for name in unknown]
-    if any(attribute.HasField("g") for attribute in node.proto.attribute):
-        return []
+    if node.bodies:
+        given = {attribute.name for attribute in node.proto.attribute}
+        missing = [
+            name for name, a in schema.attributes.items() if a.required and name not in given
+        ]
+        return [f"an invalid {node.op}: it lacks {name}" for name in missing]
     context = onnx.checker.C.CheckerContext()
     context.ir_version, context.opset_imports = onnx.IR_VERSION, opsets
     try:
         onnx.checker.check_node(node.proto, context)
     except onnx.checker.ValidationError as error:
+        if (
+            schema.deprecated
+        ):  # The checker refuses Upsample and Scatter, which old files still have.
+            return []
         return [f"an invalid {node.op}: {str(error).splitlines()[0]}"]
     return []
+
+
+def _foreign_refusals(node: Node, least: int, most: int, attributes: str) -> list[str]:
+    unknown = [a.name for a in node.proto.attribute if a.name not in attributes.split()]
+    refusals = [f"{node.op} with the unknown attribute {name}" for name in unknown]
+    if len(node.inputs) < least or not node.inputs[0] or any(node.inputs[most:]):
+        refusals.append(f"{node.op} with {len(node.inputs)} inputs")
+    return refusals
 
 
 def _schema(node: Node) -> Any:
@@ -64,7 +72,9 @@ def _schema(node: Node) -> Any:
 
 def faults(node: Node, opsets: dict[str, int], reads_data: bool) -> list[str]:
     """Return the reasons why neither opkiln's kernels nor onnx's evaluator may run `node`."""
-    if (reads_data and node.op not in OPS) or node.op.startswith(_RANDOM_OPS):
+    if node.op in OPS and (own := OPS[node.op].schema) is not None:
+        return _foreign_refusals(node, *own)
+    if reads_data and node.op not in OPS:
         return [node.op]
     if (schema := _schema(node)) is None:
         return [f"{node.op}, which opset {node.opset} lacks"]
@@ -73,8 +83,8 @@ def faults(node: Node, opsets: dict[str, int], reads_data: bool) -> list[str]:
 
 def _lacking_dtypes(node: Node, operands: list[Operand]) -> Iterator[str]:
     op = OPS[node.op]
-    dtypes = [x.dtype for x in operands[: op.first_setting] if x and x.dtype is not None]
-    if node.op == "Cast" and isinstance(code := node.attributes.get("to"), int):
+    dtypes = [x.dtype for x in operands[: op.checked] if x and x.dtype is not None]
+    if node.op in ("Cast", "BitCast") and isinstance(code := node.attributes.get("to"), int):
         dtypes.append(dtype_of(code, str(node)))
     for dtype in dict.fromkeys(dtypes):
         if dtype.kind in "OSU":
@@ -83,14 +93,10 @@ def _lacking_dtypes(node: Node, operands: list[Operand]) -> Iterator[str]:
             yield "integers" if dtype.kind in "iu" else dtype.name
 
 
-def _lacking_modes(node: Node, operands: list[Operand], weights_rank: int | None) -> Iterator[str]:
-    for name, choices in _CHOICES.items():
-        if (value := node.attributes.get(name, choices[0])) not in choices:
-            yield f"{name}={value!r}"
-    kernel = node.attributes.get("kernel_shape")
-    rank = len(kernel) if isinstance(kernel, list) else (weights_rank or 2) - 2
-    if rank > 2:
-        yield f"a {rank}-D window"
+def _lacking_modes(node: Node, operands: list[Operand]) -> Iterator[str]:
+    for name, choices in OPS[node.op].choices.items():
+        if name in node.attributes and node.attributes[name] not in list(choices):
+            yield f"{name}={node.attributes[name]!r}"
     if node.op == "BatchNormalization" and any(node.outputs[1:]):
         yield "the outputs of training"
     if node.op == "Dropout" and len(operands) == 3:
@@ -100,11 +106,11 @@ def _lacking_modes(node: Node, operands: list[Operand], weights_rank: int | None
             yield "training_mode=1"
 
 
-def missing_kernels(node: Node, operands: list[Operand], weights_rank: int | None) -> list[str]:
-    """Return the reasons why opkiln's kernels cannot run `node`. Only Conv has weights."""
+def missing_kernels(node: Node, operands: list[Operand]) -> list[str]:
+    """Return the reasons why opkiln's kernels cannot run `node`."""
     if node.op not in OPS:
         return [node.op]
     if (schema := _schema(node)) is not None and schema.since_version > _NEWEST_SCHEMA:
         return [f"{node.op} as changed in opset {schema.since_version}"]
-    lacks = [*_lacking_modes(node, operands, weights_rank), *_lacking_dtypes(node, operands)]
+    lacks = [*_lacking_modes(node, operands), *_lacking_dtypes(node, operands)]
     return [f"{node.op} with {what}" for what in lacks]

@@ -6,6 +6,9 @@ import numpy as np
 
 from opkiln.onnx._builder import ALL_INPUTS, Builder, Operand, Value
 from opkiln.onnx._graph import Node
+from opkiln.onnx._tracing import Tensor, require, traced
+
+PAD_MODES = {"constant": 0, "edge": 1, "reflect": 2, "wrap": 4}  # As the op numbers them.
 
 
 def identity(graph: Builder, node: Node, x: Value) -> Value:
@@ -88,7 +91,15 @@ def pad(
     if "value" in node.attributes:
         fill = graph.like(node.attributes["value"], x)
     amounts = graph.setting(pads, node.attributes.get("pads"))
-    return graph.op("onnx.pad", [x, amounts, graph.setting(fill), graph.setting(axes)])
+    mode = PAD_MODES[node.attributes.get("mode", "constant")]
+    return graph.op("onnx.pad", [x, amounts, graph.setting(fill), graph.setting(axes)], mode)
+
+
+@traced(settings={1, 2})
+def _in_inference(node: Node, x: Tensor, ratio: Tensor, training: Tensor) -> list[Tensor]:
+    drops = training.any() and (ratio is None or ratio.any())
+    require(not drops, "training_mode is true; only inference is supported")
+    return [x, x]
 
 
 def dropout(
@@ -96,7 +107,7 @@ def dropout(
 ) -> list[Value]:
     y = x
     if training is not None and (training.constant is None or training.constant.any()):
-        y = graph.op("onnx.dropout", [x, graph.setting(ratio), graph.setting(training)])
+        y = _in_inference(graph, node, x, ratio, training)[0]
     if not any(node.outputs[1:]):
         return [y]
     kept = graph.constant(True) if node.opset >= 10 else graph.like(1, x)
