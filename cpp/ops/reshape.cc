@@ -11,22 +11,23 @@ namespace opkiln {
 namespace {
 
 // The axes of `x` fall into groups that hold the same elements before and after the reshape: from
-// (2, 6, 5) to (2, 2, 15), they are {0} and {1, 2}. The groups keep their order in memory, and the
-// axes within each become row-major. So a channel shuffle of an NHWC image stays NHWC.
+// (2, 6, 5) to (2, 2, 15), they are {0} and {1, 2}. The groups keep the order of their innermost
+// axes, and the axes within each become row-major. So a channel shuffle of an NHWC image stays
+// NHWC.
 Dims OrderForReshape(Arena& arena, const Tensor& x, Dims shape) {
   const std::span<int64_t> axes = arena.New<int64_t>(x.rank());
   std::vector<int64_t> group_stride(x.rank());
   int64_t before = 1;
   int64_t after = 1;
-  int64_t widest = 0;
+  int64_t narrowest = INT64_MAX;
   for (int axis = 0, first = 0, next = 0; axis < x.rank(); ++axis) {
     axes[axis] = axis;
     before *= x.shape[axis];
     while (after < before) after *= shape[next++];
-    if (x.shape[axis] > 1) widest = std::max(widest, std::abs(x.strides[axis]));
+    if (x.shape[axis] > 1) narrowest = std::min(narrowest, std::abs(x.strides[axis]));
     if (after != before) continue;
-    for (; first <= axis; ++first) group_stride[first] = widest;
-    widest = 0;
+    for (; first <= axis; ++first) group_stride[first] = narrowest;
+    narrowest = INT64_MAX;
   }
   if (!RepeatsElements(x))
     std::ranges::sort(axes, {}, [&](int64_t axis) { return std::pair(-group_stride[axis], axis); });

@@ -49,15 +49,22 @@ template <typename Device, typename T>
 struct AttentionPanelsFunctor {
   using Plan = AttentionPlan;
 
+  static int64_t MostPanels(const Plan& plan, int64_t width) {
+    return (kMaxScratchBytes / (width * int64_t{sizeof(T)}) - kAttentionKeys) / PanelRows(plan);
+  }
   static Refusal Check(const Device& device, const Plan& plan) {
     const int64_t width = device.matmul().attention.template For<T>().panel_queries;
     if (4 * plan.queries <= width) return "there are few queries";
-    const int64_t rows = kAttentionKeys + plan.depth + plan.value_depth;
-    return rows <= kMaxScratchBytes / (width * int64_t{sizeof(T)}) ? kAccept : "the heads are deep";
+    return MostPanels(plan, width) > 0 ? kAccept : "the heads are deep";
   }
   void operator()(const Device& device, const Plan& plan, const Operands& io) const {
     const AttentionKernels<T>& simd = device.matmul().attention.template For<T>();
-    Attend<T>(device, plan, io, simd.panel_queries, simd.by_panel);
+    // Panels that go together share the reading of K and V, but each thread needs several tasks.
+    const int64_t width = simd.panel_queries;
+    const int64_t all = IterationCount(plan.heads) * CeilDiv(plan.queries, width);
+    const int64_t together = std::clamp<int64_t>(all / (int64_t{16} * device.threads()), 1,
+                                                 std::min<int64_t>(MostPanels(plan, width), 4));
+    Attend<T>(device, plan, io, together * width, simd.by_panel);
   }
 };
 

@@ -34,6 +34,8 @@ class Panels {
         n_(n),
         vectors_(CeilDiv(n, lanes_)),
         count_(CeilDiv(vectors_, simd.panel_vectors)) {
+    // A panel of one vector is bound by its loads, so it joins a neighbour, in tiles of fewer rows.
+    if (simd.panel_vectors == 2) count_ = std::max<int64_t>(vectors_ / 2, 1);
     // Threads share a few rows by panels, and two is their commonest number. Panels of under three
     // vectors would be bound by their loads.
     if (count_ > 1 && 3 * RoundUp(count_, 2) <= vectors_) count_ = RoundUp(count_, 2);

@@ -41,7 +41,7 @@ struct GemmKernels {
   using Real = Accumulator<T>;
 
   int64_t lanes;
-  int64_t panel_vectors;  // The most.
+  int64_t panel_vectors;  // The most, except that two may become three.
   void (*block)(const GemmBlock<Real>& block);
   // The same sums for any number of columns, from `b` as it lies and row by row, which is how
   // memory is read fastest. `sums` has room for the block's, in whole vectors.
@@ -56,6 +56,9 @@ struct GemmKernels {
 };
 
 inline constexpr int64_t kAttentionKeys = 96;  // In a block, whose scores stay in L1.
+
+// What a panel keeps for each query: itself, its sums, its largest score and its total.
+inline int64_t PanelRows(const AttentionPlan& plan) { return plan.depth + plan.value_depth + 2; }
 
 // Some queries of one head. `q`, `mask` and `out` start at the first of them.
 template <typename Real>
@@ -76,7 +79,7 @@ struct Queries {
 template <typename Real>
 struct AttentionKernels {
   int64_t panel_queries;
-  // The scratch has `panel_queries` items for each key of a block, and for each of both depths.
+  // The scratch has `panel_queries` items for each key of a block, and for each row of a panel.
   void (*by_panel)(const AttentionPlan& plan, const Queries<Real>& queries, Real* scratch);
   void (*by_row)(const AttentionPlan& plan, const Queries<Real>& query, Real* scratch);
 };

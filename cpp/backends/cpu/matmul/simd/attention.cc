@@ -154,28 +154,45 @@ HWY_INLINE int64_t SeenKeys(const AttentionPlan& plan, const Queries<Real>& quer
 // Each lane has a query, so the scores are computed transposed, as K Q^T. Then K and V are read
 // where they lie, and the softmax has no sum across lanes.
 template <typename Real>
-HWY_FLATTEN void AttendByPanel(const AttentionPlan& plan, const Queries<Real>& queries,
-                               Real* scratch) {
+struct QueryPanel {
   using enum AttentionPlan::Input;
-  constexpr int64_t kStep = kLanes<Real>;
-  constexpr int64_t kWidth = kQueries<Real>;
-  const Tag<Real> d;
-  Real* scores = scratch;
-  Real* panel = scores + kAttentionKeys * kWidth;
-  Real* sums = panel + plan.depth * kWidth;
-  if (queries.count < kWidth) std::fill_n(panel, plan.depth * kWidth, 0);
-  std::fill_n(sums, plan.value_depth * kWidth, 0);
-  queries.transpose(queries.move, queries.q, plan.row_strides[kQ], panel, kWidth, queries.count,
-                    plan.depth);
-  for (Real* q = panel; q < sums; q += kStep)
-    hn::Store(hn::Mul(hn::Load(d, q), hn::Set(d, static_cast<Real>(plan.scale))), d, q);
+  static constexpr int64_t kStep = kLanes<Real>;
+  static constexpr int64_t kWidth = kQueries<Real>;
 
-  HWY_ALIGN Real mosts[kWidth];
-  HWY_ALIGN Real totals[kWidth] = {};
-  HWY_ALIGN Real factors[kWidth];
-  std::fill_n(mosts, kWidth, std::numeric_limits<Real>::lowest());
-  for (int64_t first = 0, end = SeenKeys(plan, queries); first < end; first += kAttentionKeys) {
-    const int64_t keys = HWY_MIN(kAttentionKeys, end - first);
+  // Panel `index` of `all`. Its arrays lie in the scratch, after the scores.
+  QueryPanel(const AttentionPlan& plan, const Queries<Real>& all, int64_t index, Real* scratch)
+      : plan(plan), queries(all), scores(scratch) {
+    const int64_t skipped = index * kWidth;
+    const int64_t mask_bytes = plan.mask == MaskKind::kAdds ? sizeof(Real) : 1;
+    queries.first += skipped;
+    queries.count = HWY_MIN(all.count - skipped, kWidth);
+    queries.q += skipped * plan.row_strides[kQ];
+    queries.out += skipped * plan.value_depth;
+    if (all.mask != nullptr) queries.mask += skipped * plan.row_strides[kMask] * mask_bytes;
+    mosts = scores + (kAttentionKeys + index * PanelRows(plan)) * kWidth;
+    totals = mosts + kWidth;
+    panel = totals + kWidth;
+    sums = panel + plan.depth * kWidth;
+  }
+
+  HWY_INLINE void Start() const {
+    const Tag<Real> d;
+    std::fill_n(mosts, kWidth, std::numeric_limits<Real>::lowest());
+    std::fill_n(totals, queries.count < kWidth ? sums - totals : kWidth, 0);
+    std::fill_n(sums, plan.value_depth * kWidth, 0);
+    queries.transpose(queries.move, queries.q, plan.row_strides[kQ], panel, kWidth, queries.count,
+                      plan.depth);
+    for (Real* q = panel; q < sums; q += kStep)
+      hn::Store(hn::Mul(hn::Load(d, q), hn::Set(d, static_cast<Real>(plan.scale))), d, q);
+  }
+
+  HWY_INLINE void AddKeys(int64_t first) const {
+    Real* const scores =
+        this->scores;  // A store could change a member, for all the compiler knows.
+    const Tag<Real> d;
+    const int64_t keys = HWY_MIN(kAttentionKeys, SeenKeys(plan, queries) - first);
+    if (keys <= 0) return;
+    HWY_ALIGN Real factors[kWidth];
     MultiplyRowsByPanel<Real>({queries.k + first * plan.row_strides[kK], plan.row_strides[kK], 1,
                                plan.depth, panel, scores, nullptr},
                               keys);
@@ -211,19 +228,45 @@ HWY_FLATTEN void AttendByPanel(const AttentionPlan& plan, const Queries<Real>& q
                                keys, scores, sums, factors},
                               plan.value_depth);
   }
-  for (int64_t i = 0; i < kWidth; i += kStep) {
-    const Vec<Real> one = hn::Set(d, 1);
-    const Vec<Real> total = hn::Load(d, totals + i);
-    const Vec<Real> share = hn::IfThenElse(hn::Gt(total, hn::Zero(d)), hn::Div(one, total), one);
-    for (Real* sum = sums + i; sum < sums + plan.value_depth * kWidth; sum += kWidth)
-      hn::Store(hn::Mul(hn::Load(d, sum), share), d, sum);
+
+  HWY_INLINE void Finish() const {
+    const Tag<Real> d;
+    for (int64_t i = 0; i < kWidth; i += kStep) {
+      const Vec<Real> one = hn::Set(d, 1);
+      const Vec<Real> total = hn::Load(d, totals + i);
+      const Vec<Real> share = hn::IfThenElse(hn::Gt(total, hn::Zero(d)), hn::Div(one, total), one);
+      for (Real* sum = sums + i; sum < sums + plan.value_depth * kWidth; sum += kWidth)
+        hn::Store(hn::Mul(hn::Load(d, sum), share), d, sum);
+    }
+    queries.transpose(queries.move, sums, kWidth, queries.out, plan.value_depth, plan.value_depth,
+                      queries.count);
+    for (int64_t i = 0; i < queries.count; ++i) {
+      if (!(totals[i] > 0))
+        FinishBlankRow(plan, queries.v, totals[i], queries.out + i * plan.value_depth);
+    }
   }
-  queries.transpose(queries.move, sums, kWidth, queries.out, plan.value_depth, plan.value_depth,
-                    queries.count);
-  for (int64_t i = 0; i < queries.count; ++i) {
-    if (!(totals[i] > 0))
-      FinishBlankRow(plan, queries.v, totals[i], queries.out + i * plan.value_depth);
+
+  const AttentionPlan& plan;
+  Queries<Real> queries;
+  Real* scores;
+  Real* mosts;
+  Real* totals;
+  Real* panel;
+  Real* sums;
+};
+
+// A block of keys serves all the panels while it is in the cache.
+template <typename Real>
+HWY_FLATTEN void AttendByPanels(const AttentionPlan& plan, const Queries<Real>& queries,
+                                Real* scratch) {
+  const int64_t count = CeilDiv(queries.count, kQueries<Real>);
+  const auto panel = [&](int64_t i)
+                         HWY_ATTR { return QueryPanel<Real>(plan, queries, i, scratch); };
+  for (int64_t i = 0; i < count; ++i) panel(i).Start();
+  for (int64_t first = 0, end = SeenKeys(plan, queries); first < end; first += kAttentionKeys) {
+    for (int64_t i = 0; i < count; ++i) panel(i).AddKeys(first);
   }
+  for (int64_t i = 0; i < count; ++i) panel(i).Finish();
 }
 
 // One query, with vectors along the depth. Its sums gather in the output.
@@ -301,7 +344,7 @@ HWY_FLATTEN void AttendByRow(const AttentionPlan& plan, const Queries<Real>& que
 void AddAttentionKernels(MatMulKernels& matmul) {
   matmul.attention.ForEach([]<typename Real>(AttentionKernels<Real>& kernels) {
     kernels = {.panel_queries = kQueries<Real>,
-               .by_panel = AttendByPanel<Real>,
+               .by_panel = AttendByPanels<Real>,
                .by_row = AttendByRow<Real>};
   });
 }

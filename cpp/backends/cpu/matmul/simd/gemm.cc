@@ -91,16 +91,15 @@ HWY_NOINLINE void MultiplyTile(const GemmBlock<Real>& block, int64_t row, const 
       });
 }
 
-template <typename Real, int kVectors = kPanelVectors>
+template <typename Real, int kVectors = HWY_MAX(kPanelVectors, 3)>
 void MultiplyBlock(const GemmBlock<Real>& block) {
   if constexpr (kVectors > 1) {
     if (block.n <= (kVectors - 1) * kLanes<Real>) return MultiplyBlock<Real, kVectors - 1>(block);
   }
-  constexpr int64_t kMost = kTileRows;
-  static constexpr decltype(&MultiplyTile<1, kVectors, Real>) kTiles[kMost] = {
-      MultiplyTile<1, kVectors, Real>, MultiplyTile<2, kVectors, Real>,
-      MultiplyTile<3, kVectors, Real>, MultiplyTile<4, kVectors, Real>,
-      MultiplyTile<5, kVectors, Real>, MultiplyTile<6, kVectors, Real>};
+  constexpr int64_t kMost = kVectors > kPanelVectors ? 4 : kTileRows;
+  static constexpr auto kTiles = []<int... kRows>(std::integer_sequence<int, kRows...>) {
+    return std::array{MultiplyTile<kRows + 1, kVectors, Real>...};
+  }(std::make_integer_sequence<int, kMost>());
   const int64_t terms = block.segments * block.length;
   const auto* next = reinterpret_cast<const char*>(block.next != nullptr ? block.next : block.b);
   const int64_t row_bytes = block.next != nullptr ? kVectors * kVector : 0;
