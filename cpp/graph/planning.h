@@ -14,7 +14,13 @@ namespace opkiln {
 // What the `buffer` of a planned tensor points to. To a device's selectors, it looks like aligned
 // memory.
 struct PlannedBuffer : gpu::Memory {
-  enum Role : uint8_t { kInput, kResult, kTemporary, kConstant };
+  enum Role : uint8_t {
+    kInput,
+    kResult,
+    kTemporary,
+    kConstant,
+    kBlock
+  };  // See row_blocks.h for the last.
   struct Copy {
     Tensor source;
     Tensor dense;

@@ -1,119 +1,189 @@
 #include "graph/row_blocks.h"
 
-#include "backends/cpu/kernels.h"
+#include <chrono>
+#include <mutex>
+#include <numeric>
+
+#include "core/memory.h"
+#include "graph/gaps.h"
+#include "graph/row_slices.h"
 
 namespace opkiln {
 namespace {
 
+using Step = Schedule::Step;
+
 constexpr size_t kMaxRowSteps = 8;
-constexpr size_t kMaxRowLoops = 4;
 constexpr int64_t kRowBlockBytes = int64_t{64} << 10;  // Of one array: a few of those fit L2.
-constexpr int64_t kMinRowBlocks = 8;                   // Fewer stay in the cache anyway.
+constexpr int64_t kMaxBlockBytes = int64_t{512} << 10;
+constexpr int64_t kMinRowBlocks = 8;  // Fewer stay in the cache anyway, or leave threads idle.
 
-// The elementwise code of a step. A reduction may have none.
-template <typename AnyPlan>
-auto& CodeOf(AnyPlan& plan) {
-  auto* reduce = std::get_if<ReducePlan>(&plan);
-  return reduce != nullptr ? reduce->terms : std::get<MapPlan>(plan);
+// Whether each row of an input lies within the same row of what another step wrote.
+bool ReadsOwnRows(const Tensor& x, int64_t pitch, const Tensor& written, int64_t written_pitch,
+                  int64_t rows) {
+  int64_t reach = x.offset - written.offset + x.dtype.bytes;
+  for (int axis = 0; axis < x.rank(); ++axis)
+    reach += (x.shape[axis] - 1) * std::abs(x.strides[axis]);
+  return pitch == written_pitch && written.bytes() == rows * pitch && x.offset >= written.offset &&
+         reach <= written.bytes();
 }
 
-int64_t BlockRows(const ReducePlan& first) {
-  return RoundUp(kRowBlockBytes / (first.length * DTypeOf(first.type).bytes), 4);
-}
-
-// The kernels of such steps allocate nothing, and so cannot throw.
-bool GoesByRows(const Schedule::Step& step, int64_t rows) {
-  if (const auto* reduce = std::get_if<ReducePlan>(&step.plan)) {
-    const int64_t row_bytes = reduce->length * DTypeOf(reduce->type).bytes;
-    if (reduce->outer != rows || reduce->inner != 1 || row_bytes > ReducePlan::kPartBytes)
-      return false;
-    if (reduce->terms.code.empty()) return true;
-  } else if (!std::holds_alternative<MapPlan>(step.plan) ||
-             !cpu::TakesRowsAsTheyAre(Host::Get().device(), CodeOf(step.plan))) {
-    return false;
-  }
-  const Nest loops = CodeOf(step.plan).loops;
-  return loops.size() <= kMaxRowLoops && loops[0].size % rows == 0;
-}
-
-// The bytes from one row of an input to the next.
-int64_t RowPitch(const Schedule::Step& step, size_t input, int64_t rows) {
-  const MapPlan& code = CodeOf(step.plan);
-  if (code.code.empty()) return step.inputs[0].bytes() / rows;
-  return code.loops[0].size / rows * code.loops[0].stride[input];
-}
-
-// Whether each row of an input lies within the same row of what `writer` wrote.
-bool ReadsOwnRows(const Schedule::Step& step, size_t input, const Tensor& written, int64_t rows) {
-  const Tensor& x = step.inputs[input];
-  const int64_t pitch = written.bytes() / rows;
-  if (x.offset != written.offset || RowPitch(step, input, rows) != pitch) return false;
-  const Nest loops = CodeOf(step.plan).loops;
-  int64_t reach = x.dtype.bytes;
-  for (size_t i = 0; i < loops.size(); ++i) {
-    if (loops[i].stride[input] < 0) return false;
-    reach += (loops[i].size / (i == 0 ? rows : 1) - 1) * loops[i].stride[input];
-  }
-  return reach <= pitch;
-}
-
-bool CanFollow(std::span<const Schedule::Step> earlier, const Schedule::Step& step, int64_t rows) {
-  if (!GoesByRows(step, rows)) return false;
-  for (const Schedule::Step& other : earlier) {
-    const Tensor& written = other.outputs[0];
-    const void* target = step.outputs[0].buffer;
-    if (target == written.buffer || std::ranges::count(other.inputs, target, &Tensor::buffer) > 0)
+bool CanFollow(std::span<const Step> earlier, std::span<const RowLayout> layouts, const Step& step,
+               const RowLayout& layout, int64_t rows) {
+  bool is_related = earlier.empty();
+  const void* target = step.outputs[0].buffer;
+  for (size_t k = 0; k < earlier.size(); ++k) {
+    const Tensor& written = earlier[k].outputs[0];
+    if (target == written.buffer ||
+        std::ranges::count(earlier[k].inputs, target, &Tensor::buffer) > 0)
       return false;
     for (size_t i = 0; i < step.inputs.size(); ++i) {
-      if (step.inputs[i].buffer == written.buffer && !ReadsOwnRows(step, i, written, rows))
-        return false;
+      const Tensor& x = step.inputs[i];
+      if (x.buffer != written.buffer) continue;
+      if (!ReadsOwnRows(x, layout.pitches[i], written, layouts[k].output_pitch, rows)) return false;
+      is_related = true;
     }
   }
-  return true;
+  return is_related;
 }
 
-void RunRows(const Schedule::Step& step, const Operands& io, int64_t rows, Range block) {
-  Plan plan = step.plan;
-  if (auto* reduce = std::get_if<ReducePlan>(&plan)) reduce->outer = block.size();
-  NestLoop loops[kMaxRowLoops];
-  if (MapPlan& code = CodeOf(plan); !code.code.empty()) {
-    code.loops = {loops, std::ranges::copy(code.loops, loops).out};
-    loops[0].size = loops[0].size / rows * block.size();
+// The blocks that suit one more step, if there are enough of them.
+std::optional<RowBlocks> Extended(RowBlocks blocks, const RowLayout& layout, size_t inputs) {
+  if (layout.image != 0 && blocks.image != blocks.rows && layout.image != blocks.image)
+    return std::nullopt;
+  if (layout.image != 0) blocks.image = layout.image;
+  blocks.grain = std::lcm(blocks.grain, layout.grain);
+  blocks.least = std::max(blocks.least, layout.least);
+  blocks.widest = std::max(blocks.widest, layout.output_pitch);
+  for (size_t i = 0; i < inputs; ++i) blocks.widest = std::max(blocks.widest, layout.pitches[i]);
+  const int64_t wanted = std::max(blocks.least, kRowBlockBytes / blocks.widest);
+  blocks.size = std::min(RoundUp(wanted, blocks.grain), blocks.image);
+  ++blocks.steps;
+  return blocks.size * blocks.widest <= kMaxBlockBytes ? std::optional(blocks) : std::nullopt;
+}
+
+// Gives the role of a block to each array that the steps alone use, and a place in a thread's
+// memory.
+void PlaceBlocks(std::span<const Step> steps, std::span<const RowLayout> layouts,
+                 RowBlocks& blocks) {
+  Gaps gaps;
+  const auto size_of = [&](const PlannedBuffer& buffer) {
+    return RoundUp(buffer.bytes / blocks.rows * blocks.size, 64);
+  };
+  for (size_t k = 0; k < steps.size(); ++k) {
+    PlannedBuffer& buffer = BufferOf(steps[k].outputs[0]);
+    int64_t uses = 1;
+    for (const Step& step : steps.subspan(k + 1))
+      uses += std::ranges::count(step.inputs, steps[k].outputs[0].buffer, &Tensor::buffer);
+    if (buffer.role == PlannedBuffer::kTemporary && buffer.uses == uses &&
+        buffer.bytes == blocks.rows * layouts[k].output_pitch) {
+      buffer.role = PlannedBuffer::kBlock;
+      buffer.place = gaps.Take(size_of(buffer));
+      --buffer.uses;
+    }
+    for (const Tensor& x : steps[k].inputs) {
+      PlannedBuffer& read = BufferOf(x);
+      if (read.role == PlannedBuffer::kBlock && --read.uses == 0)
+        gaps.GiveBack(read.place, size_of(read));
+    }
   }
+  blocks.bytes = gaps.size();
+}
+
+std::byte* ThreadBlocks(int64_t bytes) {
+  thread_local std::shared_ptr<void> memory;
+  thread_local int64_t capacity = -1;
+  if (bytes > capacity) {
+    memory = AllocateAligned(bytes);
+    capacity = bytes;
+  }
+  return static_cast<std::byte*>(memory.get());
+}
+
+void RunBlock(const Step& step, const RowLayout& layout, const Operands& io, int64_t rows,
+              Range block, std::byte* memory) {
+  const auto moved = [&](Tensor x, int64_t pitch) {
+    if (x.buffer == nullptr) {
+      x.buffer = memory;
+    } else if (pitch > 0) {
+      x.offset += block.first * pitch;
+    }
+    return x;
+  };
   Tensor inputs[MapPlan::kMaxInputs];
-  for (size_t i = 0; i < io.inputs.size(); ++i) {
-    inputs[i] = io.inputs[i];
-    inputs[i].offset += block.first * RowPitch(step, i, rows);
-  }
-  Tensor output = io.outputs[0];
-  output.offset += block.first * (output.bytes() / rows);
-  if (step.on_host) step.on_host->Serial().Run(plan, {{inputs, io.inputs.size()}, One(output)});
+  for (size_t i = 0; i < io.inputs.size(); ++i) inputs[i] = moved(io.inputs[i], layout.pitches[i]);
+  RunSlice(step, rows, block, {inputs, io.inputs.size()},
+           moved(io.outputs[0], layout.output_pitch));
 }
 
 }  // namespace
 
-size_t CountRowSteps(std::span<const Schedule::Step> steps) {
-  const auto* first = std::get_if<ReducePlan>(&steps[0].plan);
-  if (first == nullptr || !GoesByRows(steps[0], first->outer) ||
-      first->outer < kMinRowBlocks * BlockRows(*first))
-    return 1;
-  size_t count = 1;
-  while (count < std::min(steps.size(), kMaxRowSteps) &&
-         CanFollow(steps.first(count), steps[count], first->outer))
-    ++count;
-  return count;
+void GroupByRows(std::span<Step> steps) {
+  steps = steps.first(std::min(steps.size(), kMaxRowSteps));
+  std::optional<int64_t> rows;
+  for (size_t i = 0; !rows && i < steps.size(); ++i) rows = OwnRows(steps[i].plan);
+  if (!rows || *rows < kMinRowBlocks) return;
+  RowLayout layouts[kMaxRowSteps];
+  RowBlocks blocks{.steps = 0, .rows = *rows, .image = *rows};
+  RowBlocks best;
+  for (const Step& step : steps) {
+    const std::optional<RowLayout> layout = LayoutOf(step, *rows);
+    if (!layout || !CanFollow(steps.first(blocks.steps), layouts, step, *layout, *rows)) break;
+    layouts[blocks.steps] = *layout;
+    const std::optional<RowBlocks> longer = Extended(blocks, *layout, step.inputs.size());
+    if (!longer) break;
+    blocks = *longer;
+    if (blocks.steps > 1 && blocks.rows >= kMinRowBlocks * blocks.size) best = blocks;
+  }
+  if (best.steps == 1) return;
+  PlaceBlocks(steps.first(best.steps), layouts, best);
+  steps[0].blocks = best;
 }
 
-void RunByRowBlocks(std::span<const Schedule::Step> steps, std::span<const Operands> operands) {
-  const auto& first = std::get<ReducePlan>(steps[0].plan);
-  const int64_t block_rows = BlockRows(first);
-  const Cost cost{.cycles = first.length * std::ssize(steps), .grain = block_rows};
-  Host::Get().device().ParallelFor(first.outer, cost, [&](int64_t row, int64_t last) {
-    for (; row < last; row += block_rows) {
-      for (size_t i = 0; i < steps.size(); ++i)
-        RunRows(steps[i], operands[i], first.outer, {row, std::min(row + block_rows, last)});
+void RunByRowBlocks(std::span<const Step> steps, std::span<const Operands> operands,
+                    std::span<double> seconds) {
+  using Clock = std::chrono::steady_clock;
+  const RowBlocks& blocks = steps[0].blocks;
+  RowLayout layouts[kMaxRowSteps];
+  for (size_t i = 0; i < steps.size(); ++i)
+    layouts[i] = LayoutOf(steps[i], blocks.rows).value_or(RowLayout());
+
+  // The threads share out grains, so that they finish together however few the blocks are.
+  const int64_t image_grains = CeilDiv(blocks.image, blocks.grain);
+  const int64_t grains = blocks.rows / blocks.image * image_grains;
+  const int64_t block_grains = CeilDiv(blocks.size, blocks.grain);
+  const CpuDevice device = Host::Get().device();
+  const int64_t tasks = std::min(RoundUp(CeilDiv(grains, block_grains), device.threads()), grains);
+  const auto row_at = [&](int64_t grain) {
+    return grain / image_grains * blocks.image + grain % image_grains * blocks.grain;
+  };
+  std::mutex mutex;
+  std::exception_ptr failure;
+  const auto run = [&](Range block, std::byte* memory) {
+    for (size_t i = 0; i < steps.size(); ++i) {
+      const Clock::time_point start = seconds.empty() ? Clock::time_point() : Clock::now();
+      RunBlock(steps[i], layouts[i], operands[i], blocks.rows, block, memory);
+      if (seconds.empty()) continue;
+      const std::scoped_lock lock(mutex);
+      seconds[i] += std::chrono::duration<double>(Clock::now() - start).count();
+    }
+  };
+  device.ParallelFor(tasks, {.bytes = 8 * kRowBlockBytes}, [&](int64_t task, int64_t last) {
+    try {
+      std::byte* memory = ThreadBlocks(blocks.bytes);
+      for (; task < last; ++task) {
+        const int64_t end = row_at(grains * (task + 1) / tasks);
+        for (int64_t row = row_at(grains * task / tasks), next = 0; row < end; row = next) {
+          next = std::min(end, RoundUp(row + 1, blocks.image));
+          run({row, next}, memory);
+        }
+      }
+    } catch (const std::exception&) {  // A kernel has run out of memory.
+      const std::scoped_lock lock(mutex);
+      failure = std::current_exception();
     }
   });
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace opkiln

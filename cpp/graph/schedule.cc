@@ -1,8 +1,10 @@
 #include "graph/schedule.h"
 
 #include <chrono>
+#include <numeric>
 #include <utility>
 
+#include "graph/direct_concat.h"
 #include "graph/gaps.h"
 #include "graph/planner.h"
 #include "graph/row_blocks.h"
@@ -75,16 +77,22 @@ Schedule::Schedule(const Graph& graph, Tensors inputs, gpu::Accelerator* device,
   }
 
   steps_ = NeededSteps(ctx.launches);
-  for (size_t i = 0; device == nullptr && i < steps_.size(); i += steps_[i].together)
-    steps_[i].together = CountRowSteps(std::span(steps_).subspan(i));
-  PlaceTemporaries();
-  for (Step& step : steps_) {
-    try {
-      ChooseKernel(step, budget);
-      ResolveOperands(step, budget);
-    } catch (const std::runtime_error&) {
-      RethrowFrom(step.label);
+  const auto for_each_step = [&](auto member) {
+    for (Step& step : steps_) {
+      try {
+        (this->*member)(step, budget);
+      } catch (const std::runtime_error&) {
+        RethrowFrom(step.label);
+      }
     }
+  };
+  if (device == nullptr) WriteIntoConcats(steps_, *ctx.lasting);
+  for_each_step(&Schedule::ChooseKernel);
+  for (size_t i = 0; device == nullptr && i < steps_.size(); i += steps_[i].blocks.steps)
+    GroupByRows(std::span(steps_).subspan(i));
+  PlaceTemporaries();
+  for_each_step(&Schedule::ResolveOperands);
+  for (Step& step : steps_) {
     step.work = WorkOf(step.plan, step.operands());
     work_ += step.work;
     most_operands_ = std::max(most_operands_, step.inputs.size() + step.outputs.size());
@@ -107,8 +115,8 @@ void Schedule::PlaceTemporaries() {
     }
   };
   Gaps gaps;
-  for (size_t i = 0; i < steps_.size(); i += steps_[i].together) {
-    const std::span<const Step> steps(&steps_[i], steps_[i].together);
+  for (size_t i = 0; i < steps_.size(); i += steps_[i].blocks.steps) {
+    const std::span<const Step> steps(&steps_[i], steps_[i].blocks.steps);
     for_each_temporary(steps, [&](PlannedBuffer& buffer) {
       if (buffer.place < 0) buffer.place = gaps.Take(size_of(buffer));
     });
@@ -189,8 +197,8 @@ void Schedule::Run(WorkspacePool& workspaces, Tensors inputs, Tensors results,
       *next = x;
       if (place.role == PlannedBuffer::kConstant) {
         next->buffer = place.constant;
-      } else if (place.role == PlannedBuffer::kTemporary) {
-        next->buffer = workspace.memory.get();
+      } else if (place.role == PlannedBuffer::kTemporary || place.role == PlannedBuffer::kBlock) {
+        next->buffer = place.role == PlannedBuffer::kBlock ? nullptr : workspace.memory.get();
         next->offset += place.index;
       } else {
         const Tensor& given = (place.role == PlannedBuffer::kInput ? inputs : results)[place.index];
@@ -204,19 +212,28 @@ void Schedule::Run(WorkspacePool& workspaces, Tensors inputs, Tensors results,
 
   InterruptCheck interrupt(device_);
   Clock::time_point start = seconds.empty() ? Clock::time_point() : finished();
+  const auto lap = [&] {
+    const Clock::time_point end = finished();
+    return std::chrono::duration<double>(end - std::exchange(start, end)).count();
+  };
   for (size_t i = 0; i < steps_.size(); ++i) {
     const Step& step = steps_[i];
-    if (step.together > 1 && seconds.empty()) {  // A profile times each step by itself.
+    if (step.blocks.steps > 1) {
       const Arena::Scope scope(arena);
-      const std::span<const Step> steps(&step, step.together);
+      const std::span<const Step> steps(&step, step.blocks.steps);
       const std::span<Operands> operands = arena.New<Operands>(steps.size());
       for (size_t k = 0; k < steps.size(); ++k) {
         operands[k] = {bind(steps[k].inputs, arena.New<Tensor>(steps[k].inputs.size()).data()),
-                       bind(steps[k].outputs, arena.New<Tensor>(1).data())};
+                       bind(steps[k].outputs, arena.New<Tensor>(1).data()), steps[k].prepared};
       }
-      RunByRowBlocks(steps, operands);
+      const std::span<double> shares = seconds.empty() ? seconds : seconds.subspan(i, steps.size());
+      RunByRowBlocks(steps, operands, shares);
+      if (!shares.empty()) {
+        const double scale = lap() / std::reduce(shares.begin(), shares.end());
+        for (double& share : shares) share *= scale;
+      }
       i += steps.size() - 1;
-      interrupt.After(step.work);
+      for (const Step& done : steps) interrupt.After(done.work);
       continue;
     }
     const Operands io{bind(step.inputs, bound.data()),
@@ -231,9 +248,7 @@ void Schedule::Run(WorkspacePool& workspaces, Tensors inputs, Tensors results,
       RethrowFrom(step.label);
     }
     if (i + 1 < steps_.size()) interrupt.After(step.work);
-    if (seconds.empty()) continue;
-    const Clock::time_point end = finished();
-    seconds[i] = std::chrono::duration<double>(end - std::exchange(start, end)).count();
+    if (!seconds.empty()) seconds[i] = lap();
   }
   if (workspace.memory != nullptr) workspaces.GiveBack(std::move(workspace));
 }

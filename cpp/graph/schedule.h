@@ -7,6 +7,18 @@
 
 namespace opkiln {
 
+// How some steps run together; see row_blocks.h.
+struct RowBlocks {
+  size_t steps = 1;
+  int64_t rows = 0;
+  int64_t image = 0;  // These three are as in a RowLayout.
+  int64_t grain = 1;
+  int64_t least = 1;
+  int64_t widest = 1;  // The bytes of a row.
+  int64_t size = 0;    // The most rows in a block.
+  int64_t bytes = 0;   // Of the arrays that each thread holds a block of.
+};
+
 // A graph's launches for one set of input shapes, with their kernels chosen, their weights packed
 // and their intermediate arrays placed. Several threads may run it at once.
 class Schedule {
@@ -15,7 +27,7 @@ class Schedule {
     std::optional<Host::Kernel> on_host;  // Not for a device, nor for NumPy's casts.
     const void* prepared = nullptr;
     double work = 0;
-    size_t together = 1;  // So many steps, from this one on, run by blocks of rows.
+    RowBlocks blocks;  // Of the steps from this one on.
   };
 
   // `graph` has been rewritten. Of an input that is not a setting, only the dtype and the shape are

@@ -106,8 +106,10 @@ struct ConvPlan {
   int64_t filters;
   Epilogue epilogue;
   bool constant_weights = false;  // The kernel's Prepare will be called.
+  int64_t ldc = 0;                // As in a MatMulPlan, from pixel to pixel.
 
   int64_t pixels() const { return window.batch * window.rows.output * window.columns.output; }
+  int64_t pixel_step() const { return ldc > 0 ? ldc : filters; }
   int64_t group_channels() const { return window.channels / groups; }
   int64_t group_filters() const { return filters / groups; }
   // The terms of one sum.

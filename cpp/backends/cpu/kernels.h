@@ -25,9 +25,6 @@ void RegisterDepthwise(CpuTable& table);
 void RegisterWinograd(CpuTable& table);
 void RegisterConv(CpuTable& table);
 
-// Whether the map kernel runs the plan without staging its inputs.
-bool TakesRowsAsTheyAre(const CpuDevice& device, const MapPlan& plan);
-
 inline void RegisterKernels(CpuTable& table) {
   RegisterFill(table);
   RegisterCopy(table);

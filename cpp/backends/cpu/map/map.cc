@@ -174,10 +174,6 @@ void MapByBlocks(const CpuDevice& device, const MapPlan& plan, const Operands& i
 
 }  // namespace
 
-bool TakesRowsAsTheyAre(const CpuDevice& device, const MapPlan& plan) {
-  return CheckMapRows(device, plan) == kAccept;
-}
-
 void RegisterMap(CpuTable& table) {
   table.Add<MapByRows, CheckMapRows>("rows", kAnyType);
   table.Add<MapByBlocks>("staged", kAnyType);

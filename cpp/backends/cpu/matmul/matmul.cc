@@ -67,7 +67,7 @@ struct MatMulFunctor {
                           .k = plan.k,
                           .segment_length = plan.k,
                           .ldb = plan.ldb,
-                          .ldc = plan.n,
+                          .ldc = plan.ldc > 0 ? plan.ldc : plan.n,
                           .epilogue = plan.epilogue,
                           .b_step = plan.b_step};
     const StridedMatrices<T> client(device, plan);

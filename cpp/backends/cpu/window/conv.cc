@@ -143,7 +143,7 @@ struct ConvFunctor {
                           .k = plan.depth(),
                           .segment_length = client.segment_length(),
                           .ldb = plan.filters,
-                          .ldc = plan.filters,
+                          .ldc = plan.pixel_step(),
                           .epilogue = plan.epilogue};
     Gemm<T, ImageWindows<T>>(device, shape, client, io).Run();
   }

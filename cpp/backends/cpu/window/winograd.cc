@@ -12,8 +12,9 @@
 namespace opkiln::cpu {
 namespace {
 
-// The transforms' cost is by the channel and by the filter, and only the products' is by both.
-constexpr int64_t kMinWinogradChannels = 32;
+// The transforms' cost is by the channel and by the filter, and only the products' is by both. This
+// bounds the harmonic mean of the two.
+constexpr int64_t kMinWinogradChannels = 24;
 constexpr int64_t kMaxWinogradChannels = 512;  // Bounds a thread's memory, to 2.5 MiB.
 // With fewer, reading the larger weights takes as long as the products saved (ResNet-18, Zen 4).
 constexpr int64_t kMinTilesPerSide = 8;
@@ -128,15 +129,15 @@ class Winograd {
     const int64_t height = plan_.window.rows.output;
     const int64_t width = plan_.window.columns.output;
     const int64_t offset =
-        ((corner.image * height + corner.y) * width + corner.x) * plan_.filters + panel.first;
+        ((corner.image * height + corner.y) * width + corner.x) * plan_.pixel_step() + panel.first;
     return transforms_.output(
         {.products = products,
          .product_step = product_step,
          .filters = panel.size(),
          .rows = std::min(side_, height - corner.y),
          .columns = std::min(side_, width - corner.x),
-         .row_step = width * plan_.filters,
-         .pixel_step = plan_.filters,
+         .row_step = width * plan_.pixel_step(),
+         .pixel_step = plan_.pixel_step(),
          .dst = Data<float>(io.outputs[0]) + offset,
          .bias = plan_.epilogue.has_bias ? Data<float>(io.inputs[2]) + panel.first : nullptr,
          .residual = plan_.epilogue.has_residual ? Data<float>(io.inputs.back()) + offset : nullptr,
@@ -209,7 +210,7 @@ struct BySide {
         if (axis.output < 2 * kSide - 1) return "the image is narrow";
       }
       if (plan.groups != 1) return "there are groups";
-      if (std::min(w.channels, plan.filters) < kMinWinogradChannels)
+      if (2 * w.channels * plan.filters < kMinWinogradChannels * (w.channels + plan.filters))
         return "there are few channels or filters";
       if (w.channels > kMaxWinogradChannels) return "there are many channels";
       return TileCount(w, kSide) >= kMinTilesPerSide * kSide ? kAccept : "there are few tiles";
