@@ -10,7 +10,7 @@ import numpy as np
 
 from opkiln import _devices
 from opkiln._typing import DTypeLike, HostArray
-from opkiln.onnx._graph import Graph
+from opkiln.onnx._graph import Node
 from opkiln.onnx._stages import NO_VALUE, HostFunction, Record, Recording, Stages, blamed
 
 ALL_INPUTS = (0, 1 << 62)
@@ -24,6 +24,7 @@ class Value(NamedTuple):
     constant: HostArray | None = None  # If the file holds it.
     is_data: bool = False  # It may differ from call to call, even for the same shapes and settings.
     is_object: bool = False  # A sequence, as a list, or an optional, which may be None.
+    holds_tensor: bool = False  # Whether it is an optional whose element is no sequence.
 
 
 Operand: TypeAlias = Value | None
@@ -37,20 +38,22 @@ class Body(NamedTuple):
     outputs: list[Value]
 
 
-# Takes a subgraph, a value like each of its inputs, and the device.
-TranslateBody: TypeAlias = Callable[[Graph, Sequence[Value], str], Body]
+# Takes a node and a value like each input of its subgraphs, and returns those by attribute.
+TranslateBodies: TypeAlias = Callable[[Node, Sequence[Value]], dict[str, Body]]
 
 
 class Builder:
-    def __init__(self, device: str, body: TranslateBody) -> None:
+    def __init__(self, device: str, bodies: TranslateBodies, scope: str = "") -> None:
+        self.scope = scope  # It tells a subgraph from the others, which may use the same names.
         self.label = ""  # What errors call the nodes that are added from now on.
         self.reads_data = False  # Whether the ONNX node that they stand for does.
-        self.device, self.body = device, body
+        self.device, self.bodies = device, bodies
         self.tracers: dict[Hashable, Any] = {}  # What equal nodes share.
         self._ids = itertools.count()
         self._recording = Recording([], [], [], {}, set(), set())
         self._wanted_on_host: list[int] = []
         self._read_back: dict[int, Value] = {}
+        self._takes_objects = False
 
     def _new(self, like: Value) -> Value:
         value = like._replace(id=next(self._ids), constant=None)
@@ -62,6 +65,7 @@ class Builder:
         """One that is not data becomes a setting if planning needs its values."""
         value = self._new(like)
         self._recording.inputs.append(value.id)
+        self._takes_objects |= like.is_object
         return value
 
     def constant(self, values: Any, dtype: DTypeLike = None) -> Value:
@@ -177,7 +181,7 @@ class Builder:
             if like.dtype is not None and not like.is_object:
                 self._recording.objects.discard(value.id)
         pairs = zip(values, results, strict=True)
-        return [v._replace(dtype=like.dtype, is_object=like.is_object) for v, like in pairs]
+        return [like._replace(id=v.id, constant=None, is_data=v.is_data) for v, like in pairs]
 
     def finish(self, outputs: Sequence[Value]) -> Stages:
         whole = self._recording
@@ -186,9 +190,8 @@ class Builder:
             if (value := self._wanted_on_host.pop()) not in whole.on_host:
                 whole.on_host.add(value)
                 self._wanted_on_host += reads.get(value, ())
-        is_one_segment = not any(record.is_stage for record in whole.records) and not any(
-            x.is_object for x in outputs
-        )
+        has_objects = self._takes_objects or any(x.is_object for x in outputs)
+        is_one_segment = not has_objects and not any(record.is_stage for record in whole.records)
         for x in outputs:
             # Every result is a new array, and only a segment makes those.
             is_new = x.id in reads and x.id not in whole.outputs

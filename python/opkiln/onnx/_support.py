@@ -15,6 +15,8 @@ from opkiln.onnx._weights import dtype_of
 _OLDEST_OPSET = 6
 # The ops in OPS follow their schemas up to this opset. A later schema may mean something else.
 _NEWEST_SCHEMA = 27
+# ONNX Runtime had these before the opset that brought them, and its optimiser writes the first.
+_EARLY = {"LayerNormalization": 17, "ThresholdedRelu": 10}
 
 
 class Unsupported(ValueError):
@@ -32,10 +34,24 @@ def require_opset(opsets: dict[str, int]) -> None:
         )
 
 
+def _opset(node: Node) -> int:
+    return max(node.opset, _EARLY.get(node.op, 0))
+
+
+def _left_out(node: Node, schema: Any) -> list[int]:
+    """Return the positions of the inputs that the node needs and lacks."""
+    names = [*node.proto.input, *[""] * (schema.min_input - len(node.proto.input))]
+    optional = onnx.defs.OpSchema.FormalParameterOption.Optional
+    may_lack = {i for i, formal in enumerate(schema.inputs) if formal.option == optional}
+    return [i for i, name in enumerate(names) if not name and i not in may_lack]
+
+
 def _schema_refusals(node: Node, schema: Any, opsets: dict[str, int]) -> list[str]:
     # The checker stops at a node's first fault, and does not see the names that subgraphs capture.
     if unknown := [a.name for a in node.proto.attribute if a.name not in schema.attributes]:
         return [f"{node.op} with the unknown attribute {name}" for name in unknown]
+    if left_out := _left_out(node, schema):  # The checker lets a variadic one be empty.
+        return [f"an invalid {node.op}: it lacks input {left_out[0]}"]
     if node.bodies:
         given = {attribute.name for attribute in node.proto.attribute}
         missing = [
@@ -43,13 +59,13 @@ def _schema_refusals(node: Node, schema: Any, opsets: dict[str, int]) -> list[st
         ]
         return [f"an invalid {node.op}: it lacks {name}" for name in missing]
     context = onnx.checker.C.CheckerContext()
-    context.ir_version, context.opset_imports = onnx.IR_VERSION, opsets
+    context.ir_version = onnx.IR_VERSION
+    context.opset_imports = {**opsets, node.proto.domain: _opset(node)}
     try:
         onnx.checker.check_node(node.proto, context)
     except onnx.checker.ValidationError as error:
-        if (
-            schema.deprecated
-        ):  # The checker refuses Upsample and Scatter, which old files still have.
+        # The checker refuses Upsample and Scatter, which old files still have.
+        if schema.deprecated:
             return []
         return [f"an invalid {node.op}: {str(error).splitlines()[0]}"]
     return []
@@ -58,15 +74,18 @@ def _schema_refusals(node: Node, schema: Any, opsets: dict[str, int]) -> list[st
 def _foreign_refusals(node: Node, least: int, most: int, attributes: str) -> list[str]:
     unknown = [a.name for a in node.proto.attribute if a.name not in attributes.split()]
     refusals = [f"{node.op} with the unknown attribute {name}" for name in unknown]
-    if len(node.inputs) < least or not node.inputs[0] or any(node.inputs[most:]):
+    segments = (1, 4) if node.op.endswith("EmbedLayerNormalization") else ()
+    if len(node.inputs) < least or any(node.inputs[most:]):
         refusals.append(f"{node.op} with {len(node.inputs)} inputs")
+    elif left_out := [i for i in range(least) if not node.inputs[i] and i not in segments]:
+        refusals.append(f"an invalid {node.op}: it lacks input {left_out[0]}")
     return refusals
 
 
 def _schema(node: Node) -> Any:
     op_type, domain = node.proto.op_type, node.proto.domain
-    if onnx.defs.has(op_type, node.opset, domain):
-        return onnx.defs.get_schema(op_type, node.opset, domain)
+    if onnx.defs.has(op_type, _opset(node), domain):
+        return onnx.defs.get_schema(op_type, _opset(node), domain)
     return None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from opkiln._errors import prefixed
 from opkiln.onnx import _support
@@ -20,11 +20,22 @@ def _where(nodes: list[Node]) -> str:
     return f"node {nodes[0].name!r}" + (f" and {len(nodes) - 1} more" if nodes[1:] else "")
 
 
+def _nodes_within(node: Node) -> Iterator[Node]:
+    for body in node.bodies.values():
+        for inner in body.nodes:
+            yield inner
+            yield from _nodes_within(inner)
+
+
+class _RefusedBodies(Exception):
+    def __init__(self, refused: Refusals) -> None:
+        self.refused = refused
+
+
 class _Translator:
-    def __init__(self, graph: Graph, device: str) -> None:
+    def __init__(self, graph: Graph, device: str, scope: str = "") -> None:
         self._graph = graph
-        self._refused_in_bodies: Refusals = defaultdict(list)
-        self.builder = Builder(device, self._body)
+        self.builder = Builder(device, self._bodies, scope)
         self.values = {name: self.builder.constant(x) for name, x in graph.constants.items()}
         self.refused: Refusals = defaultdict(list)
 
@@ -42,20 +53,29 @@ class _Translator:
             self._add(node)
         return [self.values[info.name] for info in self._graph.outputs]
 
-    def _body(self, graph: Graph, inputs: Sequence[Value], device: str) -> Body:
-        if len(inputs) != len(graph.inputs):
-            raise ValueError(f"its subgraph takes {len(graph.inputs)} inputs, not {len(inputs)}")
-        inner = _Translator(graph, device)
-        captured = {name: self.values[name] for name in graph.captured}
-        inner.take({info.name: x for info, x in zip(graph.inputs, inputs, strict=True)})
-        own = dict(inner.values)  # These hide what only another subgraph of the node captures.
-        inner.take(captured)
-        inner.values.update(own)
-        outputs = inner.add_nodes()
-        for why, nodes in inner.refused.items():
-            self._refused_in_bodies[why] += nodes
-        stages = inner.builder.finish([] if inner.refused else outputs)
-        return Body(stages, [x for x in captured.values() if x.constant is None], outputs)
+    def _bodies(self, node: Node, inputs: Sequence[Value]) -> dict[str, Body]:
+        """A node that reads no data runs while the graph is planned, and so on the host."""
+        device = self.builder.device if self.builder.reads_data else "cpu"
+        bodies = {}
+        refused: Refusals = defaultdict(list)
+        for attribute, graph in node.bodies.items():
+            if (count := len(graph.inputs)) != len(inputs):
+                raise ValueError(f"its subgraph takes {count} inputs, not {len(inputs)}")
+            inner = _Translator(graph, device, f"{self.builder.scope}{node.outputs}{attribute}")
+            captured = {name: self.values[name] for name in graph.captured}
+            inner.take({info.name: x for info, x in zip(graph.inputs, inputs, strict=True)})
+            own = dict(inner.values)  # These hide what only another subgraph of the node captures.
+            inner.take(captured)
+            inner.values.update(own)
+            outputs = inner.add_nodes()
+            for why, nodes in inner.refused.items():
+                refused[why] += nodes
+            if not refused:
+                varying = [x for x in captured.values() if x.constant is None]
+                bodies[attribute] = Body(inner.builder.finish(outputs), varying, outputs)
+        if refused:
+            raise _RefusedBodies(refused)
+        return bodies
 
     def _add(self, node: Node) -> None:
         operands = [self.values[name] if name else None for name in node.inputs]
@@ -72,12 +92,16 @@ class _Translator:
         is_open = node.op != "Identity" and any(x and x.dtype is None for x in operands)
         results = None
         if not faults and (reads_data or not (lacks or is_open)):
-            results = self._translated(node, operands)
-        if self._refused_in_bodies:
-            for why, nodes in self._refused_in_bodies.items() if reads_data else ():
-                self.refused[why] += nodes
-            self._refused_in_bodies.clear()
-            results = None
+            try:
+                results = self._translated(node, operands)
+            except _RefusedBodies as error:
+                for why, nodes in error.refused.items() if reads_data else ():
+                    self.refused[why] += nodes
+        if results is None and (faults or not reads_data):
+            # These are faults even if onnx's evaluator runs the subgraphs.
+            for inner in _nodes_within(node):
+                for fault in _support.faults(inner, self._graph.opsets, reads_data=False):
+                    self.refused[fault].append(inner)
         if results is None and not faults and not reads_data:
             results = self._evaluated(node, operands)
         if results is None:  # The node is refused, and the graph never runs.

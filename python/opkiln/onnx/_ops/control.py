@@ -10,16 +10,19 @@ from typing import Any
 import numpy as np
 
 import opkiln as ok
-from opkiln.onnx._builder import Body, Builder, Operand, Value
+from opkiln.onnx._builder import Builder, Operand, Value
 from opkiln.onnx._graph import RANDOM_STATE, Graph, Node, TensorInfo
 from opkiln.onnx._ops.sequences import on_one_device, only_item
 from opkiln.onnx._stages import NO_VALUE
 from opkiln.onnx._tracing import require
 
 
-def _body(graph: Builder, node: Node, name: str, inputs: Sequence[Value]) -> Body:
-    """A node that reads no data runs while the graph is planned, and so on the host."""
-    return graph.body(node.bodies[name], inputs, graph.device if graph.reads_data else "cpu")
+def _require_same_dtypes(first: Sequence[Value], second: Sequence[Value], what: str) -> None:
+    """The nodes after this one are translated for one dtype."""
+    for a, b in zip(first, second, strict=False):
+        is_known = not (a.dtype is None or b.dtype is None or a.is_object or b.is_object)
+        if is_known and a.dtype != b.dtype:
+            raise TypeError(f"{what} has dtype {a.dtype}, but also {b.dtype}")
 
 
 def _varying(x: Value) -> Value:
@@ -42,14 +45,16 @@ def _stacked(items: list[Any], like: Value, info: TensorInfo, axis: int = 0) -> 
 
 
 def if_(graph: Builder, node: Node, condition: Value) -> list[Value]:
-    then, otherwise = (_body(graph, node, n, []) for n in ("then_branch", "else_branch"))
+    bodies = graph.bodies(node, [])
+    then, otherwise = bodies["then_branch"], bodies["else_branch"]
     require(len(then.outputs) == len(otherwise.outputs), "its branches differ in their outputs")
+    _require_same_dtypes(then.outputs, otherwise.outputs, "an output of its branches")
     results = [
         a if a.dtype is not None and not b.is_object else b
         for a, b in zip(then.outputs, otherwise.outputs, strict=True)
     ]
     graphs, captured = (then.stages.graph, otherwise.stages.graph), then.captured
-    if None not in graphs and not any(x.is_object for x in captured):
+    if None not in graphs:
         # The branch that is taken is planned in line.
         flags = zip(captured, then.stages.is_setting, otherwise.stages.is_setting, strict=True)
         inputs = [graph.known(x) if any(is_setting) else x for x, *is_setting in flags]
@@ -72,9 +77,12 @@ def loop(
     index_shape, flag_shape = ((1,) * len(info.shape or ()) for info in subgraph.inputs[:2])
     counters = [Value(NO_VALUE, np.dtype(np.int64)), graph.constant(np.ones(flag_shape, bool))]
     operands = [trips, condition, *initial]
-    body = _body(graph, node, "body", [*counters, *map(_varying, initial)])
+    body = graph.bodies(node, [*counters, *map(_varying, initial)])["body"]
     flag, *results = body.outputs
-    may_stop = condition is not None and (flag.constant is None or not flag.constant.all())
+    _require_same_dtypes(initial, results, "a carried value")
+    # The specification ignores the body's condition if the node has none. ONNX Runtime does not,
+    # and ONNX Script relies on that for a `for` with a `break`.
+    may_stop = flag.constant is None or not flag.constant.all()
 
     def run(inputs: list[Any]) -> list[Any]:
         most = math.inf if trips is None else only_item(inputs[0], "the trip count")
@@ -102,7 +110,8 @@ def scan(graph: Builder, node: Node, *given: Operand) -> list[Value]:
     scanned = node.attributes["num_scan_inputs"]
     count = len(operands) - scanned
     require(0 <= count <= len(subgraph.outputs) and scanned > 0, "its body does not fit it")
-    body = _body(graph, node, "body", list(map(_varying, operands)))
+    body = graph.bodies(node, list(map(_varying, operands)))["body"]
+    _require_same_dtypes(operands[:count], body.outputs, "a carried value")
     results, infos = body.outputs[count:], subgraph.outputs[count:]
     attributes = node.attributes
     in_axes = attributes.get("scan_input_axes", [0] * scanned)
@@ -144,7 +153,7 @@ def scan(graph: Builder, node: Node, *given: Operand) -> list[Value]:
 
 def sequence_map(graph: Builder, node: Node, *operands: Value) -> list[Value]:
     items = [_varying(x)._replace(is_object=False) for x in operands]
-    body = _body(graph, node, "body", items)
+    body = graph.bodies(node, items)["body"]
 
     def run(inputs: list[Any]) -> list[Any]:
         own, captured = inputs[: len(operands)], inputs[len(operands) :]

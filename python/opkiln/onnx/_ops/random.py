@@ -58,7 +58,8 @@ def _random(draw: Callable[..., Tensor]) -> Translation:
         return draw(node, inputs[-1], dtype, *inputs[:-1]).astype(dtype)
 
     def translate(graph: Builder, node: Node, *operands: Value) -> list[Value]:
-        attributes = {**node.attributes, "stream": zlib.crc32(node.outputs[0].encode())}
+        stream = zlib.crc32((graph.scope + node.outputs[0]).encode())
+        attributes = {**node.attributes, "stream": stream}
         return compute(graph, dataclasses.replace(node, attributes=attributes), *operands)
 
     return translate

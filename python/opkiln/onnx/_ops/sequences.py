@@ -25,6 +25,12 @@ def on_one_device(arrays: Sequence[Any]) -> list[Any]:
     return [ok.asarray(x, device=device) for x in arrays]
 
 
+def _length(items: Any) -> int:
+    if not isinstance(items, list):
+        raise TypeError("its first input is not a sequence")
+    return len(items)
+
+
 def _position(items: list[Any], given: Any, end: int) -> int:
     """`end` is the last position that is allowed, and the default."""
     position = end if given is None else only_item(given, "the position")
@@ -59,28 +65,29 @@ def construct(node: Node, *items: Any) -> list[Any]:
 
 @_on_host(gives_object=True)
 def insert(node: Node, items: list[Any], x: Any, position: Any = None) -> list[Any]:
-    at = _position(items, position, len(items))
+    at = _position(items, position, _length(items))
     return [*items[:at], x, *items[at:]]
 
 
 @_on_host(gives_object=True)
 def erase(node: Node, items: list[Any], position: Any = None) -> list[Any]:
-    at = _position(items, position, len(items) - 1)
+    at = _position(items, position, _length(items) - 1)
     return items[:at] + items[at + 1 :]
 
 
 @_on_host(gives_object=False)
 def at(node: Node, items: list[Any], position: Any) -> Any:
-    return items[_position(items, position, len(items) - 1)]
+    return items[_position(items, position, _length(items) - 1)]
 
 
 @_on_host(gives_object=False, dtype=np.int64)
 def length(node: Node, items: list[Any]) -> Any:
-    return np.array(len(items), np.int64)
+    return np.array(_length(items), np.int64)
 
 
 @_on_host(gives_object=False)
 def concat(node: Node, items: list[Any]) -> Any:
+    require(_length(items) > 0, "the sequence is empty")
     join: Any = ok.stack if node.attributes.get("new_axis") else ok.concat
     return join(on_one_device(items), node.attributes["axis"])
 
@@ -92,7 +99,7 @@ def split(node: Node, x: Any, given: Any = None) -> list[Any]:
     if sizes.ndim == 0 and sizes > 0:
         sizes = np.diff([*range(0, total, int(sizes)), total])
     fits = sizes.ndim == 1 and sizes.sum() == total and (sizes >= 0).all()
-    require(fits, f"an axis of length {total} cannot be split into parts of {sizes}")
+    require(bool(fits), f"an axis of length {total} cannot be split into parts of {sizes}")
     parts = ok.split(x, np.cumsum(sizes)[:-1], axis) if len(sizes) else []
     drops_axis = given is None and not node.attributes.get("keepdims", 1)
     return [ok.squeeze(part, axis) for part in parts] if drops_axis else list(parts)
@@ -101,7 +108,11 @@ def split(node: Node, x: Any, given: Any = None) -> list[Any]:
 def optional(graph: Builder, node: Node, x: Operand = None) -> list[Value]:
     """`x` is None if the optional is empty."""
     dtype = x.dtype if x else dtype_of(node.attributes.get("type", 1), str(node))
-    return graph.on_host(lambda inputs: inputs, [x], [Value(NO_VALUE, dtype, is_object=True)])
+    is_sequence = (
+        x.is_object if x else any(a.tp.HasField("sequence_type") for a in node.proto.attribute)
+    )
+    like = Value(NO_VALUE, dtype, is_object=True, holds_tensor=not is_sequence)
+    return graph.on_host(lambda inputs: inputs, [x], [like])
 
 
 @_on_host(gives_object=False, dtype=bool)
@@ -114,5 +125,5 @@ def get_element(graph: Builder, node: Node, x: Value) -> Value:
         require(inputs[0] is not None, "the optional is empty")
         return inputs
 
-    # Which of the two it holds shows only when an op reads it.
-    return graph.on_host(run, [x], [x._replace(is_object=False)])[0] if x.is_object else x
+    element = Value(NO_VALUE, x.dtype, is_object=not x.holds_tensor)
+    return graph.on_host(run, [x], [element])[0] if x.is_object else x
