@@ -293,7 +293,7 @@ OPS = {
         microsoft.fused_gemm,
         2,
         3,
-        "activation activation_alpha activation_beta alpha beta transA transB",
+        "activation activation_alpha activation_beta activation_gamma alpha beta transA transB",
         choices=_FUSED,
     ),
     "com.microsoft.FusedMatMul": _foreign(

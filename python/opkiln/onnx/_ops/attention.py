@@ -54,10 +54,8 @@ def _with_scores(node: Node, q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> l
     is_blank = masked.max(-1, keepdims=True) == -math.inf
     probabilities = ok.where(is_blank, 0, ok.softmax(masked))
     y = probabilities @ _repeated(v, q.shape[1]).astype(wide)
-    # ONNX's own cases have the cap in the first stage already.
-    scores = [capped, capped, masked, probabilities][
-        node.attributes.get("qk_matmul_output_mode", 0)
-    ]
+    stage = node.attributes.get("qk_matmul_output_mode", 0)
+    scores = [products, capped, masked, probabilities][stage]
     return [y.astype(q.dtype), scores.astype(q.dtype)]
 
 
@@ -74,6 +72,7 @@ def attention(
 ) -> list[Tensor]:
     q = split_heads(query, node.attributes.get("q_num_heads"))
     k, v = (split_heads(x, node.attributes.get("kv_num_heads")) for x in (k, v))
+    require((past_k is None) == (past_v is None), "past_key and past_value come together")
     past = 0 if past_k is None else past_k.shape[2]
     if past_k is not None:
         k, v = ok.concat([past_k, k], 2), ok.concat([past_v, v], 2)
@@ -83,11 +82,14 @@ def attention(
     if mask is not None and 1 < mask.shape[-1] < keys:
         widths = [(0, 0)] * (mask.ndim - 1) + [(0, keys - mask.shape[-1])]
         mask = ok.pad(mask, widths, constant_values=False if mask.dtype == bool else -math.inf)
+    causal = bool(node.attributes.get("is_causal"))
     if lengths is not None:
-        mask = _both(mask, ok.less(np.arange(keys), lengths[:, None, None, None]))
+        ends = lengths[:, None, None, None]
+        if causal:  # The queries are the last of the tokens in the cache.
+            ends, causal = ends + np.arange(1 - queries, 1)[:, None], False
+        mask = _both(mask, ok.less(np.arange(keys), ends))
 
     needs_scores = node.attributes.get("softcap", 0) > 0 or any(node.outputs[3:])
-    causal = bool(node.attributes.get("is_causal"))
     if causal and (needs_scores or past + queries != keys):  # ONNX aligns the first query.
         mask, causal = _both(mask, np.tri(queries, keys, past, bool)), False
     if needs_scores:

@@ -36,7 +36,7 @@ class _Complex(NamedTuple):
 
 
 def _roots(exponents: HostArray, n: int) -> HostArray:
-    return np.exp(-2j * np.pi * (exponents % n) / n)
+    return np.asarray(np.exp(-2j * np.pi * (exponents % n) / n))
 
 
 def _resized(x: Tensor, n: int) -> Tensor:

@@ -57,7 +57,8 @@ def one_hot(graph: Builder, node: Node, indices: Value, depth: Value, values: Va
 def eye_like(graph: Builder, node: Node, x: Value) -> Value:
     def run(inputs: list[Tensor]) -> list[Tensor]:
         require(len(inputs[0]) == 2, f"the input has shape {tuple(inputs[0].tolist())}")
-        return [np.eye(*inputs[0], k=node.attributes.get("k", 0), dtype=bool)]
+        rows, columns = inputs[0]
+        return [np.eye(rows, columns, node.attributes.get("k", 0), bool)]
 
     (eye,) = graph.on_host(run, [shape(graph, node, x)], [Value(NO_VALUE, np.dtype(bool))])
     code = node.attributes.get("dtype")

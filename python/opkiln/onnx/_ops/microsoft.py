@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,22 +15,38 @@ from opkiln.onnx._ops import elementwise, layers, norms
 from opkiln.onnx._ops.attention import join_heads, split_heads
 from opkiln.onnx._tracing import Tensor, require, traced
 
-ACTIVATIONS = "", "Relu", "LeakyRelu", "Clip", "HardSigmoid", "Sigmoid", "Tanh"
+
+def _scaled(op: str) -> Callable[..., Value]:
+    """It is `alpha * op(beta * x)`."""
+
+    def translate(graph: Builder, node: Node, x: Value) -> Value:
+        inner = graph.arithmetic("multiply", x, node.attributes.get("beta", 1))
+        return graph.arithmetic("multiply", graph.op(op, [inner]), node.attributes.get("alpha", 1))
+
+    return translate
 
 
-def _activated(graph: Builder, node: Node, x: Value, factors: list[float]) -> Value:
-    name = node.attributes.get("activation", "")
-    if name in ("", "Sigmoid", "Tanh"):
-        return graph.op(name.lower(), [x]) if name else x
-    names = ("min", "max") if name == "Clip" else ("alpha", "beta")
-    plain = dataclasses.replace(node, attributes=dict(zip(names, factors, strict=False)))
-    translations = {
-        "Relu": elementwise.relu,
-        "LeakyRelu": elementwise.leaky_relu,
-        "Clip": elementwise.clip,
-        "HardSigmoid": elementwise.hard_sigmoid,
-    }
-    return translations[name](graph, plain, x)  # type: ignore[operator, no-any-return]
+ACTIVATIONS: dict[str, Callable[..., Value]] = {
+    "": lambda graph, node, x: x,
+    "Clip": elementwise.clip,
+    "Elu": elementwise.elu,
+    "HardSigmoid": elementwise.hard_sigmoid,
+    "LeakyRelu": elementwise.leaky_relu,
+    "ParametricSoftplus": _scaled("softplus"),
+    "Relu": elementwise.relu,
+    "ScaledTanh": _scaled("tanh"),
+    "Selu": elementwise.selu,
+    "Sigmoid": elementwise.unary("sigmoid"),
+    "Softplus": elementwise.unary("softplus"),
+    "Softsign": elementwise.softsign,
+    "Tanh": elementwise.unary("tanh"),
+    "ThresholdedRelu": elementwise.thresholded_relu,
+}
+
+
+def _activated(graph: Builder, node: Node, x: Value, attributes: dict[str, float]) -> Value:
+    translate = ACTIVATIONS[node.attributes.get("activation", "")]
+    return translate(graph, dataclasses.replace(node, attributes=attributes), x)
 
 
 def _plus(graph: Builder, x: Value, addend: Operand) -> Value:
@@ -45,14 +62,18 @@ def fused_conv(
     residual: Operand = None,
 ) -> Value:
     y = _plus(graph, layers.conv(graph, node, x, weights, bias), residual)
-    return _activated(graph, node, y, node.attributes.get("activation_params", []))
+    names = ("min", "max") if node.attributes.get("activation") == "Clip" else ("alpha", "beta")
+    factors = zip(names, node.attributes.get("activation_params", []), strict=False)
+    return _activated(graph, node, y, dict(factors))
 
 
 def fused_gemm(graph: Builder, node: Node, a: Value, b: Value, c: Operand = None) -> Value:
-    given = (node.attributes.get(name) for name in ("activation_alpha", "activation_beta"))
-    return _activated(
-        graph, node, layers.gemm(graph, node, a, b, c), [v for v in given if v is not None]
-    )
+    factors = {
+        name.removeprefix("activation_"): value
+        for name, value in node.attributes.items()
+        if name.startswith("activation_")
+    }
+    return _activated(graph, node, layers.gemm(graph, node, a, b, c), factors)
 
 
 @traced()
@@ -130,7 +151,7 @@ def _kept_keys(mask: Tensor, batch: int, keys: int) -> Tensor:
     """A mask holds flags, or each item's end, and then perhaps each one's start."""
     require(mask.ndim < 4 and len(mask) in (batch, 2 * batch), "mask_index has none of its forms")
     if mask.ndim > 1:
-        return mask.reshape(batch, 1, -1, keys) > 0
+        return (mask[:, None] if mask.ndim == 3 else mask[:, None, None]) > 0
     places, bounds = np.arange(keys, dtype=mask.dtype), mask[:, None, None, None]
     keeps = bounds[:batch] > places
     return keeps if len(mask) == batch else keeps & (bounds[batch:] <= places)
@@ -146,6 +167,7 @@ def attention(
     past: Tensor = None,
     added: Tensor = None,
 ) -> list[Tensor]:
+    require("num_heads" in node.attributes, "it lacks num_heads")
     sizes = node.attributes.get("qkv_hidden_sizes", [weights.shape[1] // 3] * 3)
     require(sum(sizes) == weights.shape[1], f"the weights do not have {sizes} columns")
     joint, ends = ok.linear(x, weights, bias), np.cumsum([0, *sizes]).tolist()

@@ -25,10 +25,14 @@ def lrn(graph: Builder, node: Node, x: Value) -> Value:
             return graph.like(node.attributes.get(name, default), x)
 
         def reshaped(v: Value, sizes: Value) -> Value:
-            return graph.op("onnx.reshape", [v, graph.setting(sizes)], False)
+            return graph.op("onnx.reshape", [v, graph.setting(sizes)], True)
 
         # With the channels as the rows of an image, the mean over a few of them is a pool.
-        squares = reshaped(graph.op("multiply", [x, x]), graph.constant([0, 0, -1]))
+        parts = [
+            graph.op("onnx.shape", [v], start, 2, dtype=np.int64, unread=0)
+            for v, start in ((x, 0), (graph.op("onnx.flatten", [x], 2), 1))
+        ]
+        squares = reshaped(graph.op("multiply", [x, x]), graph.op("onnx.concat", parts, 0))
         images = graph.op("onnx.unsqueeze", [squares, graph.setting(None, [1])])
         pads = [(size - 1) // 2, 0, size // 2, 0]
         means = graph.op("onnx.avg_pool2d", [images], [size, 1], [], [], pads, 0, False, True)

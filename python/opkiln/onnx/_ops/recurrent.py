@@ -66,6 +66,14 @@ def recurrent(
     def of_way(x: Value, way: int) -> Value:
         return graph.op("onnx.take", [graph.widened(x), graph.constant(way, np.int64)], 0)
 
+    def started(state: Value) -> Value:
+        """An empty sequence ends in a state of zeros, as in ONNX Runtime."""
+        if lengths is None:
+            return state
+        column = graph.op("onnx.unsqueeze", [lengths, graph.setting(None, [1])])
+        has_steps = graph.arithmetic("greater", column, 0, bool)
+        return graph.op("where", [has_steps, state, graph.like(0, state)], typed=(1, 3))
+
     def joined(parts: list[Value], axis: int) -> Value:
         return graph.op("onnx.concat", parts, axis, typed=ALL_INPUTS)
 
@@ -81,8 +89,8 @@ def recurrent(
                 extra, parts[-1] = parts[-1], graph.arithmetic("multiply", parts[-1], 0)
             both = graph.arithmetic("add", joined(parts[:gates], 0), joined(parts[gates:], 0))
             sums = graph.arithmetic("add", sums, both)
-        states = (state and of_way(time_first(state), way) for state in (hidden, cell))
-        inputs = [sums, graph.op("onnx.matrix", [of_way(r, way)], True), *states, extra, lengths]
+        initial = (state and started(of_way(time_first(state), way)) for state in (hidden, cell))
+        inputs = [sums, graph.op("onnx.matrix", [of_way(r, way)], True), *initial, extra, lengths]
         attrs = gates, way > 0 or direction == "reverse", is_variant, clip, *activations
         results.append(graph.node("onnx.recurrence", inputs, *attrs, count=3, typed=(0, 5)))
 

@@ -40,9 +40,10 @@ def _inside(taps: Taps, length: int, padding: str, aligns_corners: bool = False)
             period = max(2 * (length - aligns_corners), 1)
             turned = ok.minimum(cell % period, period - (not aligns_corners) - cell % period)
             result.append((turned, weight))
+        elif padding == "zeros":
+            result.append((cell, ((cell >= 0) & (cell < length)).astype(cell.dtype) * weight))
         else:
-            keeps = (cell >= 0) & (cell < length) if padding == "zeros" else True
-            result.append((cell, weight if keeps is True else keeps.astype(cell.dtype) * weight))
+            result.append((cell, weight))
     return [(ok.clip(cell.astype(np.int64), 0, length - 1), weight) for cell, weight in result]
 
 

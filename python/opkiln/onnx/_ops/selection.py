@@ -47,7 +47,8 @@ def unique(graph: Builder, node: Node, x: Value) -> list[Value]:
 
 def _survivors(low: HostArray, high: HostArray, most: int, threshold: float) -> list[int]:
     """The boxes come as their corners, from the best score down."""
-    areas, left, kept = (high - low).prod(0), np.arange(low.shape[1]), []
+    areas, left = (high - low).prod(0), np.arange(low.shape[1])
+    kept: list[int] = []
     while len(left) and len(kept) < most:
         kept.append(int(left[0]))
         sides = np.minimum(high[:, :1], high) - np.maximum(low[:, :1], low)
@@ -61,10 +62,8 @@ def _survivors(low: HostArray, high: HostArray, most: int, threshold: float) -> 
 def non_max_suppression(graph: Builder, node: Node, *operands: Operand) -> list[Value]:
     def run(inputs: list[Any]) -> list[Any]:
         boxes, scores = map(ok.to_numpy, inputs[:2])
-        most, overlap, least = (
-            default if x is None or x.size == 0 else only_item(x, "a limit")
-            for x, default in zip([*inputs[2:], None, None, None], (0, 0, None), strict=False)
-        )
+        limits = (x if x is None or x.size else None for x in [*inputs[2:], None, None, None][:3])
+        most, overlap, least = (None if x is None else only_item(x, "a limit") for x in limits)
         fits = scores.ndim == 3 and boxes.shape == (len(scores), scores.shape[2], 4)
         require(fits, f"boxes of shape {boxes.shape} do not fit scores of shape {scores.shape}")
         first, second = boxes.mT[:, :2], boxes.mT[:, 2:]
@@ -76,7 +75,7 @@ def non_max_suppression(graph: Builder, node: Node, *operands: Operand) -> list[
         for item, kind in np.argwhere(is_candidate.any(-1)).tolist():
             (candidates,) = is_candidate[item, kind].nonzero()
             order = candidates[np.argsort(-scores[item, kind, candidates], kind="stable")]
-            kept = _survivors(low[item][:, order], high[item][:, order], most, overlap)
+            kept = _survivors(low[item][:, order], high[item][:, order], most or 0, overlap or 0)
             selected += [(item, kind, box) for box in order[kept]]
         return [np.array(selected, np.int64).reshape(-1, 3)]
 

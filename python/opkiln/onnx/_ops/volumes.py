@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +62,7 @@ def axes_of(node: Node, lengths: Sequence[int], kernel: Sequence[int]) -> list[A
     rank, get = len(kernel), node.attributes.get
     strides, dilations = (get(name) or [1] * rank for name in ("strides", "dilations"))
     mode = get("auto_pad") or "NOTSET"
-    pads = get("pads") if mode == "NOTSET" and get("pads") else [0] * 2 * rank
+    pads = (mode == "NOTSET" and get("pads")) or [0] * 2 * rank
     require(
         len(lengths) == len(strides) == len(dilations) == len(pads) / 2 == rank > 0
         and min(*kernel, *strides, *dilations) > 0 <= min(pads),
@@ -71,7 +71,7 @@ def axes_of(node: Node, lengths: Sequence[int], kernel: Sequence[int]) -> list[A
     )
     axes = []
     for fields in zip(lengths, kernel, strides, dilations, pads, pads[rank:], strict=False):
-        axis = Axis(*fields, bool(get("ceil_mode")))
+        axis = Axis._make((*fields, bool(get("ceil_mode"))))
         if mode.startswith("SAME"):
             last_start = (axis.length - 1) // axis.stride * axis.stride
             total = max(last_start + axis.extent - axis.length, 0)
@@ -134,15 +134,16 @@ def conv_transpose(node: Node, x: Tensor, weights: Tensor, bias: Tensor = None) 
         x = ok.pad(ok.expand_dims(x, i + 3), widths)
         x = x.reshape(*x.shape[: i + 2], axis.length * axis.stride, *x.shape[i + 4 :])
         x = along(x, i + 2, slice(-min(ends[0], 0), spread + min(ends[1], 0)))
-        axes.append(Axis(x.shape[i + 2], axis.size, 1, axis.dilation, *(max(e, 0) for e in ends)))
+        before, after = (max(end, 0) for end in ends)
+        axes.append(Axis(x.shape[i + 2], axis.size, 1, axis.dilation, before, after))
     grouped = ok.flip(weights, range(2, weights.ndim)).reshape(groups, -1, *weights.shape[1:])
     swapped = ok.transpose(grouped, [0, 2, 1, *range(3, grouped.ndim)])
     return _layer(x, swapped.reshape(-1, *swapped.shape[2:]), bias, axes, groups)
 
 
-def _folded(x: Tensor, axes: list[Axis], op: object, fill: float) -> Tensor:
+def _folded(x: Tensor, axes: list[Axis], op: Callable[..., Tensor], fill: float) -> Tensor:
     for i, axis in enumerate(axes):
-        x = functools.reduce(op, axis.taps(x, i + 2, fill))  # type: ignore[arg-type]
+        x = functools.reduce(op, axis.taps(x, i + 2, fill))
     return x
 
 
