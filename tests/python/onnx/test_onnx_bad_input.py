@@ -15,27 +15,28 @@ def product():
 
 def test_one_message_lists_all_that_is_unsupported():
     nodes = """
-        a = Tan(x) b = Tan(a) c = MaxPool <kernel_shape=[2, 2, 2]> (b) d = com.example.Magic(c)
-        e = Pad <mode="reflect"> (d, pads) f = Relu <colour=1> (e) g = Conv(f, w)
-        noise = RandomNormal <shape=[1]> () h = Add(g, noise) top = Cast <to=7> (h)
-        i = Sigmoid(top) j = Reshape(i, top) k = Dropout(j, "", yes)
+        a = QuantizeLinear(x, one) b = QuantizeLinear(a, one) c = TfIdfVectorizer(b)
+        d = com.example.Magic(c) e = Pad <mode="sideways"> (d, pads) f = Relu <colour=1> (e)
+        g = If(f) <then_branch = t () => (p) { p = MatMulInteger(f, f) },
+                   else_branch = u () => (q) { q = Cast <to=8> (x) }>
+        top = Cast <to=7> (g) i = Sigmoid(top) j = Cast <to=17> (i) k = Dropout(j, "", yes)
         y = Concat(k)
     """
-    proto = build(nodes, {"x": ("n", 3)}, pads=ints(1), w=normal(1, 1, 1, 1, 1), yes=True)
+    proto = build(nodes, {"x": ("n", 3)}, pads=ints(1), one=np.float32(1), yes=True)
 
     with pytest.raises(ValueError, match=r"^load: .* not supported") as caught:
         load(proto)
 
     for part in [
-        "Tan (node 'a' and 1 more)",
-        "MaxPool with a 3-D window",
+        "QuantizeLinear (node 'a' and 1 more)",
+        "TfIdfVectorizer",
         "com.example.Magic",
-        "Pad with mode='reflect'",
+        "Pad with mode='sideways'",
         "Relu with the unknown attribute colour",
-        "Conv with a 3-D window",
-        "RandomNormal",
+        "MatMulInteger (node 'p')",
+        "Cast with strings (node 'q')",
         "Sigmoid with integers",
-        "Reshape with a shape, axis or statistic computed from data",
+        "Cast with float8_e4m3fn",
         "Dropout with training_mode=1",
         "an invalid Concat",
     ]:
@@ -59,6 +60,7 @@ def test_one_message_lists_all_that_is_unsupported():
         ("y = Reshape(x, n)", 20, r"\(1, 3, 4\), whose 12 elements do not make shape \(5,\)"),
         ("y = Softmax <axis=3> (x)", 20, "axis 3 is out of bounds"),
         ("y = Gather(w, n)", 20, "Gather node 'y': indices holds 5, .* length 2"),
+        ("y = GatherElements(w, n)", 20, r"GatherElements node 'y': indices of shape \(1,\)"),
         ("y = Slice(x, n, n, n)", 20, "axis 5 is out of bounds"),
         ("y = Squeeze <axes=[1]> (x)", 11, r"axis 1 of shape \(1, 3, 4\) cannot be squeezed"),
         ("y = Gemm(x, x)", 20, r"shape \(1, 3, 4\); it must be a matrix"),
@@ -190,7 +192,7 @@ def test_an_index_out_of_range_names_the_node_and_leaves_the_model_usable(device
 
 
 def test_a_node_that_onnx_cannot_evaluate_is_named_at_the_call():
-    model = load(build("y = GatherElements(w, n)", {}, w=normal(2), n=ints(1, 1)[None]))
+    model = load(build("y = MatMulInteger(w, w)", {}, w=np.ones((2, 3), np.uint8)))
 
-    with pytest.raises(ValueError, match=r"^model: GatherElements node 'y': onnx cannot evaluate"):
+    with pytest.raises(ValueError, match=r"^model: MatMulInteger node 'y': onnx cannot evaluate"):
         model()

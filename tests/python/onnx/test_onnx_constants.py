@@ -95,11 +95,12 @@ def test_the_mean_of_integers_does_not_wrap():
     check("y = ReduceMean(c, axes)", {}, c=c, axes=ints(1), reference=[np.int32([[2e9], [-3]])])
 
 
-def test_a_3d_convolution_of_computed_constants_goes_to_the_evaluator():
+def test_a_3d_convolution_of_computed_constants_runs_on_our_kernels(evaluated):
     c, w = np.ones((1, 1, 2, 2, 2), np.float32), np.ones((1, 1, 2, 2, 2), np.int32)
     expected = [np.full((1, 1, 1, 1, 1), 8, np.float32)]
 
     check("v = Cast <to=1> (w) y = Conv(c, v)", {}, c=c, w=w, reference=expected)
+    assert evaluated == []
 
 
 def test_a_seeded_dropout_of_constants_goes_to_the_evaluator():
@@ -107,11 +108,14 @@ def test_a_seeded_dropout_of_constants_goes_to_the_evaluator():
 
 
 def test_only_what_has_no_kernel_goes_to_the_evaluator(evaluated):
-    nodes = "n = Size(x) r = Range(zero, n, one) m = Sub(r, n) y = Div(m, two)"
+    nodes = """
+        n = Size(x) r = Range(zero, n, one) i = Cast <to=6> (r) d = DequantizeLinear(i, scale)
+        w = Cast <to=7> (d) m = Sub(w, n) y = Div(m, two)
+    """
     constants = {"zero": np.int64(0), "one": np.int64(1), "two": np.int64(2)}
 
-    check(nodes, normal(3), reference=[ints(-1, -1, 0)], **constants)
-    assert evaluated == ["Range"]
+    check(nodes, normal(3), reference=[ints(-1, -1, 0)], scale=np.float32(1), **constants)
+    assert evaluated == ["DequantizeLinear"]
 
 
 def test_the_body_of_a_branch_runs_on_our_kernels_too():
@@ -136,14 +140,18 @@ def test_a_loop_of_constants_is_evaluated():
 
 
 @pytest.mark.parametrize(("mode", "side"), [("VALID", 2), ("SAME_UPPER", 3), ("SAME_LOWER", 3)])
-def test_auto_pad_is_right_in_a_window_that_has_no_kernel(mode, side, evaluated):
-    nodes = f'y = Conv <auto_pad="{mode}", strides=[2, 2, 2]> (k, w)'
-    k, w = np.ones((1, 1, 6, 6, 6), np.float32), np.ones((1, 1, 3, 3, 3), np.float32)
+@pytest.mark.parametrize(
+    ("op", "dtype", "result"),
+    [("Conv", np.float32, np.float32), ("ConvInteger", np.uint8, np.int32)],
+)
+def test_auto_pad_is_right_with_or_without_a_kernel(op, dtype, result, mode, side, evaluated):
+    nodes = f'y = {op} <auto_pad="{mode}", strides=[2, 2, 2]> (k, w)'
+    k, w = np.ones((1, 1, 6, 6, 6), dtype), np.ones((1, 1, 3, 3, 3), dtype)
     taps = {"VALID": [3, 3], "SAME_UPPER": [3, 3, 2], "SAME_LOWER": [2, 3, 3]}[mode]
     expected = np.einsum("i,j,k->ijk", taps, taps, taps).reshape(1, 1, side, side, side)
 
-    check(nodes, {}, k=k, w=w, reference=[expected.astype(np.float32)])
-    assert evaluated == ["Conv"]
+    check(nodes, {}, k=k, w=w, reference=[expected.astype(result)])
+    assert evaluated == ([] if op == "Conv" else [op])
 
 
 @pytest.mark.parametrize(
@@ -154,11 +162,12 @@ def test_auto_pad_is_right_in_a_window_that_has_no_kernel(mode, side, evaluated)
         "p = ReduceMean(k) y = Add(x, p)",
         "t = Cast <to=8> (k) i = Identity(t) j = Concat <axis=0> (i, t) s = Shape(j) y = Add(x, s)",
         "s = SplitToSequence(k) i = Identity(s) p = ConcatFromSequence <axis=1> (i) y = Add(x, p)",
+        "b = Cast <to=2> (k) m = MatMulInteger(b, b) p = Cast <to=7> (m) y = Add(x, p)",
         "e = EyeLike(x) n = Neg(k) p = Mul(e, n) y = Add(x, p)",
     ],
-    ids=["integers", "mode", "integer-mean", "strings", "sequence", "shape-of-data"],
+    ids=["integers", "mode", "integer-mean", "strings", "sequence", "quantized", "shape-of-data"],
 )
-def test_what_no_kernel_takes_still_runs_on_constants(nodes):
+def test_rare_ops_and_types_run_on_constants(nodes):
     k = ints(1, 2, 3, 6).reshape(2, 2)
 
     check(nodes, ints(7).reshape(1, 1), k=k, pads=ints(1, 0, 0, 1))
@@ -166,8 +175,9 @@ def test_what_no_kernel_takes_still_runs_on_constants(nodes):
 
 def test_a_bound_may_come_from_a_scalar_input_through_the_evaluator():
     inputs = {"x": normal(2, 5), "limit": np.array(0.5, np.float32)}
+    nodes = "q = QuantizeLinear(limit, step) r = DequantizeLinear(q, step) low = Neg(r)"
 
-    check("low = Neg(limit) y = Clip(x, low, limit)", inputs)
+    check(f"{nodes} y = Clip(x, low, limit)", inputs, step=np.float32(0.2))
 
 
 def test_a_bound_may_come_from_data():
@@ -175,9 +185,10 @@ def test_a_bound_may_come_from_data():
 
 
 def test_the_evaluator_runs_at_the_first_call_and_only_then(evaluated):
-    model = load(build("t = Tan(k) y = Add(x, t)", {"x": ("n", 3)}, k=normal(3)))
+    nodes = "t = DequantizeLinear(k, half) y = Add(x, t)"
+    model = load(build(nodes, {"x": ("n", 3)}, k=np.int8([-3, 0, 8]), half=np.float32(0.5)))
     assert evaluated == []
 
     for rows in (1, 2):
-        np.testing.assert_array_equal(model(np.zeros((rows, 3), np.float32))[0], np.tan(normal(3)))
-    assert evaluated == ["Tan"]
+        np.testing.assert_array_equal(model(np.zeros((rows, 3), np.float32))[0], [-1.5, 0, 4])
+    assert evaluated == ["DequantizeLinear"]

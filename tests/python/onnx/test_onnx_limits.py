@@ -81,8 +81,10 @@ DESCRIBED = {
         square=ints(1000, 1000),
     ),
     "shaped": lambda: build(
-        "s = Shape(x) c = ConstantOfShape(s) i = Cast <to=7> (c) y = Reshape(x, i)",
+        """s = Shape(x) c = ConstantOfShape(s) i = Cast <to=7> (c) m = ReduceMax(i)
+        axes = Reshape(m, one) y = Unsqueeze(x, axes)""",
         {"x": (1 << 14, 1 << 14)},
+        one=ints(1),
     ),
     "blocks": lambda: build("t = Transpose(x) y = Add(x, t)", {"x": (1 << 25, 1 << 25)}),
 }
@@ -100,6 +102,14 @@ def test_no_example_input_is_made(device_id, tmp_path):
     model = build("y = Relu(x)", {"x": (1 << 15, 1 << 15)})
 
     assert outcome_under_caps(model, tmp_path, device_id) == "loaded"
+
+
+@pytest.mark.no_asan
+def test_a_shape_of_too_many_items_is_refused_before_it_is_computed(tmp_path):
+    nodes = "s = Shape(x) c = ConstantOfShape(s) i = Cast <to=7> (c) y = Reshape(x, i)"
+    model = build(nodes, {"x": (1 << 14, 1 << 14)})
+
+    assert f"the limit is {1 << 20}" in outcome_under_caps(model, tmp_path)
 
 
 REFUSED = {
@@ -138,7 +148,7 @@ def test_subgraphs_count_towards_the_nesting():
 def test_what_was_left_runs_at_the_first_call():
     nodes = "c = ConstantOfShape <value=float[1] {4}> (shape) r = Sqrt(c) y = ReduceMean(r)"
     model = load(build(nodes, {}, shape=ints(1 << 12, 1 << 12)))
-    assert model._program.plan_count() == 0
+    assert model._stages.graph.plan_count() == 0
 
     assert model().item() == 2
 

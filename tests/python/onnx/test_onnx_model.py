@@ -26,7 +26,7 @@ def assert_multiplies(model, x):
 
 
 def plans(model):
-    return model._program.plan_count()
+    return model._stages.graph.plan_count()
 
 
 def test_a_model_comes_from_a_path_bytes_or_a_proto_which_is_left_alone(tmp_path):
@@ -149,7 +149,7 @@ def test_local_functions_are_inlined():
 
 
 def test_nodes_may_be_out_of_order_and_unused_ones_may_be_anything():
-    nodes = "y = Identity(p) unused = Tan(x) p = MatMul(x, w)"
+    nodes = "y = Identity(p) unused = TfIdfVectorizer(x) p = MatMul(x, w)"
 
     assert_multiplies(load(build(nodes, {"x": (2, 3)}, w=W)), normal(2, 3))
 

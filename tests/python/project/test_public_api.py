@@ -184,7 +184,7 @@ MODULES = {
     "opkiln.onnx": [
         "TensorInfo",
         "backend",
-        "load(path_or_bytes_or_proto, *, device='cpu')",
+        "load(path_or_bytes_or_proto, *, device='cpu', keep_on_device=False, seed=None)",
     ],
     "opkiln.onnx.backend": [
         "prepare(model, device='CPU', **options)",
