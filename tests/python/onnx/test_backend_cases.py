@@ -1,6 +1,7 @@
 """ONNX's own backend cases pass, but for exactly those that docs/onnx.md lists."""
 
 import fnmatch
+import random
 import re
 from pathlib import Path
 
@@ -10,21 +11,33 @@ import pytest
 from onnx import numpy_helper
 
 from opkiln.onnx import _reference, backend
+from opkiln.onnx._graph import RANDOM_OPS
 from opkiln.onnx._ops import OPS
 from support import REPOSITORY, devices
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
-SUITES = ["node", "pytorch-converted", "pytorch-operator"]
+SUITES = ["node", "simple", "pytorch-converted", "pytorch-operator"]
 PAGE = (REPOSITORY / "docs/onnx.md").read_text(encoding="utf-8")
 LISTED = re.findall(r"`(test_[\w*]+)`", PAGE)
-SUPPORTED = {*OPS, "Constant"}
+# A device builds its kernels as it meets them. On PoCL, that takes about 3 s a case.
+QUICK_CASES_ON_OPENCL = 12
+
+
+def is_comparable(case):
+    """Whether it takes and gives tensors of numbers, by standard ops that are not random."""
+    graph = onnx.load(case / "model.onnx").graph
+    types = [value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)]
+    return (
+        {onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING}.isdisjoint(types)
+        and all(node.domain in ("", "ai.onnx") for node in graph.node)
+        and not any(node.op_type.startswith(RANDOM_OPS) for node in graph.node)
+        and "training" not in case.name
+    )
 
 
 def cases():
-    for suite in SUITES:
-        for path in sorted(DATA.glob(f"{suite}/*/model.onnx")):
-            if {node.op_type for node in onnx.load(path).graph.node} <= SUPPORTED:
-                yield path.parent
+    paths = (path for suite in SUITES for path in sorted(DATA.glob(f"{suite}/*/model.onnx")))
+    return filter(is_comparable, (path.parent for path in paths))
 
 
 def is_listed(case):
@@ -32,17 +45,19 @@ def is_listed(case):
 
 
 def runs():
-    """The quick profile gives one OpenCL device the node cases, and leaves it the rest as long."""
+    """The quick profile gives one OpenCL device a sample, and leaves it the rest as long."""
+    sample = set(random.Random(0).sample(PASSING, QUICK_CASES_ON_OPENCL))
     opencl = [device for device in devices.under_test() if device.id.startswith("opencl:")]
     for device in devices.under_test():
         for case in PASSING:
-            quick = device.id == "cpu" or (device in opencl[:1] and case.parent.name == "node")
+            quick = device.id == "cpu" or (device in opencl[:1] and case in sample)
             marks = () if quick else pytest.mark.long
             yield pytest.param(case, device.id, id=f"{case.name}-{device}", marks=marks)
 
 
 def tensors(case, kind):
-    paths = sorted(case.glob(f"test_data_set_0/{kind}_*.pb"))
+    paths = case.glob(f"test_data_set_0/{kind}_*.pb")
+    paths = sorted(paths, key=lambda path: int(path.stem.removeprefix(f"{kind}_")))
     return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
 
 
@@ -55,8 +70,10 @@ def test_a_case_gives_onnxs_results(case, device_id):
     results = backend.run_model(onnx.load(case / "model.onnx"), tensors(case, "input"), device_id)
 
     for result, expected in zip(results, tensors(case, "output"), strict=True):
-        # These are the tolerances of ONNX's own runner.
-        np.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-7, strict=True)
+        # These are the tolerances of ONNX's own runner. A Fourier transform's zeros come from
+        # cancellation, so they are only within a rounding of its largest value.
+        scale = np.abs(expected).max() if case.name.startswith("test_dft") else 1
+        np.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-7 * scale, strict=True)
 
 
 @pytest.mark.parametrize("case", PASSING, ids=lambda case: case.name)
@@ -72,8 +89,10 @@ def test_a_case_on_constants_gives_the_same_results_from_our_own_kernels(case, m
     on_constants = backend.run_model(model, [])
 
     for folded, computed in zip(on_constants, on_inputs, strict=True):
-        # A rewrite of the nodes on data may round differently.
-        np.testing.assert_allclose(folded, computed, rtol=1e-6, strict=True)
+        # A rewrite of the nodes on data may round differently. GELU and SiLU that are spelled out
+        # become one op there, whose bound is absolute.
+        atol = 4e-7 if re.fullmatch("test_(gelu|causal_conv)_.*_expanded", case.name) else 0
+        np.testing.assert_allclose(folded, computed, rtol=1e-6, atol=atol, strict=True)
 
 
 @pytest.mark.parametrize("case", list(filter(is_listed, CASES)), ids=lambda case: case.name)
@@ -85,11 +104,15 @@ def test_a_listed_case_is_refused(case):
 def test_the_page_gives_the_true_ops_cases_and_counts():
     for pattern in LISTED:
         assert fnmatch.filter([case.name for case in CASES], pattern), pattern
-    for op in SUPPORTED:
-        assert re.search(rf"\b{op}\b", PAGE), op
+    standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
+    lacking = re.search(r"but for these:\n\n(.*?)\n\n", PAGE, re.DOTALL)[1]
+    assert set(re.findall(r"\w+", lacking)) & standard == standard - {*OPS, "Constant"}
+    for op in OPS.keys() - standard:
+        assert re.search(rf"\b{op.removeprefix('com.microsoft.')}\b", PAGE), op
     for suite in SUITES:
         total, passing = (sum(c.parent.name == suite for c in some) for some in (CASES, PASSING))
         assert f"| `{suite}` | {total} | {passing} |" in PAGE
+    assert f"| All | {len(CASES)} | {len(PASSING)} |" in PAGE
 
 
 def test_the_backend_knows_its_devices():
