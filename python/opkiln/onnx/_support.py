@@ -40,7 +40,8 @@ def _opset(node: Node) -> int:
 
 def _left_out(node: Node, schema: Any) -> list[int]:
     """Return the positions of the inputs that the node needs and lacks."""
-    names = [*node.proto.input, *[""] * (schema.min_input - len(node.proto.input))]
+    least = 2 if node.op == "Loop" else schema.min_input  # It need not carry anything.
+    names = [*node.proto.input, *[""] * (least - len(node.proto.input))]
     optional = onnx.defs.OpSchema.FormalParameterOption.Optional
     may_lack = {i for i, formal in enumerate(schema.inputs) if formal.option == optional}
     return [i for i, name in enumerate(names) if not name and i not in may_lack]
