@@ -159,8 +159,9 @@ $(VENV)/.dev $(VENV)/.lint $(VENV)/.sycl: $(VENV)/.%: requirements-%.txt | $(BIN
 
 $(VENV)/.dev: requirements-test.txt
 
-$(VENV)/.peers: requirements-long.txt benchmarks/requirements.txt examples/requirements.txt | $(BIN)/python
-	$(PIP) -r $< && touch $@
+$(VENV)/.peers: requirements-long.txt benchmarks/requirements.txt benchmarks/requirements-no-deps.txt \
+		examples/requirements.txt | $(BIN)/python
+	$(PIP) -r $< && $(PIP) --no-deps -r benchmarks/requirements-no-deps.txt && touch $@
 
 clean:
 	rm -rf build dist $(VENV)

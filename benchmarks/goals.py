@@ -37,12 +37,6 @@ LONG_SOFTMAX = Family("softmax on long rows", 1.3)
 NARROW_BROADCAST = Family("narrow broadcast", 3.0)
 LONG_ROW_LENGTH = 256
 
-# Whole networks: the least lead over each peer, and the most that their logits may differ, as a
-# share of the largest.
-NETWORK_OVER_ORT = 0.9
-MOBILENET_V2_OVER_CUDA = 4.0
-NETWORK_TOLERANCE = 1e-4
-
 # Device mode. Here a family's goal is over dpnp, on the same SYCL device.
 DEVICE_TINY = Family("tiny calls", 5.0)
 DEVICE_MOVEMENT = Family("movement", None)
