@@ -150,8 +150,9 @@ def linear_attention(
     require(("delta" in rule) == (beta is not None), f"the rule {rule!r} does not fit beta")
     q = split_heads(query.astype(np.float32), node.attributes["q_num_heads"])
     k, v = (split_heads(x.astype(np.float32), heads) for x in (k, v))
-    batch, _, steps, dim = q.shape
-    q = (q * (node.attributes.get("scale") or dim**-0.5)).reshape(batch, heads, -1, steps, dim)
+    batch, all_heads, steps, dim = q.shape
+    scale = node.attributes.get("scale") or dim**-0.5
+    q = (q * scale).reshape(batch, heads, all_heads // heads, steps, dim)
     state = np.zeros((batch, heads, dim, v.shape[-1]), np.float32) if past is None else past
     gates = None if decay is None else ok.exp(split_heads(decay.astype(np.float32), heads))
     outputs = []
@@ -163,7 +164,7 @@ def linear_attention(
             value = beta[:, t, :, None, None] * (value - key @ state)
         state = state + key.mT * value
         outputs.append(q[:, :, :, t] @ state)
-    y = ok.stack(outputs, 1).reshape(batch, steps, -1)
+    y = (ok.stack(outputs, 1) if steps else q).reshape(batch, steps, all_heads * v.shape[-1])
     return [y.astype(query.dtype), state.astype((query if past is None else past).dtype)]
 
 

@@ -194,15 +194,44 @@ def _zeros(like: Tensor, shape: Sequence[int]) -> Tensor:
     return ok.broadcast_to(ok.pad(like.reshape(-1)[:0], (0, 1)), shape)
 
 
+def _unravelled(indices: Tensor, shape: list[int]) -> list[Tensor]:
+    """Return the plane, and then the cell along each spatial axis."""
+    cells = [indices // math.prod(shape[i + 1 :]) % shape[i] for i in range(2, len(shape))]
+    return [indices // math.prod(shape[2:]), *cells]
+
+
+def _fits_windows(indices: Tensor, shape: list[int], axes: list[Axis]) -> Tensor:
+    """Whether a MaxPool of an image of `shape` could have given the indices."""
+    plane, *cells = _unravelled(indices, shape)
+    fits = plane == np.arange(shape[0] * shape[1]).reshape(*shape[:2], *[1] * len(axes))
+    for i, (cell, axis) in enumerate(zip(cells, axes, strict=True), 1):
+        starts = np.arange(axis.length).reshape(-1, *[1] * (len(axes) - i)) * axis.stride
+        fits = fits & (cell + axis.before >= starts) & (cell + axis.before < starts + axis.size)
+    return fits.all()
+
+
 @traced(settings={2})
 def max_unpool(node: Node, x: Tensor, indices: Tensor, wanted: Tensor = None) -> Tensor:
+    """The indices count the cells of the result, as MaxPool's do, and as ONNX Runtime takes them.
+
+    Those of ONNX's own case count in the least shape that pools to `x`. That shows in the indices:
+    only in the right shape does each lie in its window.
+    """
     axes = axes_of(node, x.shape[2:], node.attributes["kernel_shape"])
-    sizes = [(a.length - 1) * a.stride + a.size - a.before - a.after for a in axes]
-    shape = [*x.shape[:2], *sizes]
-    # ONNX's own cases count the indices in the smaller shape, and pad to the one that is wanted.
+    least = [*x.shape[:2], *((a.length - 1) * a.stride + a.size - a.before - a.after for a in axes)]
+    shape = least if wanted is None else wanted.tolist()
+    fits = indices.shape == x.shape and len(shape) == x.ndim and shape[:2] == least[:2]
+    require(fits and min(shape) >= 0, f"the indices or the shape {tuple(shape)} do not fit")
+    if shape != least and all(0 < a <= b for a, b in zip(least, shape, strict=True)):
+        moved, *cells = _unravelled(indices, least)
+        for cell, length in zip(cells, shape[2:], strict=True):
+            moved = moved * length + cell
+        count_in_least = _fits_windows(indices, least, axes) & ~_fits_windows(indices, shape, axes)
+        indices = ok.where(count_in_least, moved, indices)
     zeros = _zeros(x, [math.prod(shape)])
-    y = _core.scatter_elements(zeros, x.reshape(-1), indices.reshape(-1), 0, "none").reshape(shape)
-    return y if wanted is None else ok.pad(y, [(0, more) for more in (wanted - shape).tolist()])
+    return _core.scatter_elements(zeros, x.reshape(-1), indices.reshape(-1), 0, "none").reshape(
+        shape
+    )
 
 
 @traced(settings={1, 2})
