@@ -195,6 +195,7 @@ class GpuSelectors : public testing::Test {
     const Tensor x = Flat(15 * width);
     if (Holds(kRankable, element)) {
       Run(ReducePlan{Reduction::kArgMin, element, 3, 5, width}, {x}, {Flat(3 * width)});
+      Run(ScatterPlan{3, 5, width, 5, true, Combine::kAdd}, {x, x}, {x});
       Run(TopKPlan{.rows = 15, .length = width, .k = 1, .largest = true}, {x},
           {Flat(15), Flat(15)});
     }

@@ -87,7 +87,7 @@ TEST_F(Graphs, DoArithmeticOnShapesWhilePlanning) {
 
 TEST_F(Graphs, LeaveWhatExceedsTheBudgetToALaterPlan) {
   const ValueId fours =
-      Op("onnx.expand", {Known(ArrayOf(kFloat, {}, {4})), Known(ArrayOf(kIndex, {1}, {1e5}))});
+      Op("onnx.tile", {Known(ArrayOf(kFloat, {1}, {4})), Known(ArrayOf(kIndex, {1}, {1e5}))});
   Program program = Giving(Op("add", {Input(), Op("sqrt", {fours})}));
   Array input = ArrayOf(kFloat, {1}, {1});
 

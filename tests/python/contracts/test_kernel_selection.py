@@ -34,8 +34,8 @@ def calls_that_launch(candidate):
     return pairs
 
 
-# Only a Program reaches Winograd's, which test_winograd.py covers.
-@pytest.fixture(params=[n for n in KERNEL_NAMES if "winograd" not in n])
+# Only a Program reaches Winograd's, which test_winograd.py covers, and only a model scatters.
+@pytest.fixture(params=[n for n in KERNEL_NAMES if "winograd" not in n and "scatter" not in n])
 def candidate(request):
     _core.prefer_kernel(request.param)
     yield request.param

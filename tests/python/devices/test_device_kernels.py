@@ -33,7 +33,8 @@ PRETENCES = {
 }
 
 
-@pytest.fixture(params=KERNEL_NAMES)
+# Only a model scatters, which the ONNX tests cover on each device.
+@pytest.fixture(params=[name for name in KERNEL_NAMES if "scatter" not in name])
 def candidate(request):
     _core.prefer_kernel(request.param)
     yield request.param
