@@ -68,13 +68,18 @@ Tensors LowerSplit(Context& ctx, const Arguments& args) {
 
 Tensors LowerConcat(Context& ctx, const Arguments& args) {
   const auto [given_axis] = Unpack<int64_t>(args.attrs);
-  const Dims first = args.inputs[0].shape;
-  const int axis = NormalizeAxis(given_axis, first.rank());
-  if (args.inputs.size() == 1) return args.inputs;
-  const AxisOrder order(ctx.arena(), args.inputs, first.rank());
-  const std::span<Tensor> parts = ctx.arena().Copy(args.inputs);
+  const int rank = args.inputs[0].rank();
+  const int axis = NormalizeAxis(given_axis, rank);
+  // As in ONNX Runtime and PyTorch, a part that adds nothing need not fit the others.
+  std::span<Tensor> parts = ctx.arena().Copy(args.inputs);
+  const auto adds_nothing = [&](const Tensor& x) { return x.rank() == rank && x.shape[axis] == 0; };
+  if (!std::ranges::all_of(parts, adds_nothing))
+    parts = parts.first(parts.size() - std::ranges::remove_if(parts, adds_nothing).size());
+  if (parts.size() == 1) return parts;
+  const Dims first = parts[0].shape;
+  const AxisOrder order(ctx.arena(), parts, rank);
   for (Tensor& x : parts) {
-    Require<ValueError>(x.rank() == first.rank() &&
+    Require<ValueError>(x.rank() == rank && first.rank() == rank &&
                             x.shape.Slice(0, axis) == first.Slice(0, axis) &&
                             x.shape.From(axis + 1) == first.From(axis + 1),
                         "shapes ", first, " and ", x.shape, " cannot be joined along axis ", axis);

@@ -57,7 +57,10 @@ struct Resized {
       case Coordinates::kPyTorch:
         return output > 1 ? centred : 0;
       case Coordinates::kAlignCorners:
-        return output > 1 ? x * (length - 1) / (exact - 1) : 0;
+        // ONNX's own cases shrink by the exact length. In growing, the last corners must meet.
+        return output > 1
+                   ? x * (length - 1) / ((to > from ? static_cast<double>(output) : exact) - 1)
+                   : 0;
       case Coordinates::kAsymmetric:
         return x * from / to;
       case Coordinates::kTensorFlowNearest:

@@ -210,7 +210,17 @@ Tensors PoolImages(Context& ctx, const Arguments& args, PoolKind kind) {
   const Tensor& x = args.inputs[0];
   Geometry geometry = GeometryOf(x, std::get<Dims>(args.attrs[0]), args.attrs);
   std::tie(geometry.sliding.ceil_mode) = Unpack<bool>(args.attrs.subspan(5));
-  return Pool(ctx, ToImages(ctx.arena(), x), kind, geometry.size, geometry.sliding, args.dtype);
+  const Tensor images = ToImages(ctx.arena(), x);
+  // As in ONNX Runtime, a lone window may overhang the input by less than a stride.
+  const Sliding& sliding = geometry.sliding;
+  for (int i = 0; i < 2; ++i) {
+    const __int128 length =
+        __int128{images.shape[1 + i]} + sliding.padding.before[i] + sliding.padding.after[i];
+    const __int128 overhang = geometry.size[i] - length;
+    if (sliding.dilation[i] == 1 && length > 0 && overhang > 0 && overhang < sliding.stride[i])
+      geometry.size[i] = static_cast<int64_t>(length);
+  }
+  return Pool(ctx, images, kind, geometry.size, sliding, args.dtype);
 }
 
 Tensors LowerAveragePool(Context& ctx, const Arguments& args) {

@@ -64,16 +64,16 @@ class Model:
         self._names = dict.fromkeys(info.name for info in graph.inputs)
         self._calls = itertools.count() if graph.hidden_inputs else None
         shapes: list[Any] = [info.shape for info in graph.inputs]
-        is_plain = self._stages.graph is not None and not graph.specialised and self._calls is None
-        if is_plain and all(s is not None and None not in s for s in shapes):
-            self._plan_ahead(shapes)
+        is_fixed = not graph.specialised and all(s is not None and None not in s for s in shapes)
+        if self._stages.graph is not None and self._calls is None and is_fixed:
+            self._plan_ahead(self._stages.graph, shapes)
 
-    def _plan_ahead(self, shapes: list[tuple[int, ...]]) -> None:
+    def _plan_ahead(self, segment: _core.Graph, shapes: list[tuple[int, ...]]) -> None:
         graph = self._graph
         items = (np.zeros((), info.dtype) for info in graph.inputs)
         examples = list(map(np.broadcast_to, items, shapes))
         budget = _BUDGET_PER_STORED_BYTE * graph.stored_bytes + _BUDGET_PER_NODE * len(graph.nodes)
-        _core.plan_ahead(self._stages.graph, examples, float(budget + _LEAST_BUDGET))
+        _core.plan_ahead(segment, examples, float(budget + _LEAST_BUDGET))
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:

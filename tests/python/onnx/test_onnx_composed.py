@@ -102,3 +102,20 @@ def test_linear_attention_of_no_tokens_keeps_its_state():
 
     nodes = f"y, z = LinearAttention <{attributes}> (x, x, x, past)"
     check(nodes, inputs, outputs="y, z", opset=27, reference=inputs.values())
+
+
+def test_aligned_corners_meet_when_a_scale_gives_no_whole_length():
+    nodes = 'y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, , s)'
+    grown = np.linspace(0, 2, 4, dtype=np.float32)
+    check(nodes, np.arange(3, dtype=np.float32), s=np.float32([1.5]), reference=[grown])
+
+
+def test_a_lone_pool_window_may_overhang_the_input():
+    x = normal(1, 3, 5, 7)
+    nodes = "y = AveragePool<kernel_shape=[7,7], strides=[7,7]>(x)"
+    check(nodes, x, reference=[x.mean((2, 3), keepdims=True)])
+
+
+def test_concat_skips_a_part_that_adds_nothing():
+    x = normal(2, 3)
+    check("y = Concat<axis=0>(e, x, x)", x, e=normal(0, 0), reference=[np.vstack([x, x])])
