@@ -19,8 +19,8 @@ DATA = Path(onnx.__file__).parent / "backend/test/data"
 SUITES = ["node", "simple", "pytorch-converted", "pytorch-operator"]
 PAGE = (REPOSITORY / "docs/onnx.md").read_text(encoding="utf-8")
 LISTED = re.findall(r"`(test_[\w*]+)`", PAGE)
-# A device builds its kernels as it meets them. On PoCL, that takes about 3 s a case.
-QUICK_CASES_ON_OPENCL = 12
+# A device builds its kernels as it meets them. On PoCL, that takes 3 to 5 s a case.
+QUICK_CASES_ON_OPENCL = 8
 
 
 def is_comparable(case):
