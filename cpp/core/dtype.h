@@ -51,6 +51,7 @@ constexpr bool IsInteger(DType t) {
 constexpr bool IsFloat(DType t) {
   return t.scalar >= ScalarType::kFloat16 && t.scalar <= ScalarType::kFloat64;
 }
+constexpr bool IsHalf(DType t) { return IsFloat(t) && t.bytes == 2; }
 constexpr bool IsComplex(DType t) {
   return t.scalar == ScalarType::kComplex64 || t.scalar == ScalarType::kComplex128;
 }
@@ -70,9 +71,7 @@ inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, 
 template <typename T>
 using Accumulator = std::conditional_t<kIsHalf<T>, float, T>;
 
-constexpr DType AccumulatorOf(DType t) {
-  return IsFloat(t) && t.bytes == 2 ? DTypeOf(ScalarType::kFloat32) : t;
-}
+constexpr DType AccumulatorOf(DType t) { return IsHalf(t) ? DTypeOf(ScalarType::kFloat32) : t; }
 
 // Prints NumPy's name for the type. The bindings supply the names of opaque types.
 std::ostream& operator<<(std::ostream& out, DType dtype);

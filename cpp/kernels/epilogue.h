@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "core/dtype.h"
+
 namespace opkiln {
 
 // Unlike kRelu6, kClip6 keeps -0.
@@ -15,6 +17,17 @@ struct Epilogue {
   bool has_bias = false;
   bool has_residual = false;  // Never for half types.
   Activation activation = Activation::kNone;
+};
+
+// kExact bars what lets an output depend on inputs that it does not read. kFast allows bfloat16
+// factors.
+enum class Precision : uint8_t { kDefault, kExact, kFast };
+
+// What a program knows about a product's second factor.
+struct WeightFacts {
+  bool is_constant = false;  // The kernel's Prepare will be called.
+  Precision precision = Precision::kDefault;
+  ScalarType half_type = ScalarType::kOpaque;  // One that holds each weight exactly, if any.
 };
 
 }  // namespace opkiln

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "backends/cpu/matmul/dots.h"
 #include "backends/cpu/simd/tables.h"
 #include "core/fold.h"
 #include "kernels/attention.h"
@@ -33,7 +34,8 @@ struct GemmBlock {
   const Real* bias = nullptr;
   const Real* residual = nullptr;
   Activation activation = Activation::kNone;
-  const Real* next = nullptr;  // The next block's part of B, to bring into L2 meanwhile.
+  const void* next = nullptr;  // The next block's part of B, to bring into L2 meanwhile.
+  int64_t next_item_bytes = sizeof(Real);
 };
 
 template <typename T>
@@ -89,6 +91,7 @@ inline constexpr auto kProductTypes = kFloatTypes + Types<uint32_t, uint64_t>();
 struct MatMulKernels {
   ByType<GemmKernels, decltype(kProductTypes)> gemm;
   ByType<AttentionKernels, decltype(kWideFloatTypes)> attention;
+  NarrowKernels narrow;
 };
 
 }  // namespace opkiln

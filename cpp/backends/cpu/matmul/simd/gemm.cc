@@ -101,8 +101,9 @@ void MultiplyBlock(const GemmBlock<Real>& block) {
     return std::array{MultiplyTile<kRows + 1, kVectors, Real>...};
   }(std::make_integer_sequence<int, kMost>());
   const int64_t terms = block.segments * block.length;
-  const auto* next = reinterpret_cast<const char*>(block.next != nullptr ? block.next : block.b);
-  const int64_t row_bytes = block.next != nullptr ? kVectors * kVector : 0;
+  const auto* next = static_cast<const char*>(block.next != nullptr ? block.next : block.b);
+  const int64_t row_bytes =
+      block.next != nullptr ? kVectors * kLanes<Real> * block.next_item_bytes : 0;
   const int64_t next_step = HWY_MIN(CeilDiv(row_bytes, CeilDiv(block.m, kMost)), kLine);
   for (int64_t row = 0; row < block.m; next += terms * next_step) {
     // The last two tiles share their rows evenly, as a tile of one or two is bound by its loads.
@@ -234,6 +235,9 @@ HWY_FLATTEN void MultiplySmall(const MatMulPlan& plan, const Loop& line, const T
 }  // namespace
 
 void AddAttentionKernels(MatMulKernels& matmul);
+void AddDotKernels(NarrowKernels& narrow);
+void AddRequantizeKernels(NarrowKernels& narrow);
+void AddBlockWeightKernels(NarrowKernels& narrow);
 
 MatMulKernels* NewMatMulKernels() {
   auto* matmul = new MatMulKernels{};
@@ -249,6 +253,9 @@ MatMulKernels* NewMatMulKernels() {
                .widen = WidenRow<T>};
   });
   AddAttentionKernels(*matmul);
+  AddDotKernels(matmul->narrow);
+  AddRequantizeKernels(matmul->narrow);
+  AddBlockWeightKernels(matmul->narrow);
   return matmul;
 }
 
