@@ -83,6 +83,8 @@ test-arm: $(VENV)/.dev
 		-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64)
 	qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu build/arm/opkiln_tests --gtest_brief=1 \
 		--gtest_filter='-*Fork*:GuardedBuffer.TouchesAnInaccessiblePage'
+	qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu build/arm/opkiln_tests --gtest_brief=1 \
+		--gtest_filter='IntegerConv.*:BFloat16Conv.*'  # With the dot product instructions.
 
 # The ends of the range that pyproject.toml claims.
 OLDEST := 3.10

@@ -91,7 +91,9 @@ Constant Constant::AsDense(DType wanted) const {
     const auto compute = [source = *this, wanted] {
       return CopyOf(source.At(source.storage->OnHost().get()), wanted).storage->OnHost();
     };
-    return std::make_shared<Storage>(compute, CheckedBytes(dims(), wanted.bytes));
+    return std::make_shared<Storage>(
+        compute, CheckedBytes(dims(), wanted.bytes),
+        wanted.scalar == ScalarType::kFloat32 ? half_type() : ScalarType::kOpaque);
   });
   return Dense(std::static_pointer_cast<Storage>(std::const_pointer_cast<void>(copy)), wanted,
                dims());

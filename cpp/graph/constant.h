@@ -20,9 +20,11 @@ class Storage {
  public:
   Storage(Bytes data, int64_t size) : data_(std::move(data)), size_(size) {}
   // Its bytes are one more form. Weights that are only needed packed then take no memory otherwise.
-  Storage(std::function<Bytes()> compute, int64_t size)
-      : compute_(std::move(compute)), size_(size) {}
+  Storage(std::function<Bytes()> compute, int64_t size, ScalarType half_type = ScalarType::kOpaque)
+      : compute_(std::move(compute)), size_(size), half_type_(half_type) {}
 
+  // The half type that its float32 items were widened from, if any.
+  ScalarType half_type() const { return half_type_; }
   int64_t size() const { return size_; }
   // Null if the bytes are computed.
   const std::byte* held() const { return static_cast<const std::byte*>(data_.get()); }
@@ -40,6 +42,7 @@ class Storage {
   const Bytes data_;
   const std::function<Bytes()> compute_;
   const int64_t size_;
+  const ScalarType half_type_ = ScalarType::kOpaque;
   std::map<FormKey, std::weak_ptr<const void>> forms_;
   size_t next_pruning_ = 16;
 };
@@ -59,6 +62,11 @@ struct Constant {
 
   // The same values, dense and as `wanted`. Nothing is computed until the bytes are asked for.
   Constant AsDense(DType wanted) const;
+  // A half type that holds each of its items exactly, if one is known.
+  ScalarType half_type() const {
+    if (dtype.scalar == ScalarType::kFloat32) return storage->half_type();
+    return IsHalf(dtype) ? dtype.scalar : ScalarType::kOpaque;
+  }
   // It must hold real numbers.
   std::vector<double> ToDoubles() const;
 

@@ -47,6 +47,7 @@ using Chooser = std::function<std::shared_ptr<const Graph>(
 
 struct Node {
   bool Is(std::string_view name) const { return op != nullptr && op->name == name; }
+  bool is_product() const;
   bool is_elementwise() const { return op != nullptr && op->emit != nullptr; }
   bool is_reduction() const { return op != nullptr && op->reduce != nullptr; }
 
@@ -93,6 +94,7 @@ struct Graph {
   std::vector<Node> nodes;          // Each comes after those that it reads.
   std::vector<Constant> constants;  // One for each value.
   bool keeps_eager_bits = true;     // Otherwise a rewrite may change the rounding.
+  Precision precision = Precision::kDefault;
 };
 
 // How often each value is read, by nodes and as an output.

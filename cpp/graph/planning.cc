@@ -36,6 +36,13 @@ void GiveStorage(PlannedBuffer& buffer) {
 
 }  // namespace
 
+WeightFacts* WeightFactsOf(Plan& plan) {
+  if (auto* conv = std::get_if<ConvPlan>(&plan)) return &conv->weights;
+  if (auto* integer = std::get_if<IntegerConvPlan>(&plan)) return &integer->conv.weights;
+  auto* product = std::get_if<MatMulPlan>(&plan);
+  return product != nullptr && product->batch.empty() ? &product->weights : nullptr;
+}
+
 Tensor PlanningContext::Lasting(const Tensor& x) const {
   return x.View(lasting->Copy(x.shape.span()),
                 lasting->Copy(Dims(x.strides, x.rank()).span()).data());
@@ -84,6 +91,7 @@ void PlanningContext::Launch(const Plan& plan, Tensors inputs, Tensors outputs) 
   interrupt_.After(kUnitsPerLaunch);
   launches.push_back({plan, Lasting(inputs), Lasting(outputs), {}, {}});
   OwnLists(*lasting, launches.back().plan);
+  if (WeightFacts* facts = WeightFactsOf(launches.back().plan)) facts->precision = precision;
 }
 
 const std::byte* PlanningContext::Peek(const Tensor& x) const {

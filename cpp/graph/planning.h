@@ -49,6 +49,9 @@ struct PlannedLaunch {
   std::string_view label;
 };
 
+// Null if the plan is no product whose weights can be packed.
+WeightFacts* WeightFactsOf(Plan& plan);
+
 class PlanningContext final : public Context {
  public:
   explicit PlanningContext(Budget& budget) : budget_(budget) {}
@@ -81,6 +84,8 @@ class PlanningContext final : public Context {
 
   Budget& budget() const { return budget_; }
 
+  bool is_for_cpu = false;
+  Precision precision = Precision::kDefault;  // Of the launches from now on.
   std::vector<PlannedLaunch> launches;
   std::vector<std::shared_ptr<const Graph>> chosen;  // Tensors may point into their attrs.
   // Holds the launches' lists and tensors, so that a schedule can take them over.

@@ -7,6 +7,7 @@ constexpr size_t kMaxRowLoops = 4;
 // Larger weights would come from beyond L2 for each slice, and such layers are bound by arithmetic.
 constexpr int64_t kMaxSlicedWeightBytes = int64_t{320} << 10;
 constexpr int64_t kMinProductRows = 96;
+constexpr int64_t kMinIntegerRows = 48;
 constexpr int64_t kMinWinogradRows = 480;  // A whole block of its tiles.
 
 // These take a Plan or a constant one, and give null if it has no such part.
@@ -18,7 +19,8 @@ auto* CodeOf(AnyPlan& plan) {
 }
 template <typename AnyPlan>
 auto* WindowOf(AnyPlan& plan) {
-  auto* conv = std::get_if<ConvPlan>(&plan);
+  auto* integer = std::get_if<IntegerConvPlan>(&plan);
+  auto* conv = integer != nullptr ? &integer->conv : std::get_if<ConvPlan>(&plan);
   auto* depthwise = std::get_if<DepthwisePlan>(&plan);
   return conv != nullptr ? &conv->window : depthwise != nullptr ? &depthwise->window : nullptr;
 }
@@ -51,6 +53,12 @@ bool FitsWindow(const Schedule::Step& step, const Window& window, RowLayout& lay
   layout.pitches[0] = RowLayout::kWindowed;
   layout.image = window.rows.output * window.columns.output;
   layout.grain = layout.image / cut.output;
+  if (const auto* integer = std::get_if<IntegerConvPlan>(&step.plan)) {
+    if (integer->conv.epilogue.has_residual)
+      layout.pitches[step.inputs.size() - 1] = layout.output_pitch;
+    layout.least = kMinIntegerRows;
+    return step.prepared != nullptr;
+  }
   const auto* conv = std::get_if<ConvPlan>(&step.plan);
   if (conv == nullptr) return !IsSignal(window);  // Its kernel was chosen for the row's length.
   if (window.rows.size == 3 && window.rows.stride == 1) {  // It may be by tiles of 4 rows.

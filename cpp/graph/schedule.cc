@@ -48,13 +48,12 @@ std::vector<Schedule::Step> NeededSteps(std::span<const PlannedLaunch> launches)
   return steps;
 }
 
-// The sizes that decide how input 1 is packed, if the plan's kernels can take it packed.
-std::optional<std::array<int64_t, 3>> PackedSizes(const Plan& plan) {
-  if (const auto* conv = std::get_if<ConvPlan>(&plan))
-    return std::array{conv->depth(), conv->filters, conv->groups};
-  const auto* product = std::get_if<MatMulPlan>(&plan);
-  if (product == nullptr || !product->batch.empty()) return std::nullopt;
-  return std::array<int64_t, 3>{product->k, product->n, 1};
+// The sizes that decide how a product's weights are packed.
+std::array<int64_t, 3> PackedSizes(const Plan& plan) {
+  if (const auto* product = std::get_if<MatMulPlan>(&plan)) return {product->k, product->n, 1};
+  const auto* integer = std::get_if<IntegerConvPlan>(&plan);
+  const ConvPlan& conv = integer != nullptr ? integer->conv : std::get<ConvPlan>(plan);
+  return {conv.depth(), conv.filters, conv.groups};
 }
 
 }  // namespace
@@ -62,6 +61,8 @@ std::optional<std::array<int64_t, 3>> PackedSizes(const Plan& plan) {
 Schedule::Schedule(const Graph& graph, Tensors inputs, gpu::Accelerator* device, Budget& budget)
     : device_(device) {
   PlanningContext ctx(budget);
+  ctx.is_for_cpu = device == nullptr;
+  ctx.precision = graph.precision;
   std::vector<const Tensor*> values(graph.constants.size());
   Planner planner(graph, ctx, values);
   for (int64_t i = 0; i < std::ssize(inputs); ++i) {
@@ -131,17 +132,20 @@ void Schedule::ChooseKernel(Step& step, Budget& budget) {
   if (device_ != nullptr)
     return DeviceKernels::Get().RequireSupport(*device_, step.plan, step.operands());
   if (std::holds_alternative<CastPlan>(step.plan)) return;
-  const auto sizes = PackedSizes(step.plan);
-  const bool packs = sizes && BufferOf(step.inputs[1]).role == PlannedBuffer::kConstant;
-  if (auto* conv = std::get_if<ConvPlan>(&step.plan)) conv->constant_weights = packs;
+  WeightFacts* facts = WeightFactsOf(step.plan);
+  const bool packs = facts != nullptr && BufferOf(step.inputs[1]).role == PlannedBuffer::kConstant;
+  if (packs) {
+    facts->is_constant = true;
+    facts->half_type = Constant::Of(BufferOf(step.inputs[1]).storage, step.inputs[1]).half_type();
+  }
   const Host::Kernel kernel = Host::Get().Select(step.plan, step.operands().scalar());
   step.on_host = kernel;
-  if (!packs) return;
+  if (!packs || !kernel.prepares()) return;
 
   const Tensor& given = step.inputs[1];
   // Padding a panel or Winograd's transform can make the packed form this many times as large.
   constexpr double kMostGrowth = 5;
-  const auto [k, n, groups] = *sizes;
+  const auto [k, n, groups] = PackedSizes(step.plan);
   budget.Spend(kMostGrowth * static_cast<double>(k) * static_cast<double>(n + 4 * groups) *
                given.dtype.bytes);
   const Constant weights = Constant::Of(BufferOf(given).storage, given).AsDense(given.dtype);
@@ -149,10 +153,10 @@ void Schedule::ChooseKernel(Step& step, Budget& budget) {
     const Bytes all = storage->OnHost();
     return Bytes(all, static_cast<const std::byte*>(all.get()) + offset);
   };
-  // A candidate is for one dtype.
   const Storage::FormKey key{Storage::kPacked,
                              reinterpret_cast<intptr_t>(&kernel.name()),
                              reinterpret_cast<intptr_t>(kernel.isa()),
+                             static_cast<int64_t>(given.dtype.scalar),
                              weights.offset,
                              k,
                              n,

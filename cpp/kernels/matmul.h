@@ -25,6 +25,7 @@ struct MatMulPlan {
   int64_t a_step = 1;  // Items from one column of A to the next. If this is not 1, lda is.
   int64_t b_step = 1;
   Epilogue epilogue = {};
+  WeightFacts weights = {};
   // On the host, and with no batch or residual: items from one row of the output to the next.
   int64_t ldc = 0;
 };

@@ -10,6 +10,7 @@
 #include "kernels/matmul.h"
 #include "kernels/movement.h"
 #include "kernels/normalize.h"
+#include "kernels/quantized.h"
 #include "kernels/reduce.h"
 #include "kernels/resample.h"
 #include "kernels/scatter.h"
@@ -20,10 +21,10 @@ namespace opkiln {
 
 // What a kernel is to do: sizes and scalars, never a tensor's address. Its lists live in the
 // context's arena.
-using Plan =
-    std::variant<FillPlan, CopyPlan, CastPlan, ConcatPlan, SplitPlan, AddNPlan, SoftmaxPlan,
-                 PoolPlan, DepthwisePlan, ConvPlan, MapPlan, GatherPlan, ReducePlan, MatMulPlan,
-                 ScanPlan, TopKPlan, NormalizePlan, AttentionPlan, ResamplePlan, ScatterPlan>;
+using Plan = std::variant<FillPlan, CopyPlan, CastPlan, ConcatPlan, SplitPlan, AddNPlan,
+                          SoftmaxPlan, PoolPlan, DepthwisePlan, ConvPlan, MapPlan, GatherPlan,
+                          ReducePlan, MatMulPlan, ScanPlan, TopKPlan, NormalizePlan, AttentionPlan,
+                          ResamplePlan, ScatterPlan, IntegerConvPlan, BlockMatMulPlan>;
 
 // The tensors of one launch. A kernel takes their addresses from here and all else from its plan.
 struct Operands {

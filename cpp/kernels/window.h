@@ -28,6 +28,7 @@ struct WindowAxis {
 
   int64_t extent() const { return (size - 1) * dilation + 1; }
   int64_t Start(int64_t o) const { return o * stride - before; }
+  bool IsPointwise() const { return size == 1 && stride == 1 && before == 0 && input == output; }
 
   // The taps of output `o` that read the input.
   Range Taps(int64_t o) const {
@@ -72,6 +73,12 @@ struct Window {
   }
 };
 
+// One row of pixels, each with a window of its own cell: the rows of a matrix.
+inline Window RowsAsPixels(int64_t m, int64_t lda) {
+  return {
+      .batch = 1, .rows = {1, 1, 1, 1, 1, 0, 0}, .columns = {m, m, 1, 1, 1, 0, 0}, .channels = lda};
+}
+
 enum class PoolKind : uint8_t {
   kMax,             // The first maximum in row-major order; NaN beats all.
   kMaxAndIndices,   // A second, int64 output gets y * width + x.
@@ -105,8 +112,8 @@ struct ConvPlan {
   int64_t groups;
   int64_t filters;
   Epilogue epilogue;
-  bool constant_weights = false;  // The kernel's Prepare will be called.
-  int64_t ldc = 0;                // As in a MatMulPlan, from pixel to pixel.
+  WeightFacts weights = {};
+  int64_t ldc = 0;  // As in a MatMulPlan, from pixel to pixel.
 
   int64_t pixels() const { return window.batch * window.rows.output * window.columns.output; }
   int64_t pixel_step() const { return ldc > 0 ? ldc : filters; }

@@ -9,10 +9,6 @@ Window WindowOfFilter(Tensors operands, const Sliding& sliding) {
   return MakeWindow(operands[0], {filter[0], filter[1]}, "the window of weights", sliding);
 }
 
-bool IsPointwise(const WindowAxis& axis) {
-  return axis.size == 1 && axis.stride == 1 && axis.before == 0 && axis.input == axis.output;
-}
-
 void DepthwiseInto(Context& ctx, const Product& product, const Window& window, const Tensor& out) {
   ProductInputs inputs(ctx, product, out, /*takes_addends=*/false);
   for (int i = 0; i < 2; ++i) inputs.tensors[i] = Dense(ctx, product.operands[i], out.dtype);
@@ -28,7 +24,7 @@ void ConvolveInto(Context& ctx, const Product& product, const Window& window, in
   const Tensor& weights = product.operands[1];
   if (weights.shape[2] == 1 && groups > 1) return DepthwiseInto(ctx, product, window, out);
   ProductInputs inputs(ctx, product, out);
-  if (x.size() == 0 || (groups == 1 && IsPointwise(window.rows) && IsPointwise(window.columns)))
+  if (x.size() == 0 || (groups == 1 && window.rows.IsPointwise() && window.columns.IsPointwise()))
     return MultiplyRows(ctx, x, weights, inputs, out);
   for (int i = 0; i < 2; ++i) inputs.tensors[i] = Dense(ctx, product.operands[i], out.dtype);
   const ConvPlan plan{.window = ForKernels(window),

@@ -17,7 +17,8 @@ class Host {
    public:
     // The thread must be in the DefaultFloatMode.
     void Run(const Plan& plan, const Operands& io) const { candidate_->run(device_, plan, io); }
-    // Only for a kernel that has a Prepare.
+    bool prepares() const { return candidate_->prepare != nullptr; }
+    // Only if it does.
     Prepared Prepare(const Plan& plan, const DenseWeights& weights) const {
       return candidate_->prepare(device_, plan, weights);
     }

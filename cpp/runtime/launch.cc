@@ -26,6 +26,9 @@ double WorkOf(const Plan& plan, const Operands& io) {
   if (const auto* map = std::get_if<MapPlan>(&plan)) return times(std::ssize(map->code));
   if (const auto* product = std::get_if<MatMulPlan>(&plan)) return times(product->k);
   if (const auto* conv = std::get_if<ConvPlan>(&plan)) return times(conv->depth());
+  if (const auto* integer = std::get_if<IntegerConvPlan>(&plan))
+    return times(integer->conv.depth());
+  if (const auto* product = std::get_if<BlockMatMulPlan>(&plan)) return times(product->k);
   if (const auto* conv = std::get_if<DepthwisePlan>(&plan)) return times(conv->window.MostTaps());
   if (const auto* pool = std::get_if<PoolPlan>(&plan)) return times(pool->window.MostTaps());
   if (const auto* reduce = std::get_if<ReducePlan>(&plan)) return times(reduce->length);

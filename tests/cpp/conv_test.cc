@@ -182,7 +182,7 @@ TEST(Conv, RunsOnPreparedWeights) {
                         .groups = 1,
                         .filters = 37,
                         .epilogue = {.has_bias = true, .activation = Activation::kRelu},
-                        .constant_weights = true};
+                        .weights = {.is_constant = true}};
     sweep.Run(Describe(expected), [&](GuardedContext& ctx) {
       const Tensor out = ctx.Scratch(dtype, DimsOf(expected.shape));
       ctx.Launch(plan, ctx.Place(operands), One(out));
@@ -192,7 +192,7 @@ TEST(Conv, RunsOnPreparedWeights) {
       EXPECT_EQ(excess, 0);
     });
   }
-  sweep.ExpectEveryCandidateRan();
+  sweep.ExpectEveryCandidateRan("conv.bfloat16");
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ TEST(MatMul, ReadsBatchesOfEveryLayout) {
       }
     }
   }
-  sweep.ExpectEveryCandidateRan();
+  sweep.ExpectEveryCandidateRan("matmul.bfloat16");
 }
 
 TEST(MatMul, RunsOnAPackedMatrixWithAnyNumberOfRows) {

@@ -54,7 +54,7 @@ void GuardedContext::Launch(const Plan& plan, Tensors inputs, Tensors outputs) {
   const auto* conv = std::get_if<ConvPlan>(&plan);
   const DenseWeights weights = [&] { return Prepared(Prepared(), HostAddress(inputs[1])); };
   const bool prepares =
-      conv != nullptr ? conv->constant_weights : packs && candidate->prepare != nullptr;
+      conv != nullptr ? conv->weights.is_constant : packs && candidate->prepare != nullptr;
   const Prepared prepared = prepares ? candidate->prepare(device_, plan, weights) : nullptr;
   io.prepared = prepared.get();
   candidate->run(device_, plan, io);

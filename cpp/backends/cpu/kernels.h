@@ -19,6 +19,9 @@ void RegisterNormalize(CpuTable& table);
 void RegisterAttention(CpuTable& table);
 void RegisterResample(CpuTable& table);
 void RegisterMatMul(CpuTable& table);
+void RegisterBFloat16(CpuTable& table);
+void RegisterIntegerConv(CpuTable& table);
+void RegisterBlockMatMul(CpuTable& table);
 void RegisterSoftmax(CpuTable& table);
 void RegisterPool(CpuTable& table);
 void RegisterDepthwise(CpuTable& table);
@@ -39,12 +42,15 @@ inline void RegisterKernels(CpuTable& table) {
   RegisterNormalize(table);
   RegisterAttention(table);
   RegisterResample(table);
-  RegisterMatMul(table);
   RegisterSoftmax(table);
   RegisterPool(table);
   RegisterDepthwise(table);
   RegisterWinograd(table);
+  RegisterBFloat16(table);
+  RegisterMatMul(table);
   RegisterConv(table);
+  RegisterIntegerConv(table);
+  RegisterBlockMatMul(table);
 }
 
 }  // namespace opkiln::cpu

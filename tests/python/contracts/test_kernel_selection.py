@@ -10,7 +10,7 @@ import pytest
 import opkiln as ok
 from opkiln import _core
 from support import dtypes
-from support.calls import Call, launched_kernels, samples
+from support.calls import Call, is_eager_kernel, launched_kernels, samples
 from support.checks import assert_result, raises_from
 
 KERNEL_NAMES = _core.kernel_names()
@@ -34,8 +34,7 @@ def calls_that_launch(candidate):
     return pairs
 
 
-# Only a Program reaches Winograd's, which test_winograd.py covers, and only a model scatters.
-@pytest.fixture(params=[n for n in KERNEL_NAMES if "winograd" not in n and "scatter" not in n])
+@pytest.fixture(params=list(filter(is_eager_kernel, KERNEL_NAMES)))
 def candidate(request):
     _core.prefer_kernel(request.param)
     yield request.param

@@ -10,7 +10,7 @@ from opkiln import _core
 from specs import SPECS, ops_where
 from specs.spec import Maker
 from support import devices, dtypes
-from support.calls import Call, example, launched_kernels, samples, small_samples
+from support.calls import Call, example, is_eager_kernel, launched_kernels, samples, small_samples
 from support.checks import raises_from
 
 KERNEL_NAMES = _core.device_kernel_names()
@@ -33,8 +33,7 @@ PRETENCES = {
 }
 
 
-# Only a model scatters, which the ONNX tests cover on each device.
-@pytest.fixture(params=[name for name in KERNEL_NAMES if "scatter" not in name])
+@pytest.fixture(params=list(filter(is_eager_kernel, KERNEL_NAMES)))
 def candidate(request):
     _core.prefer_kernel(request.param)
     yield request.param

@@ -122,6 +122,12 @@ def _describe(value):
     return repr(value)
 
 
+def is_eager_kernel(name):
+    """Only programs and models reach the others, and their tests cover those."""
+    graph_only = "winograd", "bfloat16", "scatter", "integer_conv", "block_matmul"
+    return not any(word in name for word in graph_only)
+
+
 def launched_kernels(explanation):
     """Return the "kernel.candidate" names that `explain` says would run."""
     lines = [line for line in explanation.splitlines() if line and not line[0].isspace()]

@@ -59,7 +59,8 @@ struct TileKernels {
   TileOp::Function functions[kFnCount][kMaxArity];
   // These read or write in[0].
   TileOp::Function load_mask;
-  TileOp::Function load_bytes;
+  TileOp::Function load_bytes[2];  // Unsigned, and signed.
+  TileOp::Function store_bytes[2];
   TileOp::Function stream;
 };
 

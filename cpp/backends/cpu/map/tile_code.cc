@@ -17,15 +17,22 @@ bool TileCode::Compile(const TileKernels& simd, const MapPlan& plan, unsigned re
     const bool is_row = value < plan.inputs.size() && (repeated >> value & 1) == 0;
     if (!is_row && type_of(value) != kFloat32) return false;
   }
-  if (plan.code.back().result != kFloat32) return false;
+  const auto is_byte = [](ScalarType type) { return type == kUInt8 || type == kInt8; };
+  // The last instruction may cast the one before it to bytes.
+  const Instr& end = plan.code.back();
+  const bool stores_bytes = end.fn == Fn::kCast && end.type == kFloat32 && is_byte(end.result) &&
+                            plan.code.size() > 1 &&
+                            end.in[0] == first_result + plan.code.size() - 2;
+  if (end.result != kFloat32 && !stores_bytes) return false;
+  const size_t count = plan.code.size() - (stores_bytes ? 1 : 0);
 
   // Which operand of each instruction is the result before it, or -1.
   int places[MapPlan::kMaxInstrs];
   kept_ = 0;
-  for (size_t i = 0; i < plan.code.size(); ++i) {
+  for (size_t i = 0; i < count; ++i) {
     const Instr& instr = plan.code[i];
     const std::span<const uint8_t> in(instr.in, InfoOf(instr.fn).arity);
-    if (instr.fn == Fn::kCast ? instr.type != kUInt8 || instr.result != kFloat32
+    if (instr.fn == Fn::kCast ? !is_byte(instr.type) || instr.result != kFloat32
                               : instr.type != kFloat32)
       return false;
     const auto found = std::ranges::find(in, first_result + i - 1);
@@ -40,12 +47,15 @@ bool TileCode::Compile(const TileKernels& simd, const MapPlan& plan, unsigned re
 
   constexpr uint8_t kNone = TileOp::kNone;
   TileOp* next = ops_;
-  for (size_t i = 0; i < plan.code.size(); ++i) {
+  for (size_t i = 0; i < count; ++i) {
     const Instr& instr = plan.code[i];
     const uint8_t* in = instr.in;
     const bool converts = type_of(in[0]) != kFloat32;
-    if (converts)
-      *next++ = {instr.fn == Fn::kCast ? simd.load_bytes : simd.load_mask, kNone, {in[0]}, kNone};
+    if (converts) {
+      const TileOp::Function load =
+          instr.fn == Fn::kCast ? simd.load_bytes[instr.type == kInt8 ? 1 : 0] : simd.load_mask;
+      *next++ = {load, kNone, {in[0]}, kNone};
+    }
     if (instr.fn != Fn::kCast) {
       const int place = std::max(places[i], 0);
       const bool is_twice = InfoOf(instr.fn).arity == 2 && in[0] == in[1];
@@ -57,7 +67,9 @@ bool TileCode::Compile(const TileKernels& simd, const MapPlan& plan, unsigned re
     const auto result = static_cast<uint8_t>(first_result + i);
     if ((kept_ >> result & 1) != 0) next[-1].stored = result;
   }
-  if (stream) {
+  if (stores_bytes) {
+    *next++ = {simd.store_bytes[end.result == kInt8 ? 1 : 0], kNone, {kOutput}, kNone};
+  } else if (stream) {
     *next++ = {simd.stream, kNone, {kOutput}, kNone};
   } else {
     next[-1].stored = kOutput;
@@ -86,7 +98,7 @@ void TileCode::Run(const std::byte* const* inputs, std::byte* dst, int64_t first
   for (const MapConstant& constant : plan_->constants)
     simd_->spread(reinterpret_cast<const std::byte*>(&constant.value), in_scratch(value++));
   for (uint64_t left = kept_; left != 0; left &= left - 1) in_scratch(std::countr_zero(left));
-  values[kOutput] = {dst, sizeof(float)};
+  values[kOutput] = {dst, DTypeOf(plan_->code.back().result).bytes};
   simd_->run(ops_, values, first, last);
 }
 

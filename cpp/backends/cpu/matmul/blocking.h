@@ -28,8 +28,8 @@ inline Range ShareOf(int64_t total, int64_t parts, int64_t index) {
 // The cuts depend on n, the type and the instruction set alone, and so does packed B.
 class Panels {
  public:
-  template <typename T>
-  Panels(int64_t n, const GemmKernels<T>& simd)
+  template <typename Kernels>
+  Panels(int64_t n, const Kernels& simd)
       : lanes_(simd.lanes),
         n_(n),
         vectors_(CeilDiv(n, lanes_)),

@@ -19,7 +19,8 @@ struct GemmShape {
   int64_t ldb;
   int64_t ldc;
   Epilogue epilogue;
-  int64_t b_step = 1;  // From column to column.
+  ScalarType half_type;  // As in WeightFacts.
+  int64_t b_step = 1;    // From column to column.
 };
 
 // Where one item of the batch starts in each operand, in items.
@@ -50,15 +51,54 @@ struct GemmScratch {
 static_assert(sizeof(GemmScratch<double>) <= kMaxScratchBytes);
 static_assert(kStreamedRows * kStreamedPanels <= GemmScratch<float>::kHalfRows);
 
-// Packs `count` matrices that lie side by side in a dense [k, count * n]. The result is
-// [matrix][panel][k][column] in the accumulator's type, with each panel in whole vectors.
+// Weights that a half type holds stay in it when they are packed. Each block is widened into L1.
 template <typename T>
-Prepared PackB(const CpuDevice& device, const T* b, int64_t k, int64_t n, int64_t count) {
+class PackedItems {
+ public:
+  using Real = Accumulator<T>;
+
+  PackedItems(const CpuDevice& device, ScalarType half_type)
+      : simd_(device.matmul()),
+        type_(std::is_same_v<Real, float> ? half_type : ScalarType::kOpaque) {}
+
+  bool is_narrow() const { return type_ != ScalarType::kOpaque; }
+  int64_t bytes() const { return is_narrow() ? 2 : sizeof(Real); }
+
+  void Narrow(const Real* src, int64_t n, std::byte* dst) const {
+    Visit([&]<typename H>(const GemmKernels<H>& simd) {
+      simd.unpack(src, 1, n, reinterpret_cast<H*>(dst), 0);
+    });
+  }
+  void Widen(const std::byte* src, int64_t n, Real* dst) const {
+    Visit([&]<typename H>(const GemmKernels<H>& simd) {
+      simd.widen(reinterpret_cast<const H*>(src), n, dst);
+    });
+  }
+
+ private:
+  template <typename Body>
+  void Visit([[maybe_unused]] Body body) const {
+    if constexpr (std::is_same_v<Real, float>) {
+      if (type_ == ScalarType::kFloat16) return body(simd_.gemm.For<Float16>());
+      body(simd_.gemm.For<BFloat16>());
+    }
+  }
+
+  const MatMulKernels& simd_;
+  ScalarType type_;
+};
+
+// Packs `count` matrices that lie side by side in a dense [k, count * n]. The result is
+// [matrix][panel][k][column] in PackedItems, with each panel in whole vectors.
+template <typename T>
+Prepared PackB(const CpuDevice& device, const T* b, int64_t k, int64_t n, int64_t count,
+               ScalarType half_type) {
   using Real = Accumulator<T>;
   const GemmKernels<T>& simd = device.matmul().gemm.For<T>();
   const Panels panels(n, simd);
+  const PackedItems<T> items(device, half_type);
   const int64_t size = k * panels.padded_columns();
-  const std::shared_ptr<void> packed = AllocateAligned(count * size * sizeof(Real));
+  const std::shared_ptr<void> packed = AllocateAligned(count * size * items.bytes());
   const int64_t blocks = CeilDiv(k, kMaxDepth);
   const Cost cost{.bytes = 2 * size / blocks * int64_t{sizeof(Real)}};
   device.ParallelFor(count * blocks, cost, [&](int64_t first, int64_t last) {
@@ -67,10 +107,13 @@ Prepared PackB(const CpuDevice& device, const T* b, int64_t k, int64_t n, int64_
       const Range terms = ShareOf(k, blocks, first % blocks);
       for (int64_t i = 0; i < panels.count(); ++i) {
         const Range panel = panels.At(i);
+        const int64_t width = RoundUp(panel.size(), simd.lanes);
+        std::byte* dst = static_cast<std::byte*>(packed.get()) +
+                         (matrix * size + panel.first * k + terms.first * width) * items.bytes();
+        Real* wide = items.is_narrow() ? ThreadScratch<Real>() : reinterpret_cast<Real*>(dst);
         simd.pack(b + (terms.first * count + matrix) * n + panel.first, count * n, terms.size(),
-                  panel.size(),
-                  static_cast<Real*>(packed.get()) + matrix * size + panel.first * k +
-                      terms.first * RoundUp(panel.size(), simd.lanes));
+                  panel.size(), wide);
+        if (items.is_narrow()) items.Narrow(wide, terms.size() * width, dst);
       }
     }
   });
@@ -99,7 +142,8 @@ class Gemm {
         client_(client),
         io_(io),
         depths_(shape.k, shape.segment_length),
-        panels_(shape.n, simd_) {}
+        panels_(shape.n, simd_),
+        items_(device, shape.half_type) {}
 
   void Run() const {
     int64_t most = kIsHalf<T> ? Scratch::kHalfRows : kMaxBlockRows;
@@ -122,10 +166,10 @@ class Gemm {
            panels_.count() > 1;
   }
 
-  const Real* Packed(const GemmItem& item, int64_t first_term, Range panel) const {
-    return static_cast<const Real*>(io_.prepared) +
-           (item.packed * panels_.padded_columns() + panel.first) * shape_.k +
-           first_term * RoundUp(panel.size(), simd_.lanes);
+  const std::byte* Packed(const GemmItem& item, int64_t first_term, Range panel) const {
+    const int64_t at = (item.packed * panels_.padded_columns() + panel.first) * shape_.k +
+                       first_term * RoundUp(panel.size(), simd_.lanes);
+    return static_cast<const std::byte*>(io_.prepared) + at * items_.bytes();
   }
 
   void RunBlock(const GemmItem& item, Range rows, Range panels) const {
@@ -173,8 +217,14 @@ class Gemm {
             ReadB(unpacked(panel), panel, is_last, block, scratch);
           } else {
             const int64_t after = is_last ? 0 : depth.first_term + depth.terms();
-            block.b = Packed(item, depth.first_term, panel);
+            const std::byte* b = Packed(item, depth.first_term, panel);
+            if (items_.is_narrow()) {
+              items_.Widen(b, depth.terms() * block.ldb, scratch.b);
+            } else {
+              block.b = reinterpret_cast<const Real*>(b);
+            }
             block.next = Packed(item, wraps ? after : depth.first_term, next);
+            block.next_item_bytes = items_.bytes();
           }
           simd_.block(block);
         });
@@ -246,6 +296,7 @@ class Gemm {
   const Operands& io_;
   const DepthBlocks depths_;
   const Panels panels_;
+  const PackedItems<T> items_;
 };
 
 }  // namespace opkiln::cpu

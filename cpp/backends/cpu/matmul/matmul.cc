@@ -58,7 +58,8 @@ struct MatMulFunctor {
   using Plan = MatMulPlan;
 
   static Prepared Prepare(const Device& device, const Plan& plan, const DenseWeights& weights) {
-    return PackB(device, static_cast<const T*>(weights().get()), plan.k, plan.n, 1);
+    return PackB(device, static_cast<const T*>(weights().get()), plan.k, plan.n, 1,
+                 plan.weights.half_type);
   }
   void operator()(const Device& device, const Plan& plan, const Operands& io) const {
     const GemmShape shape{.batch = IterationCount(plan.batch),
@@ -69,6 +70,7 @@ struct MatMulFunctor {
                           .ldb = plan.ldb,
                           .ldc = plan.ldc > 0 ? plan.ldc : plan.n,
                           .epilogue = plan.epilogue,
+                          .half_type = plan.weights.half_type,
                           .b_step = plan.b_step};
     const StridedMatrices<T> client(device, plan);
     Gemm<T, StridedMatrices<T>>(device, shape, client, io).Run();

@@ -133,7 +133,7 @@ struct ConvFunctor {
 
   static Prepared Prepare(const Device& device, const Plan& plan, const DenseWeights& weights) {
     return PackB(device, static_cast<const T*>(weights().get()), plan.depth(), plan.group_filters(),
-                 plan.groups);
+                 plan.groups, plan.weights.half_type);
   }
   void operator()(const Device& device, const Plan& plan, const Operands& io) const {
     const ImageWindows<T> client(device, plan);
@@ -144,7 +144,8 @@ struct ConvFunctor {
                           .segment_length = client.segment_length(),
                           .ldb = plan.filters,
                           .ldc = plan.pixel_step(),
-                          .epilogue = plan.epilogue};
+                          .epilogue = plan.epilogue,
+                          .half_type = plan.weights.half_type};
     Gemm<T, ImageWindows<T>>(device, shape, client, io).Run();
   }
 };

@@ -19,6 +19,8 @@ constexpr int64_t kMaxWinogradChannels = 512;  // Bounds a thread's memory, to 2
 // With fewer, reading the larger weights takes as long as the products saved (ResNet-18, Zen 4).
 constexpr int64_t kMinTilesPerSide = 8;
 constexpr int64_t kBlockTiles = 30;
+// Of channels and filters. The transform of half weights takes up to 8 times their memory.
+constexpr int64_t kMaxWidenedPairs = int64_t{128} * 128;
 
 struct WinogradWeights {
   std::shared_ptr<void> transformed;  // [panel][cell][channel][filter]
@@ -203,7 +205,11 @@ struct BySide {
 
     static Refusal Check(const Device&, const Plan& plan) {
       const Window& w = plan.window;
-      if (!plan.constant_weights) return "the weights are not a Program's constants";
+      if (!plan.weights.is_constant) return "the weights are not a Program's constants";
+      if (plan.weights.precision == Precision::kExact) return "the precision is \"exact\"";
+      if (plan.weights.half_type != ScalarType::kOpaque &&
+          w.channels * plan.filters > kMaxWidenedPairs)
+        return "the weights are large, and stay in their half type";
       for (const WindowAxis& axis : {w.rows, w.columns}) {
         if (axis.size != 3 || axis.stride != 1 || axis.dilation != 1)
           return "the window is not 3x3 at a stride of 1";

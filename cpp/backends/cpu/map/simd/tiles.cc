@@ -22,8 +22,9 @@ struct LoadStep {
     const Item* src = reinterpret_cast<const Item*>(a) + offset;
     if constexpr (std::is_same_v<Item, bool>) {
       return hn::VecFromMask(d, LoadOperand<float>(Whole{}, src));
-    } else if constexpr (std::is_same_v<Item, uint8_t>) {
-      return hn::ConvertTo(d, hn::PromoteTo(Tag<int32_t>(), hn::LoadU(BoolTag<float>(), src)));
+    } else if constexpr (sizeof(Item) == 1) {
+      return hn::ConvertTo(
+          d, hn::PromoteTo(Tag<int32_t>(), hn::LoadU(hn::Rebind<Item, Tag<float>>(), src)));
     } else {
       return Whole{}.Load(src);
     }
@@ -34,6 +35,19 @@ template <typename Access>
 struct StoreStep {
   HWY_INLINE Floats operator()(Floats v, std::byte* a, std::byte*, int64_t offset) const {
     Access{}.Store(v, reinterpret_cast<float*>(a) + offset);
+    return v;
+  }
+};
+
+// As Fn::kCast does.
+template <typename Byte>
+struct StoreBytesStep {
+  HWY_INLINE Floats operator()(Floats v, std::byte* a, std::byte*, int64_t offset) const {
+    const hn::Rebind<Byte, Tag<float>> d8;
+    const Floats bounded =
+        hn::IfThenElseZero(hn::Eq(v, v), hn::Clamp(v, Splat(-256.0F), Splat(256.0F)));
+    hn::StoreU(hn::DemoteTo(d8, hn::ConvertInRangeTo(Tag<int32_t>(), bounded)), d8,
+               reinterpret_cast<Byte*>(a) + offset);
     return v;
   }
 };
@@ -128,7 +142,10 @@ void AddTileKernels(MapKernels& map) {
   tiles.run = RunTiles;
   tiles.spread = SpreadOverTile;
   tiles.load_mask = TileOpOf<LoadStep<bool>>();
-  tiles.load_bytes = TileOpOf<LoadStep<uint8_t>>();
+  tiles.load_bytes[0] = TileOpOf<LoadStep<uint8_t>>();
+  tiles.load_bytes[1] = TileOpOf<LoadStep<int8_t>>();
+  tiles.store_bytes[0] = TileOpOf<StoreBytesStep<uint8_t>>();
+  tiles.store_bytes[1] = TileOpOf<StoreBytesStep<int8_t>>();
   tiles.stream = TileOpOf<StoreStep<Streamed>>();
 #define FN(Name, ...) AddTileFunction<Fn::k##Name, expression::Name>(tiles);
 #include "kernels/functions.def"
