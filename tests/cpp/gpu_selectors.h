@@ -208,6 +208,12 @@ class GpuSelectors : public testing::Test {
           {x, x, x}, {x});
       Run(ResamplePlan{3, 5, 5, width, 2}, {x, Flat(10), Flat(10)}, {x});
     }
+    if (element == kUInt8) {
+      const ConvPlan conv{RowsAsPixels(15, width), 1, 1, {}};
+      Run(IntegerConvPlan{conv}, {x, x, x, x, x}, {Flat(15)});
+    }
+    if (element == kFloat32)
+      Run(BlockMatMulPlan{15, 1, width, 4, 16, false}, {x, x, x}, {Flat(15)});
     if (!IsFloat(DTypeOf(element))) return;
     Run(NormalizePlan{Normalization::kLayer, 15, width}, {x}, {x});
     MatMul(5, width, 3);

@@ -18,6 +18,7 @@ void RegisterNormalize(GpuTable& table);
 void RegisterAttention(GpuTable& table);
 void RegisterResample(GpuTable& table);
 void RegisterMatMul(GpuTable& table);
+void RegisterQuantized(GpuTable& table);
 void RegisterSoftmax(GpuTable& table);
 void RegisterWindows(GpuTable& table);
 
@@ -34,6 +35,7 @@ inline void RegisterKernels(GpuTable& table) {
   RegisterAttention(table);
   RegisterResample(table);
   RegisterMatMul(table);
+  RegisterQuantized(table);
   RegisterSoftmax(table);
   RegisterWindows(table);
 }

@@ -23,4 +23,15 @@ constexpr int64_t ItemRows(KernelId kernel) {
 // Such items are long and may be few, so small groups spread them over more compute units.
 inline int32_t ProductGroupSize(const GpuDevice& device) { return device.is_cpu() ? 8 : 64; }
 
+// The furthest position along either axis, with the padding.
+inline int64_t ReachOf(const Window& window) {
+  const auto reach = [](const WindowAxis& axis) {
+    return axis.input + axis.before + axis.after + axis.extent() + axis.stride;
+  };
+  return std::max(reach(window.rows), reach(window.columns));
+}
+
+// An item, or a group of them, takes `strip_filters` of `tile_pixels` pixels.
+ConvParams ConvParamsOf(const ConvPlan& plan, int64_t tile_pixels, int64_t strip_filters);
+
 }  // namespace opkiln::gpu

@@ -19,13 +19,10 @@ int64_t PerSubtotal(int64_t terms) { return std::max<int64_t>(256, std::lround(s
 KernelId KernelFor(const GpuDevice& device, Body body, const Window& window, const Operands& io,
                    int64_t lengths) {
   int64_t addresses = Pointer(io.outputs[0]).address();
-  int64_t reach = io.outputs[0].size();
+  int64_t reach = std::max(io.outputs[0].size(), ReachOf(window));
   for (const Tensor& x : io.inputs) {
     addresses |= Pointer(x).address();
     reach = std::max(reach, x.size());
-  }
-  for (const WindowAxis& axis : {window.rows, window.columns}) {
-    reach = std::max(reach, axis.input + axis.before + axis.after + axis.extent() + axis.stride);
   }
   return device.ForRuns(body, io.outputs[0].dtype, lengths, 0, addresses, reach);
 }
@@ -137,8 +134,25 @@ void RunDepthwise(const GpuDevice& device, const DepthwisePlan& plan, const Oper
                   ParamsOf(w, w.channels * plan.multiplier, kernel.width));
 }
 
-// An item, or a group of them, takes `strip_filters` of `tile_pixels` pixels.
-ConvParams ParamsOf(const ConvPlan& plan, int64_t tile_pixels, int64_t strip_filters) {
+Refusal CheckConvTiles(const GpuDevice& device, const ConvPlan& plan) {
+  return CheckProductTiles(device, plan.group_filters());
+}
+
+void RunConvTiles(const GpuDevice& device, const ConvPlan& plan, const Operands& io) {
+  const ConvParams params = ConvParamsOf(plan, kProductTileRows, kProductTileColumns);
+  device.LaunchGroups(KernelFor(device, Body::kConvTiles, plan.window, io, 1), params,
+                      ProductSlots(plan.epilogue, io), params.count, kProductTileItems);
+}
+
+void RunConv(const GpuDevice& device, const ConvPlan& plan, const Operands& io) {
+  const KernelId kernel = KernelFor(device, Body::kConv, plan.window, io, plan.group_filters());
+  const ConvParams params = ConvParamsOf(plan, ItemRows(kernel), kernel.width);
+  device.LaunchItems(kernel, params, ProductSlots(plan.epilogue, io), ProductGroupSize(device));
+}
+
+}  // namespace
+
+ConvParams ConvParamsOf(const ConvPlan& plan, int64_t tile_pixels, int64_t strip_filters) {
   const Window& w = plan.window;
   const int64_t strips = CeilDiv(plan.group_filters(), strip_filters);
   return {.count = CeilDiv(plan.pixels(), tile_pixels) * plan.groups * strips,
@@ -157,24 +171,6 @@ ConvParams ParamsOf(const ConvPlan& plan, int64_t tile_pixels, int64_t strip_fil
           .group_filters = plan.group_filters(),
           .epilogue = EpilogueOf(plan.epilogue)};
 }
-
-Refusal CheckConvTiles(const GpuDevice& device, const ConvPlan& plan) {
-  return CheckProductTiles(device, plan.group_filters());
-}
-
-void RunConvTiles(const GpuDevice& device, const ConvPlan& plan, const Operands& io) {
-  const ConvParams params = ParamsOf(plan, kProductTileRows, kProductTileColumns);
-  device.LaunchGroups(KernelFor(device, Body::kConvTiles, plan.window, io, 1), params,
-                      ProductSlots(plan.epilogue, io), params.count, kProductTileItems);
-}
-
-void RunConv(const GpuDevice& device, const ConvPlan& plan, const Operands& io) {
-  const KernelId kernel = KernelFor(device, Body::kConv, plan.window, io, plan.group_filters());
-  const ConvParams params = ParamsOf(plan, ItemRows(kernel), kernel.width);
-  device.LaunchItems(kernel, params, ProductSlots(plan.epilogue, io), ProductGroupSize(device));
-}
-
-}  // namespace
 
 void RegisterWindows(GpuTable& table) {
   table.Add<RunGlobalPool, CheckGlobalPool>("global", kRealTypes);

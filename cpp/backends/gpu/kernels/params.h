@@ -343,4 +343,36 @@ typedef struct {
   EpilogueParams epilogue;
 } ConvParams;
 
+typedef struct {
+  Long zero;
+  Long low;
+  Long high;
+} RequantizeParams;
+
+enum { kStoresSums, kStoresFloats, kStoresBytes };
+typedef struct {
+  Long count;
+  ConvParams conv;
+  Long x_flip;  // These three are 128 for int8, and 0 for uint8.
+  Long weight_flip;
+  Long output_flip;
+  Long stores;
+  RequantizeParams own;
+  Ulong own_factor;  // From here on, they are for a residual of bytes.
+  Long other_zero;
+  Ulong other_factor;
+  RequantizeParams total;
+} IntegerConvParams;
+
+typedef struct {
+  Long count;
+  Divider n;
+  Long m;
+  Long k;
+  Long bits;
+  Long block;
+  Long has_zeros;
+  EpilogueParams epilogue;
+} BlockMatMulParams;
+
 // NOLINTEND(modernize-use-using, performance-enum-size)
