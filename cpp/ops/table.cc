@@ -23,6 +23,8 @@ std::span<const OpDef> RowOps();
 std::span<const OpDef> NormOps();
 std::span<const OpDef> AttentionOps();
 std::span<const OpDef> RecurrentOps();
+std::span<const OpDef> QuantizeOps();
+std::span<const OpDef> IntegerProductOps();
 }  // namespace onnx
 
 std::span<const OpDef* const> AllOps() {
@@ -32,7 +34,8 @@ std::span<const OpDef* const> AllOps() {
          {ArrayOps(), ViewOps(), ArithmeticOps(), LogicOps(), ActivationOps(), ReductionOps(),
           NetworkOps(), onnx::ShapeOps(), onnx::MovementOps(), onnx::IndexingOps(),
           onnx::WindowOps(), onnx::ResizeOps(), onnx::RowOps(), onnx::NormOps(),
-          onnx::AttentionOps(), onnx::RecurrentOps()}) {
+          onnx::AttentionOps(), onnx::RecurrentOps(), onnx::QuantizeOps(),
+          onnx::IntegerProductOps()}) {
       for (const OpDef& op : family) ops->push_back(&op);
     }
     return ops;

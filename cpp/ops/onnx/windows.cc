@@ -1,4 +1,6 @@
 // ONNX's convolutions and pools, in one or two dimensions.
+#include "ops/onnx/windows.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -13,20 +15,6 @@
 
 namespace opkiln::onnx {
 namespace {
-
-// The kernels take NHWC images. A 1-D signal is an image of one row.
-Tensor ToImages(Arena& arena, const Tensor& x) {
-  constexpr int64_t kImage[] = {0, 2, 3, 1};
-  constexpr int64_t kSignal[] = {1, 0, 3, 2};
-  return Permuted(arena, WithRank(arena, x, 4), x.rank() == 4 ? kImage : kSignal);
-}
-
-Tensor FromImages(Arena& arena, const Tensor& images, int rank) {
-  constexpr int64_t kImage[] = {0, 3, 1, 2};
-  constexpr int64_t kSignal[] = {1, 0, 3, 2};
-  const Tensor x = Permuted(arena, images, rank == 4 ? kImage : kSignal);
-  return x.View(x.shape.From(4 - rank), x.strides + 4 - rank);
-}
 
 enum class AutoPad : uint8_t { kNotSet, kValid, kSameUpper, kSameLower };
 
@@ -85,26 +73,13 @@ Geometry GeometryOf(const Tensor& x, Dims kernel, Attrs attrs, Dims border = {nu
   return geometry;
 }
 
-// After the geometry's, the attrs are (group, border).
 Tensors LowerConv(Context& ctx, const Arguments& args) {
   Arena& arena = ctx.arena();
-  const auto [kernel_shape] = Unpack<Dims>(args.attrs);
-  const auto [groups, border] = Unpack<int64_t, Dims>(args.attrs.subspan(5));
   const Tensor& x = args.inputs[0];
-  const Tensor& weights = args.inputs[1];
-  const Dims kernel = weights.shape.From(std::min(weights.rank(), 2));
-  const Geometry geometry = GeometryOf(x, kernel, args.attrs, border);
-  Require<ValueError>(kernel_shape.rank() == 0 || kernel_shape == kernel,
-                      "kernel_shape differs from that of the weights, ", weights.shape);
-  Require<ValueError>(
-      groups > 0 && x.shape[1] % groups == 0 && x.shape[1] / groups == weights.shape[1],
-      "weights of shape ", weights.shape, " in ", groups, " group(s) do not fit an input of shape ",
-      x.shape);
-
-  constexpr int64_t kFiltersLast[] = {1, 2, 3, 0};
+  const Convolution conv = ConvolutionOf(arena, x, args.inputs[1], args.attrs);
   const std::span<Tensor> operands = arena.Copy(args.inputs);
-  operands[0] = ToImages(arena, x);
-  operands[1] = Permuted(arena, ToImages(arena, weights), kFiltersLast);
+  operands[0] = conv.images;
+  operands[1] = conv.weights;
   Followers followers = args.followers != nullptr ? *args.followers : Followers{};
   const std::span<Tensor> addends = arena.Copy(followers.addends);
   for (Tensor& addend : addends) {  // One of a higher rank stays so, and is not absorbed.
@@ -113,7 +88,7 @@ Tensors LowerConv(Context& ctx, const Arguments& args) {
   }
   followers.addends = addends;
   const Tensor y = Conv(ctx, {.operands = operands, .dtype = args.dtype, .followers = &followers},
-                        geometry.sliding, groups);
+                        conv.sliding, conv.groups);
   if (args.followers != nullptr) args.followers->absorbed = followers.absorbed;
   return Results(ctx, FromImages(arena, y, x.rank()));
 }
@@ -264,6 +239,36 @@ Tensors LowerMaxPool(Context& ctx, const Arguments& args) {
 }
 
 }  // namespace
+
+Tensor ToImages(Arena& arena, const Tensor& x) {
+  constexpr int64_t kImage[] = {0, 2, 3, 1};
+  constexpr int64_t kSignal[] = {1, 0, 3, 2};
+  return Permuted(arena, WithRank(arena, x, 4), x.rank() == 4 ? kImage : kSignal);
+}
+
+Tensor FromImages(Arena& arena, const Tensor& images, int rank) {
+  constexpr int64_t kImage[] = {0, 3, 1, 2};
+  constexpr int64_t kSignal[] = {1, 0, 3, 2};
+  const Tensor x = Permuted(arena, images, rank == 4 ? kImage : kSignal);
+  return x.View(x.shape.From(4 - rank), x.strides + 4 - rank);
+}
+
+Convolution ConvolutionOf(Arena& arena, const Tensor& x, const Tensor& weights, Attrs attrs) {
+  const auto [kernel_shape] = Unpack<Dims>(attrs);
+  const auto [groups, border] = Unpack<int64_t, Dims>(attrs.subspan(5));
+  const Dims kernel = weights.shape.From(std::min(weights.rank(), 2));
+  const Geometry geometry = GeometryOf(x, kernel, attrs, border);
+  Require<ValueError>(kernel_shape.rank() == 0 || kernel_shape == kernel,
+                      "kernel_shape differs from that of the weights, ", weights.shape);
+  Require<ValueError>(
+      groups > 0 && x.shape[1] % groups == 0 && x.shape[1] / groups == weights.shape[1],
+      "weights of shape ", weights.shape, " in ", groups, " group(s) do not fit an input of shape ",
+      x.shape);
+
+  constexpr int64_t kFiltersLast[] = {1, 2, 3, 0};
+  return {ToImages(arena, x), Permuted(arena, ToImages(arena, weights), kFiltersLast),
+          geometry.sliding, groups};
+}
 
 std::span<const OpDef> WindowOps() {
   static constexpr OpDef kOps[] = {
