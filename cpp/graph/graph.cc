@@ -31,6 +31,19 @@ OwnedAttrs OwnedAttrs::With(size_t index, const Attr& attr) const {
   return OwnedAttrs(changed);
 }
 
+bool Node::is_product() const {
+  constexpr std::string_view kProducts[] = {"conv2d",
+                                            "depthwise_conv2d",
+                                            "linear",
+                                            "matmul",
+                                            "onnx.conv2d",
+                                            "onnx.conv_transpose2d",
+                                            "onnx.integer_conv2d",
+                                            "onnx.integer_matmul",
+                                            "onnx.block_matmul"};
+  return op != nullptr && std::ranges::count(kProducts, std::string_view(op->name)) > 0;
+}
+
 std::vector<int> CountReads(const Graph& graph) {
   std::vector<int> reads(graph.constants.size());
   for (const Node& node : graph.nodes) {

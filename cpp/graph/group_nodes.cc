@@ -9,11 +9,6 @@ constexpr size_t kMaxAddends = 2;  // A bias and a residual.
 // Longer code would seldom fit one launch, and the planner's work on a chain is quadratic.
 constexpr size_t kMaxChainNodes = 12;
 
-bool IsProduct(const Node& node) {
-  return node.Is("conv2d") || node.Is("depthwise_conv2d") || node.Is("linear") ||
-         node.Is("matmul") || node.Is("onnx.conv2d") || node.Is("onnx.conv_transpose2d");
-}
-
 Activation ActivationOf(const Graph& graph, const Node& node) {
   using enum Activation;
   if (node.Is("hard_swish")) return kHardSwish;
@@ -52,7 +47,7 @@ void MakeGroup(std::span<Node* const> nodes, Activation activation) {
 void GroupProducts(Graph& graph) {
   const Links links(graph);
   for (Node& product : graph.nodes) {
-    if (!IsProduct(product) || product.on_host) continue;
+    if (!product.is_product() || product.on_host) continue;
     std::vector<Node*> nodes{&product};
     Activation activation = Activation::kNone;
     while (activation == Activation::kNone) {

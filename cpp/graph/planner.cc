@@ -1,5 +1,6 @@
 #include "graph/planner.h"
 
+#include "ops/copy.h"
 #include "ops/map.h"
 #include "ops/reduce.h"
 
@@ -39,6 +40,12 @@ Tensor RequireTensor(const Tensor& x) {
   Require<TypeError>(IsAbsent(x) || x.dtype != kObjectType,
                      "a sequence, an optional or a string stands where a tensor of numbers must");
   return x;
+}
+
+// It keeps the order of the axes in memory.
+Tensor Converted(Context& ctx, const Tensor& x, DType dtype) {
+  MapCode code(ctx);
+  return code.Launch(code.Cast(code.Input(x, x.dtype), dtype.scalar), x.shape);
 }
 
 // The position among `nodes` of the one that computes `value`, or their number.
@@ -90,8 +97,9 @@ void Planner::Lower(const Node& node, bool evaluates) {
   if (node.choose) return LowerChosen(node, evaluates);
   if (!node.members.empty()) {
     if (node.members[0].is_elementwise()) return LowerChain(node.members, evaluates);
-    return LowerProduct(node, evaluates);
+    return LowerProduct(node.members, node.activation, evaluates);
   }
+  if (RunsWidened(node)) return LowerProduct({&node, 1}, Activation::kNone, evaluates);
   Blamed(node, [&] {
     if (node.foreign) return LowerForeign(node);
     const PlanningContext::Mark mark = ctx_.mark();
@@ -102,9 +110,28 @@ void Planner::Lower(const Node& node, bool evaluates) {
   });
 }
 
+// The CPU has no arithmetic in the half types. So a model's product with constant weights takes and
+// gives float32, and its result is rounded only for other ops.
+bool Planner::RunsWidened(const Node& node) {
+  const Constant* weights = node.inputs.size() > 1 ? graph_.ConstantAt(node.inputs[1]) : nullptr;
+  return ctx_.is_for_cpu && !graph_.keeps_eager_bits && weights != nullptr &&
+         IsHalf(weights->dtype) && node.is_product();
+}
+
+Tensor Planner::Widened(ValueId value) {
+  if (const auto found = unrounded_.find(value); found != unrounded_.end()) return found->second;
+  const Tensor& x = Get(value);
+  return graph_.ConstantAt(value) != nullptr ? Dense(ctx_, x, AccumulatorOf(x.dtype))
+                                             : Converted(ctx_, x, AccumulatorOf(x.dtype));
+}
+
 Tensors Planner::LowerOp(const Node& node, Followers* followers) {
-  const Tensors inputs = InputsOf(node);
-  const DType dtype = TypeOfNode(node, [&](int64_t i) { return inputs[i].dtype; });
+  const std::span<Tensor> inputs = InputsOf(node);
+  DType dtype = TypeOfNode(node, [&](int64_t i) { return inputs[i].dtype; });
+  if (RunsWidened(node)) {
+    inputs[0] = Widened(node.inputs[0]);
+    dtype = inputs[0].dtype;
+  }
   return node.op->lower(ctx_, {inputs, node.attrs.get(), dtype, followers});
 }
 
@@ -113,7 +140,12 @@ void Planner::LowerCall(const Node& node, const Graph& callee, bool evaluates) {
   Planner inner(callee, ctx_, values);
   for (size_t i = 0; i < callee.inputs.size(); ++i)
     inner.Set(callee.inputs[i].value, Get(node.inputs[i]));
+  // A callee's own precision holds, but within an exact graph.
+  const Precision outer = ctx_.precision;
+  if (outer != Precision::kExact && callee.precision != Precision::kDefault)
+    ctx_.precision = callee.precision;
   for (const Node& step : callee.nodes) inner.Lower(step, evaluates);
+  ctx_.precision = outer;
   for (size_t i = 0; i < node.outputs.size(); ++i)
     Set(node.outputs[i], inner.Get(callee.outputs[i]));
 }
@@ -144,26 +176,30 @@ void Planner::LowerForeign(const Node& node) {
 }
 
 // The product takes over what it can of its followers, and the rest run after it.
-void Planner::LowerProduct(const Node& group, bool evaluates) {
-  const Node& product = group.members[0];
-  const std::span<const Node> later = std::span(group.members).subspan(1);
+void Planner::LowerProduct(std::span<const Node> group, Activation activation, bool evaluates) {
+  const Node& product = group[0];
+  const std::span<const Node> later = group.subspan(1);
   const DType dtype = product.dtype.value_or(Get(product.inputs[0]).dtype);
+  const bool is_widened = RunsWidened(product);
+  const PlanningContext::Mark mark = ctx_.mark();
   const std::span<Tensor> addends = ctx_.arena().New<Tensor>(later.size());
   Followers followers;
   for (size_t i = 0; i < later.size() && later[i].dtype.value_or(dtype) == dtype; ++i) {
     if (!later[i].Is("add")) {
-      followers.activation = group.activation;
+      followers.activation = activation;
       break;
     }
-    const bool sum_is_first = later[i].inputs[0] == group.members[i].outputs[0];
-    addends[i] = Get(later[i].inputs[sum_is_first ? 1 : 0]);
+    const ValueId addend = later[i].inputs[later[i].inputs[0] == group[i].outputs[0] ? 1 : 0];
+    if (is_widened && Get(addend).dtype != dtype) break;
+    addends[i] = is_widened ? Widened(addend) : Get(addend);
     followers.addends = addends.first(i + 1);
   }
 
-  const PlanningContext::Mark mark = ctx_.mark();
   Blamed(product, [&] {
     const Tensor result = LowerOp(product, &followers)[0];
-    Set(group.members[followers.absorbed].outputs[0], result);
+    const ValueId value = group[followers.absorbed].outputs[0];
+    if (is_widened) unrounded_.emplace(value, result);
+    Set(value, is_widened ? Converted(ctx_, result, dtype) : result);
     ctx_.EvaluateIfKnown(mark, evaluates);
   });
   std::string name(ShortName(product));

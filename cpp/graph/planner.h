@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "graph/graph.h"
 #include "graph/planning.h"
 
@@ -20,12 +22,14 @@ class Planner {
 
  private:
   std::span<Tensor> InputsOf(const Node& node);
+  bool RunsWidened(const Node& node);
+  Tensor Widened(ValueId value);
   Tensors LowerOp(const Node& node, Followers* followers);
   std::vector<std::optional<Constant>> KnownOf(const Node& node);
   void LowerCall(const Node& node, const Graph& callee, bool evaluates);
   void LowerChosen(const Node& node, bool evaluates);
   void LowerForeign(const Node& node);
-  void LowerProduct(const Node& group, bool evaluates);
+  void LowerProduct(std::span<const Node> group, Activation activation, bool evaluates);
   void LowerChain(std::span<const Node> chain, bool evaluates);
   bool TryOnePass(std::span<const Node* const> nodes, std::span<const Dims> shapes, bool evaluates,
                   const Node* reduction = nullptr);
@@ -33,6 +37,7 @@ class Planner {
   const Graph& graph_;
   PlanningContext& ctx_;
   std::span<const Tensor*> values_;  // Null until a value is computed, or a constant first read.
+  std::unordered_map<ValueId, Tensor> unrounded_;  // The float32 results of half products.
 };
 
 // Rethrows the error that is being handled, with `label` before its message if it is about bad

@@ -4,6 +4,18 @@
 #include "ops/layout_ops.h"
 
 namespace opkiln {
+namespace {
+
+// Whether the node casts a matrix or a filter from a half type to float32. Such a cast is put off,
+// so that packed weights can stay in the half type.
+bool WidensHalves(const Graph& graph, const Node& node) {
+  if (graph.keeps_eager_bits || !node.Is("astype")) return false;
+  const Constant& x = graph.constants[node.inputs[0]];
+  return IsHalf(x.dtype) && x.dims().rank() > 1 &&
+         std::get<DType>(node.attrs.get()[0]).scalar == ScalarType::kFloat32;
+}
+
+}  // namespace
 
 Links::Links(Graph& graph)
     : reads_(CountReads(graph)), producers_(reads_.size()), readers_(reads_.size()) {
@@ -57,7 +69,7 @@ void DropUnneeded(Graph& graph) {
   }
 }
 
-void FoldConstants(Graph& graph, Budget& budget) {
+void FoldConstants(Graph& graph, Budget& budget, bool keeps_quantized) {
   std::vector<int> reads_left = CountReads(graph);
   std::vector<const Tensor*> values(graph.constants.size());
   InterruptCheck interrupt;
@@ -67,10 +79,17 @@ void FoldConstants(Graph& graph, Budget& budget) {
         })) {
       continue;
     }
+    if (keeps_quantized && IsQuantizedWeights(graph, node)) continue;
     // With a context for each node, a constant is freed as soon as nothing is left to read it.
     PlanningContext ctx(budget);
     Planner planner(graph, ctx, values);
-    planner.Lower(node, /*evaluates=*/true);
+    if (WidensHalves(graph, node)) {
+      planner.Set(
+          node.outputs[0],
+          ctx.NewConstant(graph.constants[node.inputs[0]].AsDense(DTypeOf(ScalarType::kFloat32))));
+    } else {
+      planner.Lower(node, /*evaluates=*/true);
+    }
     for (const ValueId value : node.outputs) {
       if (value == kNoValue) continue;
       const Tensor& x = *std::exchange(values[value], nullptr);
@@ -84,6 +103,7 @@ void FoldConstants(Graph& graph, Budget& budget) {
     }
     node = {};
   }
+  std::erase_if(graph.nodes, [](const Node& node) { return node.outputs.empty(); });
 }
 
 void FoldPadding(Graph& graph) {
@@ -127,8 +147,10 @@ std::optional<double> ScalarAt(const Graph& graph, ValueId value) {
 
 Graph Rewrite(Graph graph, Budget& budget) {
   DropUnneeded(graph);
-  FoldConstants(graph, budget);
+  FoldConstants(graph, budget, /*keeps_quantized=*/true);
   if (!graph.keeps_eager_bits) {
+    FuseQuantized(graph, budget);
+    FoldConstants(graph, budget);
     FoldPadding(graph);
     for (const auto find : {FindActivations, FindNorms, FindAttention}) {
       find(graph);

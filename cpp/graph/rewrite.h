@@ -13,10 +13,13 @@ Graph Rewrite(Graph graph, Budget& budget);
 void DropUnneeded(Graph& graph);
 
 // Evaluates the nodes that read only constants, with the kernels that would run them on data.
-void FoldConstants(Graph& graph, Budget& budget);
+// With `keeps_quantized`, 8-bit weights are left as they are.
+void FoldConstants(Graph& graph, Budget& budget, bool keeps_quantized = false);
 
 // These change the last bits, and so leave alone a graph that keeps the eager bits.
 //
+// Ops between a DequantizeLinear and a QuantizeLinear run on the integers.
+void FuseQuantized(Graph& graph, Budget& budget);
 // A convolution takes a border of zeros before it as more padding.
 void FoldPadding(Graph& graph);
 // What exporters spell out becomes one op: GELU, SiLU and hard swish; the norms; attention.
@@ -31,6 +34,9 @@ void JoinProducts(Graph& graph);
 // Groups each product with its followers, and then the other elementwise nodes into chains. A
 // group's members give the same bits whether or not the shapes let them run as one kernel.
 void GroupNodes(Graph& graph);
+
+// Whether the node dequantizes a constant of 8-bit integers.
+bool IsQuantizedWeights(const Graph& graph, const Node& node);
 
 // The value, if it is a constant of one real number, with at most one axis.
 std::optional<double> ScalarAt(const Graph& graph, ValueId value);
