@@ -100,12 +100,14 @@ class PyGraph {
     return graph_.nodes.emplace_back(std::move(node)).outputs;
   }
 
-  void Finish(std::vector<ValueId> outputs, const std::set<ValueId>& on_host, py::handle device) {
+  void Finish(std::vector<ValueId> outputs, const std::set<ValueId>& on_host, py::handle device,
+              int precision) {
     for (Node& node : graph_.nodes)
       node.on_host =
           std::ranges::any_of(node.outputs, [&](ValueId v) { return on_host.contains(v); });
     graph_.outputs = std::move(outputs);
     graph_.keeps_eager_bits = false;
+    graph_.precision = static_cast<Precision>(precision);
     program = std::make_unique<Program>(std::exchange(graph_, {}), ToDevice(device.ptr()));
   }
 

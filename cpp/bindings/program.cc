@@ -38,7 +38,9 @@ Graph FinishedGraph(Call& call, PyArguments args) {
     outputs.push_back(ToTraced(call, result, {"fn's results", std::ssize(outputs)}));
   tape.is_open = false;
   tape.device = call.device();
-  return tape.tracer->Finish(outputs);
+  Graph graph = tape.tracer->Finish(outputs);
+  graph.precision = tape.resources().precision;
+  return graph;
 }
 
 PyObject* CallFinishGraph(Call& call, PyArguments args) {

@@ -86,7 +86,11 @@ void DefineResources(py::module_& module) {
       py::module_::import("threading").attr("main_thread")().attr("ident").cast<uint64_t>();
   pthread_atfork(nullptr, nullptr, [] { main_thread = PyThread_get_thread_ident(); });
   embedder = {.cast = CastWithGil, .check_interrupt = CheckSignals};
-  py::class_<Resources>(module, "Resources").def(py::init());
+  py::class_<Resources>(module, "Resources").def(py::init([](int precision) {
+    auto resources = std::make_unique<Resources>();
+    resources->precision = static_cast<Precision>(precision);
+    return resources;
+  }));
 }
 
 }  // namespace opkiln

@@ -11,6 +11,7 @@ struct Resources {
   // Equal dtypes give equal DTypes, which last as long as this does.
   DType Intern(DType dtype);
 
+  Precision precision = Precision::kDefault;
   py::list descrs;
   WeightStore weights;
   WorkspacePool workspaces;

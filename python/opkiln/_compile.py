@@ -8,12 +8,13 @@ import functools
 import types
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, overload
 
 import numpy as np
 
 from opkiln import _core, _devices
-from opkiln._errors import describe, prefixed, renamed
+from opkiln._errors import blaming, describe, prefixed, renamed
+from opkiln._precision import Precision, code_of
 from opkiln._program import Step, Trace
 from opkiln._typing import Result
 
@@ -47,10 +48,10 @@ def _static_key(value: object, place: int | str) -> tuple[Any, ...]:
 class Compiled:
     """What `compile` returns. Call it as you would the function."""
 
-    def __init__(self, fn: Callable[..., Any]) -> None:
+    def __init__(self, fn: Callable[..., Any], precision: int) -> None:
         functools.update_wrapper(self, fn, updated=())
         self._fn = fn
-        self._resources = _core.Resources()
+        self._resources = _core.Resources(precision)
         # There is no lock for a forked child to find held. Threads that meet a new signature at
         # once each trace it.
         self._traces: OrderedDict[Hashable, Trace] = OrderedDict()
@@ -152,12 +153,18 @@ def _refuse_unhashable(arguments: dict[Any, Any], arrays: dict[int | str, Any]) 
             raise prefixed("compile", error) from None
 
 
-def compile(fn: Callable[..., Any], /) -> Compiled:
+@overload
+def compile(fn: Callable[..., Any], /, *, precision: Precision = ...) -> Compiled: ...
+@overload
+def compile(*, precision: Precision) -> Callable[[Callable[..., Any]], Compiled]: ...
+def compile(fn: Any = ..., /, *, precision: Precision = "default") -> Any:
     """Return `fn` as a function that runs its ops as a program, on arrays of any kind.
 
     `fn` is traced, as by `Program`, once for each new signature: the shapes, dtypes and device of
     the array arguments, and the values of the others, which must be hashable. The last 64 traces
     are kept. They share each array that `fn` closes over, and its packed form.
+
+    `precision` is as in `Program`. Without `fn`, it returns a decorator.
 
     Examples
     --------
@@ -168,6 +175,10 @@ def compile(fn: Callable[..., Any], /) -> Compiled:
     >>> scaled_relu(np.array([-1.0, 2.0]), 3), scaled_relu(np.ones((1, 1), np.uint8), 7)
     (array([0., 6.]), array([[7]], dtype=uint8))
     """
+    with blaming("compile", {}):
+        code = code_of(precision)
+    if fn is ...:
+        return functools.partial(compile, precision=precision)
     if not callable(fn):
         raise TypeError(f"compile: fn is {describe(fn)}; it must be callable")
-    return Compiled(fn)
+    return Compiled(fn, code)

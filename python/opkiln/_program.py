@@ -9,6 +9,7 @@ import numpy as np
 
 from opkiln import _core
 from opkiln._errors import blaming, describe
+from opkiln._precision import Precision, code_of
 from opkiln._typing import ArrayLike, Result
 
 _PROFILED_RUNS = 3
@@ -56,10 +57,10 @@ class Trace:
         owner: str,
         fn: Callable[..., Any],
         examples: tuple[ArrayLike, ...],
-        shared: _core.Resources | None = None,
+        resources: _core.Resources,
     ) -> None:
         self._owner = owner
-        self._tape = _core.Tape(shared or _core.Resources(), shared is not None)
+        self._tape = _core.Tape(resources, owner == "compile")
         try:
             _core.unexplained(lambda: self._record(fn, examples))
         finally:
@@ -101,6 +102,9 @@ class Program:
     A replay fuses and packs what eager calls cannot, and allocates only its results. Several
     threads may call a program at once.
 
+    With `precision="exact"`, an output depends only on the inputs that it reads. With `"fast"`,
+    products with constant weights may be taken in bfloat16.
+
     Examples
     --------
     >>> import opkiln as ok
@@ -109,10 +113,18 @@ class Program:
     array([3., 0.])
     """
 
-    def __init__(self, fn: Callable[..., Any], /, *example_inputs: ArrayLike) -> None:
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        /,
+        *example_inputs: ArrayLike,
+        precision: Precision = "default",
+    ) -> None:
         if not callable(fn):
             raise TypeError(f"Program: fn is {describe(fn)}; it must be callable")
-        self._trace = Trace("Program", fn, example_inputs)
+        with blaming("Program", {}):
+            resources = _core.Resources(code_of(precision))
+        self._trace = Trace("Program", fn, example_inputs, resources)
 
     def __call__(self, *inputs: ArrayLike) -> Result:
         """Return what `fn` would. The inputs have the examples' shapes, dtypes and device."""

@@ -17,7 +17,7 @@ ALL_INPUTS = (0, 1 << 62)
 
 
 class Value(NamedTuple):
-    """A tensor of the graph. Its shape is not known until the graph is planned."""
+    """A tensor of the graph. Most shapes are not known until the graph is planned."""
 
     id: int
     dtype: np.dtype[Any] | None  # None if it comes from onnx's evaluator.
@@ -25,6 +25,7 @@ class Value(NamedTuple):
     is_data: bool = False  # It may differ from call to call, even for the same shapes and settings.
     is_object: bool = False  # A sequence, as a list, or an optional, which may be None.
     holds_tensor: bool = False  # Whether it is an optional whose element is no sequence.
+    shape: tuple[int | None, ...] | None = None  # If the file gives it.
 
 
 Operand: TypeAlias = Value | None
@@ -43,20 +44,24 @@ TranslateBodies: TypeAlias = Callable[[Node, Sequence[Value]], dict[str, Body]]
 
 
 class Builder:
-    def __init__(self, device: str, bodies: TranslateBodies, scope: str = "") -> None:
+    def __init__(
+        self, device: str, precision: int, bodies: TranslateBodies, scope: str = ""
+    ) -> None:
         self.scope = scope  # It tells a subgraph from the others, which may use the same names.
         self.label = ""  # What errors call the nodes that are added from now on.
         self.reads_data = False  # Whether the ONNX node that they stand for does.
-        self.device, self.bodies = device, bodies
+        self.device, self.precision, self.bodies = device, precision, bodies
         self.tracers: dict[Hashable, Any] = {}  # What equal nodes share.
+        # For some matrices, by id: a product with them that need not make them whole.
+        self.products_with: dict[int, Callable[[Value], Value]] = {}
         self._ids = itertools.count()
-        self._recording = Recording([], [], [], {}, set(), set())
+        self._recording = Recording([], [], [], {}, set(), set(), precision)
         self._wanted_on_host: list[int] = []
         self._read_back: dict[int, Value] = {}
         self._takes_objects = False
 
     def _new(self, like: Value) -> Value:
-        value = like._replace(id=next(self._ids), constant=None)
+        value = like._replace(id=next(self._ids), constant=None, shape=None)
         if like.is_object or like.dtype is None:
             self._recording.objects.add(value.id)
         return value
@@ -71,7 +76,7 @@ class Builder:
     def constant(self, values: Any, dtype: DTypeLike = None) -> Value:
         """The graph shares an array, which must never change."""
         array = np.asarray(values, dtype)
-        value = Value(next(self._ids), array.dtype, array)
+        value = Value(next(self._ids), array.dtype, array, shape=array.shape)
         self._recording.constants[value.id] = array
         return value
 
@@ -85,7 +90,7 @@ class Builder:
     def cast(self, x: Value, dtype: DTypeLike) -> Value:
         if x.dtype is not None and x.dtype == dtype:
             return x
-        return self.op("astype", [x], np.dtype(dtype), dtype=dtype)
+        return self.op("astype", [x], np.dtype(dtype), dtype=dtype)._replace(shape=x.shape)
 
     def cast_like(self, x: Value, like: Value) -> Value:
         if like.dtype is None:
@@ -181,7 +186,10 @@ class Builder:
             if like.dtype is not None and not like.is_object:
                 self._recording.objects.discard(value.id)
         pairs = zip(values, results, strict=True)
-        return [like._replace(id=v.id, constant=None, is_data=v.is_data) for v, like in pairs]
+        return [
+            like._replace(id=v.id, constant=None, shape=None, is_data=v.is_data)
+            for v, like in pairs
+        ]
 
     def finish(self, outputs: Sequence[Value]) -> Stages:
         whole = self._recording

@@ -14,6 +14,7 @@ import numpy as np
 import opkiln as ok
 from opkiln import _core, _devices
 from opkiln._errors import describe, renamed
+from opkiln._precision import Precision, code_of
 from opkiln._program import Profile, best_of_runs
 from opkiln._typing import ArrayLike, Result
 from opkiln.onnx._graph import Graph, TensorInfo
@@ -56,11 +57,11 @@ class Model:
     """
 
     def __init__(
-        self, graph: Graph, device: str, keep_on_device: bool = False, seed: int | None = None
+        self, graph: Graph, device: str, keep_on_device: bool, seed: int | None, precision: int
     ) -> None:
         self._graph, self._device = graph, device
-        self._keep_on_device, self._seed = keep_on_device, seed
-        self._stages = translate(graph, device)
+        self._keep_on_device, self._seed, self._precision = keep_on_device, seed, precision
+        self._stages = translate(graph, device, precision)
         self._names = dict.fromkeys(info.name for info in graph.inputs)
         self._calls = itertools.count() if graph.hidden_inputs else None
         shapes: list[Any] = [info.shape for info in graph.inputs]
@@ -88,7 +89,7 @@ class Model:
         return f"<ONNX model from {inputs} to {outputs} on {self._device}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._graph, self._device, self._keep_on_device, self._seed)
+        return Model, (self._graph, self._device, self._keep_on_device, self._seed, self._precision)
 
     def _checked(self, inputs: Sequence[ArrayLike]) -> list[Result]:
         if len(inputs) != len(self.inputs):
@@ -177,6 +178,7 @@ def load(
     device: str | ok.Device = "cpu",
     keep_on_device: bool = False,
     seed: int | None = None,
+    precision: Precision = "default",
 ) -> Model:
     """Read an ONNX model from a path, bytes or an `onnx.ModelProto`, to run on `device`.
 
@@ -184,7 +186,7 @@ def load(
     input shapes are fixed is planned now, and any other when it first meets each shape.
 
     With `keep_on_device`, its results stay on the device. `seed` makes the random ops draw the
-    same numbers, call by call, each time the model is loaded.
+    same numbers, call by call, each time the model is loaded. `precision` is as in `Program`.
 
     Raises
     ------
@@ -198,6 +200,7 @@ def load(
         if seed is not None and not hasattr(seed, "__index__"):
             raise TypeError(f"seed is {describe(seed)}; it must be an integer or None")
         key = None if seed is None else operator.index(seed) % 2**64
-        return Model(prepare(path_or_bytes_or_proto), device_id, bool(keep_on_device), key)
+        code = code_of(precision)
+        return Model(prepare(path_or_bytes_or_proto), device_id, bool(keep_on_device), key, code)
     except Exception as error:
         raise renamed("load", error) from None

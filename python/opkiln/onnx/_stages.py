@@ -55,6 +55,7 @@ class Recording:
     constants: dict[int, HostArray]
     on_host: set[int]  # The values that planning needs.
     objects: set[int]  # Those that may be no tensors, such as sequences.
+    precision: int
 
 
 class Segment(NamedTuple):
@@ -82,7 +83,9 @@ def _segment(
             r.op, operands, len(r.outputs), r.attrs, r.label, r.typed, r.keeps_shape
         )
         ids.update(zip(r.outputs, results, strict=True))
-    graph.finish(list(map(id_of, outputs)), {ids[v] for v in whole.on_host & ids.keys()}, device)
+    results = list(map(id_of, outputs))
+    on_host = {ids[v] for v in whole.on_host & ids.keys()}
+    graph.finish(results, on_host, device, whole.precision)
     return Segment(graph, inputs, outputs, is_setting)
 
 

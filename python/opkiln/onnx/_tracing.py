@@ -43,7 +43,7 @@ def _trace(
     function: Callable[..., list[Tensor]], places: list[int], arity: int, *inputs: tuple[Any, ...]
 ) -> _core.Tape:
     """An input is a shape and a dtype, and for a setting its bytes too."""
-    tape = _core.Tape(_core.Resources(), False)
+    tape = _core.Tape(_core.Resources(0), False)
     try:
         examples = [np.broadcast_to(np.zeros((), x[1]), x[0]) for x in inputs if len(x) == 2]
         settings = [np.frombuffer(x[2], x[1]).reshape(x[0]) for x in inputs if len(x) == 3]

@@ -33,9 +33,9 @@ class _RefusedBodies(Exception):
 
 
 class _Translator:
-    def __init__(self, graph: Graph, device: str, scope: str = "") -> None:
+    def __init__(self, graph: Graph, device: str, precision: int, scope: str = "") -> None:
         self._graph = graph
-        self.builder = Builder(device, self._bodies, scope)
+        self.builder = Builder(device, precision, self._bodies, scope)
         self.values = {name: self.builder.constant(x) for name, x in graph.constants.items()}
         self.refused: Refusals = defaultdict(list)
 
@@ -61,7 +61,8 @@ class _Translator:
         for attribute, graph in node.bodies.items():
             if (count := len(graph.inputs)) != len(inputs):
                 raise ValueError(f"its subgraph takes {count} inputs, not {len(inputs)}")
-            inner = _Translator(graph, device, f"{self.builder.scope}{node.outputs}{attribute}")
+            scope = f"{self.builder.scope}{node.outputs}{attribute}"
+            inner = _Translator(graph, device, self.builder.precision, scope)
             captured = {name: self.values[name] for name in graph.captured}
             inner.take({info.name: x for info, x in zip(graph.inputs, inputs, strict=True)})
             own = dict(inner.values)  # These hide what only another subgraph of the node captures.
@@ -128,12 +129,13 @@ class _Translator:
         return list(results)
 
 
-def translate(graph: Graph, device: str) -> Stages:
+def translate(graph: Graph, device: str, precision: int = 0) -> Stages:
     """One error lists all that is unsupported."""
-    translator = _Translator(graph, device)
+    translator = _Translator(graph, device, precision)
     for info in (*graph.inputs, *graph.hidden_inputs):
         is_setting = info.name in graph.specialised
         translator.take({info.name: Value(NO_VALUE, info.dtype, is_data=not is_setting)})
+        translator.values[info.name] = translator.values[info.name]._replace(shape=info.shape)
         if is_setting:
             translator.builder.known(translator.values[info.name])
     outputs = translator.add_nodes()

@@ -184,7 +184,8 @@ MODULES = {
     "opkiln.onnx": [
         "TensorInfo",
         "backend",
-        "load(path_or_bytes_or_proto, *, device='cpu', keep_on_device=False, seed=None)",
+        "load(path_or_bytes_or_proto, *, device='cpu', keep_on_device=False, seed=None,"
+        " precision='default')",
     ],
     "opkiln.onnx.backend": [
         "prepare(model, device='CPU', **options)",
@@ -207,7 +208,7 @@ BUILTINS = [
     "pow(a, b, /, out=None)",
     "round(x, /, decimals=0, out=None)",
     "sum(x, /, axis=None, *, dtype=None, keepdims=False, out=None)",
-    "compile(fn, /)",
+    "compile(fn=Ellipsis, /, *, precision='default')",
 ]
 ALIASES = {
     "absolute": "abs",
@@ -285,7 +286,7 @@ def test_programs():
     program = ok.Program(ok.relu, [1.0])
 
     assert members(program) == {"profile"}
-    assert signature(ok.Program) == "(fn, /, *example_inputs)"
+    assert signature(ok.Program) == "(fn, /, *example_inputs, precision='default')"
     assert signature(program) == signature(program.profile) == "(*inputs)"
     assert ok.Step._fields == ("op", "kernel", "shape", "seconds")
 
@@ -294,7 +295,7 @@ def test_compiled_functions():
     compiled = ok.compile(ok.relu)
 
     assert "compile" not in ok.__all__  # A star import must not hide Python's own.
-    assert signature(ok.compile) == "(fn, /)"
+    assert signature(ok.compile) == "(fn=Ellipsis, /, *, precision='default')"
     assert members(compiled) == {"profile"}
     assert signature(compiled) == signature(ok.relu)
     assert signature(compiled.profile) == "(*args, **kwargs)"
