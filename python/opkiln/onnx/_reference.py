@@ -19,8 +19,6 @@ from opkiln.onnx._ops import OPS, settings_of
 from opkiln.onnx._stages import Stages
 from opkiln.onnx._support import Unsupported
 
-# The ops with `auto_pad` that the evaluator may get, and which input has each one's window.
-_WINDOW_INPUT = {"ConvInteger": 1, "QLinearConv": 3}
 Feeds = dict[str, Any]
 Translate = Callable[[Graph, str], Stages]  # For a device.
 
@@ -36,24 +34,6 @@ def _takes_tensors(op: str) -> bool:
         and not is_special
         and "Sequence" not in op.removeprefix("ReverseSequence")
     )
-
-
-def _with_explicit_pads(node: Node, feeds: Feeds) -> Any:
-    """Return the node's proto without `auto_pad`, which the evaluator gets wrong."""
-    mode = node.attributes.get("auto_pad", "NOTSET")
-    if node.op not in _WINDOW_INPUT or mode not in ("VALID", "SAME_UPPER", "SAME_LOWER"):
-        return node.proto
-    kernel = feeds[node.inputs[_WINDOW_INPUT[node.op]]].shape[2:]
-    lengths = np.array(feeds[node.inputs[0]].shape[2:])
-    strides, dilations = (np.array(node.attributes.get(n, 1)) for n in ("strides", "dilations"))
-    reach = (lengths - 1) // strides * strides + (np.array(kernel) - 1) * dilations + 1
-    total = np.maximum(reach - lengths, 0) * (mode != "VALID")
-    before = (total + (mode == "SAME_LOWER")) // 2
-    proto = helper.make_node(
-        node.op, node.proto.input, node.proto.output, pads=[*before, *total - before]
-    )
-    proto.attribute.extend(a for a in node.proto.attribute if a.name not in ("auto_pad", "pads"))
-    return proto
 
 
 def _by_reference(
@@ -86,9 +66,7 @@ def _ops_for_bodies(translate: Translate) -> list[type]:
         return tuple(np.zeros(0) if y is None else y for y in self.evaluate(inputs))
 
     members = {"op_domain": "", "_run": run}
-    return [
-        type(name, (OpRun,), members) for name in (*filter(_takes_tensors, OPS), *_WINDOW_INPUT)
-    ]
+    return [type(name, (OpRun,), members) for name in filter(_takes_tensors, OPS)]
 
 
 class Evaluator:
@@ -133,7 +111,7 @@ class Evaluator:
         names = [name for name in node.proto.output if name]
         try:
             new_ops = _ops_for_bodies(self._translate) if node.bodies else None
-            results = _by_reference(_with_explicit_pads(node, feeds), feeds, self._opsets, new_ops)
+            results = _by_reference(node.proto, feeds, self._opsets, new_ops)
         except MemoryError:
             raise
         except Exception as error:  # The evaluator has no error class of its own.

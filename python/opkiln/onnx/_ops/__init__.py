@@ -8,14 +8,18 @@ from typing import Any, NamedTuple
 from opkiln.onnx._ops import (
     algebra,
     attention,
+    block_weights,
     control,
     elementwise,
     fourier,
     indexing,
+    integer_products,
     layers,
     microsoft,
     movement,
+    narrow,
     norms,
+    quantize,
     random,
     recurrent,
     reductions,
@@ -34,6 +38,8 @@ FLOATS = frozenset({"float16", "bfloat16", "float32", "float64"})
 INTEGERS = frozenset(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 REALS = FLOATS | INTEGERS
 ORDERED = REALS | {"bool"}
+BYTES = frozenset({"int8", "uint8"})
+CASTABLE = ORDERED | narrow.TYPES
 NUMBERS = REALS | {"complex64", "complex128"}
 
 
@@ -71,6 +77,7 @@ _SCATTERS = {"reduction": indexing.REDUCTIONS}
 _LOSSES = {"reduction": ("mean", "sum", "none")}
 _WAYS = {"direction": recurrent.DIRECTIONS}
 _FUSED = {"activation": microsoft.ACTIVATIONS}
+_ROUNDS = {"round_mode": narrow.ROUND_MODES}
 _ALL = slice(None)
 _MATH = "Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Reciprocal Sigmoid Sin"
 _MATH += " Sinh Softplus Sqrt Tan Tanh"
@@ -94,8 +101,8 @@ OPS = {
     "BitwiseOr": Op(binary("bitwise_or"), INTEGERS),
     "BitwiseXor": Op(binary("bitwise_xor"), INTEGERS),
     "BlackmanWindow": Op(fourier.window(0.42, -0.5, 0.08), settings=_ALL),
-    "Cast": Op(elementwise.cast, ORDERED),
-    "CastLike": Op(elementwise.cast_like, ORDERED),
+    "Cast": Op(narrow.cast, CASTABLE, choices=_ROUNDS),
+    "CastLike": Op(narrow.cast_like, CASTABLE, choices=_ROUNDS),
     "CausalConvWithState": Op(
         attention.causal_conv, FLOATS, choices={"activation": ("none", "silu", "swish")}
     ),
@@ -108,15 +115,18 @@ OPS = {
     "ConcatFromSequence": Op(sequences.concat),
     "ConstantOfShape": Op(movement.constant_of_shape, settings=_ALL),
     "Conv": Op(layers.conv, FLOATS, choices=_PADS),
+    "ConvInteger": Op(integer_products.conv, BYTES, choices=_PADS),
     "ConvTranspose": Op(layers.conv_transpose, FLOATS, choices=_PADS),
     "CumProd": _with_settings(reductions.running_total, REALS),
     "CumSum": _with_settings(reductions.running_total, REALS),
     "DFT": _with_settings(fourier.dft, FLOATS),
     "DeformConv": Op(sampling.deform_conv, FLOATS),
     "DepthToSpace": Op(indexing.depth_to_space, choices={"mode": ("DCR", "CRD")}),
+    "DequantizeLinear": Op(quantize.dequantize, CASTABLE),
     "Det": Op(algebra.det, FLOATS),
     "Div": Op(binary("onnx.divide"), REALS),
     "Dropout": _with_settings(movement.dropout),
+    "DynamicQuantizeLinear": Op(quantize.dynamic_quantize, {"float32"}),
     "Einsum": Op(algebra.einsum, REALS),
     "Elu": Op(elementwise.elu, FLOATS),
     "Equal": Op(binary("equal", bool), ORDERED),
@@ -169,6 +179,7 @@ OPS = {
     "LpNormalization": Op(norms.lp_norm, FLOATS, choices={"p": (1, 2)}),
     "LpPool": Op(volumes.lp_pool, FLOATS, choices=_PADS),
     "MatMul": Op(layers.mat_mul, REALS),
+    "MatMulInteger": Op(integer_products.mat_mul, BYTES),
     "Max": Op(variadic("maximum"), REALS),
     "MaxPool": Op(layers.max_pool, REALS, choices={**_PADS, "storage_order": (0, 1)}),
     "MaxRoiPool": Op(sampling.max_roi_pool, FLOATS),
@@ -194,6 +205,9 @@ OPS = {
     "PRelu": Op(elementwise.prelu, REALS),
     "Pad": _with_settings(movement.pad, choices={"mode": movement.PAD_MODES}),
     "Pow": Op(elementwise.pow_, REALS),
+    "QLinearConv": Op(integer_products.linear_conv, BYTES, 1, choices=_PADS),
+    "QLinearMatMul": Op(integer_products.linear_mat_mul, BYTES, 1),
+    "QuantizeLinear": Op(quantize.quantize, CASTABLE),
     "RMSNormalization": Op(norms.rms_norm, FLOATS),
     "RNN": Op(recurrent.recurrent, FLOATS, 4, choices=_WAYS),
     "RandomNormal": Op(random.normal),
@@ -278,6 +292,8 @@ OPS = {
         choices={"do_rotary": (0,), "past_present_share_buffer": (0,)},
     ),
     "com.microsoft.BiasGelu": _foreign(microsoft.gelu, 2, 2),
+    "com.microsoft.DequantizeLinear": _foreign(quantize.dequantize, 2, 3, "axis", dtypes=CASTABLE),
+    "com.microsoft.DynamicQuantizeMatMul": _foreign(integer_products.dynamic_mat_mul, 3, 5),
     "com.microsoft.EmbedLayerNormalization": _foreign(
         microsoft.embed_layer_norm, 7, 9, "epsilon mask_index_type", dtypes=INTEGERS
     ),
@@ -300,6 +316,18 @@ OPS = {
         microsoft.fused_mat_mul, 2, 2, "alpha transA transB transBatchA transBatchB"
     ),
     "com.microsoft.Gelu": _foreign(microsoft.gelu, 1, 1),
+    "com.microsoft.MatMulIntegerToFloat": _foreign(
+        integer_products.mat_mul_to_float, 4, 7, dtypes=BYTES
+    ),
+    "com.microsoft.MatMulNBits": _foreign(
+        block_weights.mat_mul_n_bits,
+        3,
+        6,
+        "K N bits block_size accuracy_level",
+        choices={"bits": (2, 4, 8)},
+    ),
+    "com.microsoft.QLinearAdd": _foreign(quantize.quantized_add, 2, 8, dtypes=BYTES),
+    "com.microsoft.QuantizeLinear": _foreign(quantize.quantize, 2, 3, "axis"),
     "com.microsoft.QuickGelu": _foreign(microsoft.quick_gelu, 1, 1, "alpha"),
     "com.microsoft.SkipLayerNormalization": _foreign(microsoft.skip_layer_norm, 3, 5, "epsilon"),
     "com.microsoft.SkipSimplifiedLayerNormalization": _foreign(

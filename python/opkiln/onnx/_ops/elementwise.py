@@ -86,14 +86,6 @@ def where(graph: Builder, node: Node, condition: Value, a: Value, b: Value) -> V
     return graph.op("where", [condition, a, b], typed=(1, 3))
 
 
-def cast(graph: Builder, node: Node, x: Value) -> Value:
-    return graph.cast(x, dtype_of(node.attributes["to"], str(node)))
-
-
-def cast_like(graph: Builder, node: Node, x: Value, like: Value) -> Value:
-    return graph.cast_like(x, like)
-
-
 def bit_cast(graph: Builder, node: Node, x: Value) -> Value:
     dtype = dtype_of(node.attributes["to"], str(node))
     return graph.op("onnx.bit_cast", [x], dtype, dtype=dtype)

@@ -14,38 +14,40 @@ from opkiln.onnx._ops import volumes
 AUTO_PADS = {"": 0, "NOTSET": 0, "VALID": 1, "SAME_UPPER": 2, "SAME_LOWER": 3}
 
 
-def _geometry(node: Node) -> list[Any]:
+def geometry(node: Node) -> list[Any]:
     lists = [node.attributes.get(n, []) for n in ("kernel_shape", "strides", "dilations", "pads")]
     return [*lists, AUTO_PADS[node.attributes.get("auto_pad", "")]]
 
 
-def _has_kernel(node: Node, weights: Operand = None) -> bool:
+def has_kernel(node: Node, weights: Operand = None) -> bool:
     """Whether the window is known to have one or two dimensions."""
-    if weights is not None and weights.constant is not None:
-        return weights.constant.ndim <= 4
+    if weights is not None and weights.shape is not None:
+        return len(weights.shape) <= 4
     return len(node.attributes.get("kernel_shape", range(3))) <= 2
 
 
 def conv(graph: Builder, node: Node, x: Value, weights: Value, bias: Operand = None) -> Value:
     inputs = [x, weights] if bias is None else [x, weights, bias]
-    if not _has_kernel(node, weights):
+    if not has_kernel(node, weights):
         return volumes.conv(graph, node, *inputs)[0]
     groups, border = node.attributes.get("group", 1), ()
-    return graph.op("onnx.conv2d", inputs, *_geometry(node), groups, border, typed=ALL_INPUTS)
+    return graph.op("onnx.conv2d", inputs, *geometry(node), groups, border, typed=ALL_INPUTS)
 
 
 def conv_transpose(
     graph: Builder, node: Node, x: Value, weights: Value, bias: Operand = None
 ) -> Value:
     inputs = [x, weights] if bias is None else [x, weights, bias]
-    if not _has_kernel(node, weights):
+    if not has_kernel(node, weights):
         return volumes.conv_transpose(graph, node, *inputs)[0]
     sizes = (node.attributes.get(name, []) for name in ("output_padding", "output_shape"))
-    attrs = *_geometry(node), node.attributes.get("group", 1), *sizes
+    attrs = *geometry(node), node.attributes.get("group", 1), *sizes
     return graph.op("onnx.conv_transpose2d", inputs, *attrs, typed=ALL_INPUTS)
 
 
 def mat_mul(graph: Builder, node: Node, a: Value, b: Value) -> Value:
+    if b.id in graph.products_with and a.dtype is not None and a.dtype == b.dtype:
+        return graph.products_with[b.id](a)
     return graph.op("matmul", [a, b], typed=ALL_INPUTS)
 
 
@@ -65,16 +67,16 @@ def gemm(graph: Builder, node: Node, a: Value, b: Value, c: Operand = None) -> V
 
 
 def average_pool(graph: Builder, node: Node, x: Value) -> Value:
-    if not _has_kernel(node):
+    if not has_kernel(node):
         return volumes.average_pool(graph, node, x)[0]
     flags = [node.attributes.get(name, 0) for name in ("ceil_mode", "count_include_pad")]
-    return graph.op("onnx.avg_pool2d", [x], *_geometry(node), *flags)
+    return graph.op("onnx.avg_pool2d", [x], *geometry(node), *flags)
 
 
 def max_pool(graph: Builder, node: Node, x: Value) -> list[Value]:
-    if not _has_kernel(node):
+    if not has_kernel(node):
         return volumes.max_pool(graph, node, x)
     indexed = any(node.outputs[1:])
     flags = node.attributes.get("ceil_mode", 0), indexed, node.attributes.get("storage_order", 0)
-    y, *indices = graph.node("onnx.max_pool2d", [x], *_geometry(node), *flags, count=1 + indexed)
+    y, *indices = graph.node("onnx.max_pool2d", [x], *geometry(node), *flags, count=1 + indexed)
     return [y, *(value._replace(dtype=np.dtype(np.int64)) for value in indices)]

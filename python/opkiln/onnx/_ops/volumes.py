@@ -113,6 +113,16 @@ def conv(node: Node, x: Tensor, weights: Tensor, bias: Tensor = None) -> Tensor:
     return _layer(x, weights, bias, axes, node.attributes.get("group", 1))
 
 
+@traced(dtypes=lambda node: {0: np.int32})
+def integer_conv(node: Node, x: Tensor, weights: Tensor, x_zero: Tensor, zeros: Tensor) -> Tensor:
+    depth = math.prod(weights.shape[1:])
+    require(depth * 255**2 < 2**31, f"a sum of {depth} terms could pass int32")
+    x = x.astype(np.float64) - x_zero.reshape(())  # It holds the sums exactly.
+    weights = weights.astype(np.float64) - zeros.reshape(-1, *[1] * (weights.ndim - 1))
+    axes = axes_of(node, x.shape[2:], weights.shape[2:])
+    return _layer(x, weights, None, axes, node.attributes.get("group", 1)).astype(np.int32)
+
+
 @traced(is_wide=True)
 def conv_transpose(node: Node, x: Tensor, weights: Tensor, bias: Tensor = None) -> Tensor:
     """It is a convolution with the reversed window, of the input spread out with zeros."""
