@@ -15,28 +15,28 @@ def product():
 
 def test_one_message_lists_all_that_is_unsupported():
     nodes = """
-        a = QuantizeLinear(x, one) b = QuantizeLinear(a, one) c = TfIdfVectorizer(b)
+        a = ImageDecoder(x) b = ImageDecoder(a) c = TfIdfVectorizer(b)
         d = com.example.Magic(c) e = Pad <mode="sideways"> (d, pads) f = Relu <colour=1> (e)
-        g = If(f) <then_branch = t () => (p) { p = MatMulInteger(f, f) },
+        g = If(f) <then_branch = t () => (p) { p = StringConcat(f, f) },
                    else_branch = u () => (q) { q = Cast <to=8> (x) }>
-        top = Cast <to=7> (g) i = Sigmoid(top) j = Cast <to=17> (i) k = Dropout(j, "", yes)
+        top = Cast <to=7> (g) i = Sigmoid(top) j = Cast <to=14> (i) k = Dropout(j, "", yes)
         y = Concat(k)
     """
-    proto = build(nodes, {"x": ("n", 3)}, pads=ints(1), one=np.float32(1), yes=True)
+    proto = build(nodes, {"x": ("n", 3)}, pads=ints(1), yes=True)
 
     with pytest.raises(ValueError, match=r"^load: .* not supported") as caught:
         load(proto)
 
     for part in [
-        "QuantizeLinear (node 'a' and 1 more)",
+        "ImageDecoder (node 'a' and 1 more)",
         "TfIdfVectorizer",
         "com.example.Magic",
         "Pad with mode='sideways'",
         "Relu with the unknown attribute colour",
-        "MatMulInteger (node 'p')",
+        "StringConcat (node 'p')",
         "Cast with strings (node 'q')",
         "Sigmoid with integers",
-        "Cast with float8_e4m3fn",
+        "Cast with complex64",
         "Dropout with training_mode=1",
         "an invalid Concat",
     ]:
@@ -192,7 +192,7 @@ def test_an_index_out_of_range_names_the_node_and_leaves_the_model_usable(device
 
 
 def test_a_node_that_onnx_cannot_evaluate_is_named_at_the_call():
-    model = load(build("y = MatMulInteger(w, w)", {}, w=np.ones((2, 3), np.uint8)))
+    model = load(build("y = ImageDecoder(w)", {}, w=np.ones(3, np.uint8)))
 
-    with pytest.raises(ValueError, match=r"^model: MatMulInteger node 'y': onnx cannot evaluate"):
+    with pytest.raises(ValueError, match=r"^model: ImageDecoder node 'y': onnx cannot evaluate"):
         model()

@@ -109,13 +109,13 @@ def test_a_seeded_dropout_of_constants_goes_to_the_evaluator():
 
 def test_only_what_has_no_kernel_goes_to_the_evaluator(evaluated):
     nodes = """
-        n = Size(x) r = Range(zero, n, one) i = Cast <to=6> (r) d = DequantizeLinear(i, scale)
+        n = Size(x) r = Range(zero, n, one) d = Cast <to=8> (r)
         w = Cast <to=7> (d) m = Sub(w, n) y = Div(m, two)
     """
     constants = {"zero": np.int64(0), "one": np.int64(1), "two": np.int64(2)}
 
-    check(nodes, normal(3), reference=[ints(-1, -1, 0)], scale=np.float32(1), **constants)
-    assert evaluated == ["DequantizeLinear"]
+    check(nodes, normal(3), reference=[ints(-1, -1, 0)], **constants)
+    assert evaluated == ["Cast", "Cast"]
 
 
 def test_the_body_of_a_branch_runs_on_our_kernels_too():
@@ -144,14 +144,14 @@ def test_a_loop_of_constants_is_evaluated():
     ("op", "dtype", "result"),
     [("Conv", np.float32, np.float32), ("ConvInteger", np.uint8, np.int32)],
 )
-def test_auto_pad_is_right_with_or_without_a_kernel(op, dtype, result, mode, side, evaluated):
+def test_auto_pad_is_right_on_constants(op, dtype, result, mode, side, evaluated):
     nodes = f'y = {op} <auto_pad="{mode}", strides=[2, 2, 2]> (k, w)'
     k, w = np.ones((1, 1, 6, 6, 6), dtype), np.ones((1, 1, 3, 3, 3), dtype)
     taps = {"VALID": [3, 3], "SAME_UPPER": [3, 3, 2], "SAME_LOWER": [2, 3, 3]}[mode]
     expected = np.einsum("i,j,k->ijk", taps, taps, taps).reshape(1, 1, side, side, side)
 
     check(nodes, {}, k=k, w=w, reference=[expected.astype(result)])
-    assert evaluated == ([] if op == "Conv" else [op])
+    assert evaluated == []
 
 
 @pytest.mark.parametrize(
@@ -175,9 +175,9 @@ def test_rare_ops_and_types_run_on_constants(nodes):
 
 def test_a_bound_may_come_from_a_scalar_input_through_the_evaluator():
     inputs = {"x": normal(2, 5), "limit": np.array(0.5, np.float32)}
-    nodes = "q = QuantizeLinear(limit, step) r = DequantizeLinear(q, step) low = Neg(r)"
+    nodes = "q = Cast <to=8> (limit) r = Cast <to=1> (q) low = Neg(r)"
 
-    check(f"{nodes} y = Clip(x, low, limit)", inputs, step=np.float32(0.2))
+    check(f"{nodes} y = Clip(x, low, limit)", inputs)
 
 
 def test_a_bound_may_come_from_data():
@@ -185,10 +185,10 @@ def test_a_bound_may_come_from_data():
 
 
 def test_the_evaluator_runs_at_the_first_call_and_only_then(evaluated):
-    nodes = "t = DequantizeLinear(k, half) y = Add(x, t)"
-    model = load(build(nodes, {"x": ("n", 3)}, k=np.int8([-3, 0, 8]), half=np.float32(0.5)))
+    nodes = "t = Cast <to=1> (k) y = Add(x, t)"
+    model = load(build(nodes, {"x": ("n", 3)}, k=np.array(["-1.5", "0", "4"], object)))
     assert evaluated == []
 
     for rows in (1, 2):
         np.testing.assert_array_equal(model(np.zeros((rows, 3), np.float32))[0], [-1.5, 0, 4])
-    assert evaluated == ["DequantizeLinear"]
+    assert evaluated == ["Cast"]

@@ -78,7 +78,7 @@ def test_a_clip_to_six_is_fused_in_other_dtypes(dtype):
     x, w = normal(2, 5).astype(dtype), 4 * normal(5, 3).astype(dtype)
     nodes = "p = MatMul(x, w) y = Clip(p, zero, six)"
 
-    assert len(check(nodes, x, w=w, zero=dtype(0), six=dtype(6))) == 1
+    assert set(check(nodes, x, w=w, zero=dtype(0), six=dtype(6))) == {"matmul+clip"}
 
 
 @pytest.mark.parametrize(
