@@ -10,8 +10,9 @@ from benchmarks.contenders import THREADS
 from benchmarks.zoo.commands import check, shapes, speed
 from benchmarks.zoo.engines import LOADERS
 from benchmarks.zoo.models import MODELS
+from benchmarks.zoo.precision import fast
 
-COMMANDS = {"check": check, "speed": speed, "shapes": shapes}
+COMMANDS = {"check": check, "speed": speed, "shapes": shapes, "fast": fast}
 
 
 def some_of(known: Collection[str]) -> Callable[[str], list[str]]:

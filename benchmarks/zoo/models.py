@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.contenders import THREADS
-from benchmarks.zoo import exports
+from benchmarks.zoo import exports, quantized
 from benchmarks.zoo.engines import Array, Feed, ort_loader
 from benchmarks.zoo.files import (
     GPT2_CACHE,
@@ -40,6 +40,7 @@ class Model(NamedTuple):
     sizes: Sequence[Size]  # All of them are checked.
     tolerance: float = 1e-4  # As a share of an output's largest value.
     timed: int = 1  # How many of the sizes are timed.
+    norm: float = np.inf  # It is 2 for int8 models, where one rounding can move a value far.
 
 
 def fetched(name: str) -> Path:
@@ -51,15 +52,22 @@ def reference(name: str, feed: Feed) -> Sequence[Array]:
     return ort_loader("cpu", THREADS)(fetched(name))(feed)
 
 
+def error_of(got: Sequence[Array], want: Sequence[Array], norm: float) -> float:
+    """The worst output's, as a share of its norm."""
+    size = partial(np.linalg.norm, ord=norm)
+    pairs = zip(got, want, strict=True)
+    return float(np.max([size((x - y).ravel()) / size(y.ravel()) for x, y in pairs]))
+
+
 def checked_error(name: str, got: Sequence[Array], want: Sequence[Array]) -> float:
     """Return the worst output's error, or raise a ValueError if the outputs do not agree."""
     kinds = [[(x.shape, x.dtype.name) for x in side] for side in (got, want)]
     if kinds[0] != kinds[1]:
         raise ValueError(f"the outputs are {kinds[0]}, not {kinds[1]}")
-    error = np.max([np.abs(x - y).max() / np.abs(y).max() for x, y in zip(got, want, strict=True)])
+    error = error_of(got, want, MODELS[name].norm)
     if not error <= MODELS[name].tolerance:  # A NaN fails too.
         raise ValueError(f"the error is {error:.1e}, above {MODELS[name].tolerance:.0e}")
-    return float(error)
+    return error
 
 
 # The next inputs are made by other models of the zoo.
@@ -95,6 +103,10 @@ def vad_chunk(batch: int, rate: int) -> Feed:
     return feed | {"input": now, "state": reference("silero", feed)[1]}
 
 
+def derived(convert: Callable[[Path, Path], None], source: str) -> Fetcher:
+    return lambda path: convert(fetched(source), path)
+
+
 ocr = partial(from_wheel, "rapidocr==3.10.0")
 TEXTS = [(1, 16), (1, 128), (32, 128)]
 MODELS = {
@@ -119,6 +131,12 @@ MODELS = {
         from_wheel("silero-vad==6.3", "silero_vad.onnx"), vad_chunk, [(1, 16000), (2, 8000)]
     ),
     "piper": Model(from_hub(PIPER, VOICE), piper_phonemes, [(43,), (20,)], 1e-3),
+    "resnet18_fp16": Model(derived(quantized.to_float16, "resnet18"), imagenet, [(1,)], 2e-2),
+    "resnet50_int8": Model(derived(quantized.to_int8, "resnet50"), imagenet, [(1,)], 0.1, norm=2),
+    "minilm_int8": Model(
+        from_hub(MINILM, "onnx/model_quantized.onnx"), sentences, TEXTS, 0.3, timed=3, norm=2
+    ),
+    "minilm_q4": Model(derived(quantized.to_4_bits, "minilm"), sentences, TEXTS[:2], 1e-3, timed=2),
 }
 
 STREAMS: dict[str, list[Size]] = {  # Sizes as a server meets them: each is new.
