@@ -3,6 +3,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "core/memory.h"
 #include "graph/cache_lock.h"
 #include "ops/copy.h"
 #include "runtime/eager.h"
@@ -33,6 +34,22 @@ size_t DigestOf(const std::byte* data, int64_t size) {
 }
 
 }  // namespace
+
+std::shared_ptr<Storage> Storage::Yielding(Bytes data, int64_t size) {
+  const auto source = std::make_shared<Compute>([data = std::move(data)] { return data; });
+  const auto compute = [source] {
+    const Compute current = [&] {
+      const auto lock = LockCaches();
+      return *source;
+    }();
+    return current();
+  };
+  const auto yield = [source](Compute restore) {
+    const auto lock = LockCaches();
+    source->swap(restore);  // The bytes are freed after the lock.
+  };
+  return std::make_shared<Storage>(compute, size, ScalarType::kOpaque, yield);
+}
 
 Bytes Storage::On(gpu::Accelerator* device) {
   if (device == nullptr && !compute_) return data_;
@@ -91,12 +108,43 @@ Constant Constant::AsDense(DType wanted) const {
     const auto compute = [source = *this, wanted] {
       return CopyOf(source.At(source.storage->OnHost().get()), wanted).storage->OnHost();
     };
-    return std::make_shared<Storage>(
-        compute, CheckedBytes(dims(), wanted.bytes),
-        wanted.scalar == ScalarType::kFloat32 ? half_type() : ScalarType::kOpaque);
+    const bool widens = wanted.scalar == ScalarType::kFloat32;
+    Storage::Yield yield;
+    if (CanYield() && (wanted == dtype || (widens && IsHalf(dtype)))) {
+      yield = [source = *this, wanted](const Storage::Compute& restore) {
+        source.YieldTo(Dense(nullptr, wanted, source.dims()), restore);
+      };
+    }
+    return std::make_shared<Storage>(compute, CheckedBytes(dims(), wanted.bytes),
+                                     widens ? half_type() : ScalarType::kOpaque, yield);
   });
   return Dense(std::static_pointer_cast<Storage>(std::const_pointer_cast<void>(copy)), wanted,
                dims());
+}
+
+bool Constant::CanYield() const {
+  std::vector<std::pair<int64_t, int64_t>> axes;
+  for (size_t i = 0; i < shape.size(); ++i) {
+    if (shape[i] != 1) axes.emplace_back(strides[i], shape[i]);
+  }
+  std::ranges::sort(axes);
+  int64_t covered = dtype.bytes;
+  for (const auto& [stride, length] : axes) {
+    if (stride != covered) return false;
+    covered *= length;
+  }
+  return storage->yields() && dtype.opaque == nullptr && offset == 0 && covered == storage->size();
+}
+
+void Constant::YieldTo(const Constant& values, const Storage::Compute& restore) const {
+  Constant layout = *this;
+  layout.storage = nullptr;  // The storage must not hold itself.
+  storage->YieldTo([layout, values, restore, size = storage->size()] {
+    Bytes original = AllocateAligned(size);
+    EagerContext ctx;
+    CopyInto(ctx, values.At(restore().get()), layout.At(original.get()));
+    return original;
+  });
 }
 
 std::vector<double> Constant::ToDoubles() const {

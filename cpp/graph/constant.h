@@ -18,10 +18,26 @@ using Bytes = std::shared_ptr<const void>;
 // the last of them does.
 class Storage {
  public:
+  using Compute = std::function<Bytes()>;
+  // Tells the storages that some bytes were computed from how those can be had without them.
+  using Yield = std::function<void(const Compute& restore)>;
+
   Storage(Bytes data, int64_t size) : data_(std::move(data)), size_(size) {}
   // Its bytes are one more form. Weights that are only needed packed then take no memory otherwise.
-  Storage(std::function<Bytes()> compute, int64_t size, ScalarType half_type = ScalarType::kOpaque)
-      : compute_(std::move(compute)), size_(size), half_type_(half_type) {}
+  Storage(Compute compute, int64_t size, ScalarType half_type = ScalarType::kOpaque,
+          Yield yield = nullptr)
+      : compute_(std::move(compute)),
+        yield_(std::move(yield)),
+        size_(size),
+        half_type_(half_type) {}
+  // One that lets go of `data` once it is told how to restore that.
+  static std::shared_ptr<Storage> Yielding(Bytes data, int64_t size);
+
+  // `restore` gives its bytes from a form that is kept anyway, so the original can go.
+  void YieldTo(const Compute& restore) const {
+    if (yield_) yield_(restore);
+  }
+  bool yields() const { return yield_ != nullptr; }
 
   // The half type that its float32 items were widened from, if any.
   ScalarType half_type() const { return half_type_; }
@@ -40,7 +56,8 @@ class Storage {
 
  private:
   const Bytes data_;
-  const std::function<Bytes()> compute_;
+  const Compute compute_;
+  const Yield yield_;
   const int64_t size_;
   const ScalarType half_type_ = ScalarType::kOpaque;
   std::map<FormKey, std::weak_ptr<const void>> forms_;
@@ -62,6 +79,10 @@ struct Constant {
 
   // The same values, dense and as `wanted`. Nothing is computed until the bytes are asked for.
   Constant AsDense(DType wanted) const;
+  // Whether it has each byte of a yielding storage just once.
+  bool CanYield() const;
+  // If so: `restore` gives the bytes that `values` is a view of, which has this one's items.
+  void YieldTo(const Constant& values, const Storage::Compute& restore) const;
   // A half type that holds each of its items exactly, if one is known.
   ScalarType half_type() const {
     if (dtype.scalar == ScalarType::kFloat32) return storage->half_type();

@@ -25,7 +25,17 @@ Constant SideBySide(const std::vector<Constant>& parts) {
   };
   const DType dtype = parts[0].dtype;
   const int64_t bytes = CheckedBytes(std::span(shape), dtype.bytes);
-  return Constant::Dense(std::make_shared<Storage>(compute, bytes), dtype, std::span(shape));
+  const auto yield = [parts, whole = Constant::Dense(nullptr, dtype, std::span(shape))](
+                         const Storage::Compute& restore) {
+    Constant values = whole;
+    for (const Constant& part : parts) {
+      values.shape = part.shape;
+      if (part.CanYield()) part.YieldTo(values, restore);
+      values.offset += part.shape.back() * part.dtype.bytes;
+    }
+  };
+  return Constant::Dense(std::make_shared<Storage>(compute, bytes, ScalarType::kOpaque, yield),
+                         dtype, std::span(shape));
 }
 
 Constant BiasOf(const Graph& graph, const Node& product) {

@@ -88,6 +88,7 @@ Schedule::Schedule(const Graph& graph, Tensors inputs, gpu::Accelerator* device,
     }
   };
   if (device == nullptr) WriteIntoConcats(steps_, *ctx.lasting);
+  if (device == nullptr) for_each_step(&Schedule::KeepUnpacked);
   for_each_step(&Schedule::ChooseKernel);
   for (size_t i = 0; device == nullptr && i < steps_.size(); i += steps_[i].blocks.steps)
     GroupByRows(std::span(steps_).subspan(i));
@@ -128,6 +129,18 @@ void Schedule::PlaceTemporaries() {
   workspace_bytes_ = gaps.size();
 }
 
+// Weights that a step reads as they are must not yield to another's packed form, only to be
+// restored. A dense copy that a step reads takes the place of its original.
+void Schedule::KeepUnpacked(Step& step, Budget& budget) {
+  for (const Tensor& x : step.inputs) {
+    const std::shared_ptr<Storage>& storage = BufferOf(x).storage;
+    if (storage == nullptr || !storage->yields()) continue;
+    if (&x == &step.inputs[0] + 1 && WeightFactsOf(step.plan) != nullptr) continue;
+    budget.Spend(static_cast<double>(storage->size()));
+    storage->YieldTo([bytes = forms_.emplace_back(storage->OnHost())] { return bytes; });
+  }
+}
+
 void Schedule::ChooseKernel(Step& step, Budget& budget) {
   if (device_ != nullptr)
     return DeviceKernels::Get().RequireSupport(*device_, step.plan, step.operands());
@@ -164,6 +177,11 @@ void Schedule::ChooseKernel(Step& step, Budget& budget) {
   sources_.push_back(weights.storage);
   forms_.push_back(weights.storage->Form(key, [&] { return kernel.Prepare(step.plan, dense); }));
   step.prepared = forms_.back().get();
+  if (kernel.restores() && weights.CanYield()) {
+    weights.storage->YieldTo([kernel, plan = step.plan, packed = forms_.back()] {
+      return Host::Get().WithCurrentThreads(kernel).Restore(plan, packed.get());
+    });
+  }
 }
 
 void Schedule::ResolveOperands(Step& step, Budget& budget) {

@@ -62,6 +62,7 @@ class Schedule {
   };
 
   void PlaceTemporaries();
+  void KeepUnpacked(Step& step, Budget& budget);
   void ChooseKernel(Step& step, Budget& budget);
   void ResolveOperands(Step& step, Budget& budget);
 

@@ -29,6 +29,7 @@ using DenseWeights = std::function<std::shared_ptr<const void>()>;
 //   void operator()(const Device&, const Plan&, const Operands&) const;
 //   static Refusal Check(const Device&, const Plan&);   // Optional. Without it, it takes all.
 //   static Prepared Prepare(const Device&, const Plan&, const DenseWeights&);   // Optional.
+//   static Prepared Restore(const Device&, const Plan&, const void*);   // Optional: its inverse.
 template <typename Device>
 class KernelTable {
  public:
@@ -36,7 +37,8 @@ class KernelTable {
     std::string name;  // "kernel.candidate"
     Refusal (*check)(const Device&, const Plan&);
     void (*run)(const Device&, const Plan&, const Operands&);
-    Prepared (*prepare)(const Device&, const Plan&, const DenseWeights&);  // May be null.
+    Prepared (*prepare)(const Device&, const Plan&, const DenseWeights&);  // These may be null.
+    Prepared (*restore)(const Device&, const Plan&, const void*);
   };
 
   // Add the most specialised candidate first, and end with one that accepts everything.
@@ -104,6 +106,12 @@ class KernelTable {
         return Functor::Prepare(device, *std::get_if<P>(&plan), weights);
       };
     }
+    decltype(Candidate::restore) restore = nullptr;
+    if constexpr (requires { &Functor::Restore; }) {
+      restore = [](const Device& device, const Plan& plan, const void* prepared) -> Prepared {
+        return Functor::Restore(device, *std::get_if<P>(&plan), prepared);
+      };
+    }
     Insert(
         Plan(P{}).index(), types, P::kName, name,
         []([[maybe_unused]] const Device& device, [[maybe_unused]] const Plan& plan) -> Refusal {
@@ -116,14 +124,14 @@ class KernelTable {
         [](const Device& device, const Plan& plan, const Operands& io) {
           Functor{}(device, *std::get_if<P>(&plan), io);
         },
-        prepare);
+        prepare, restore);
   }
 
   [[gnu::noinline]] void Insert(size_t kernel, TypeSet types, const char* kernel_name,
                                 const char* name, decltype(Candidate::check) check,
-                                decltype(Candidate::run) run,
-                                decltype(Candidate::prepare) prepare) {
-    const Candidate candidate{std::string(kernel_name) + "." + name, check, run, prepare};
+                                decltype(Candidate::run) run, decltype(Candidate::prepare) prepare,
+                                decltype(Candidate::restore) restore) {
+    const Candidate candidate{std::string(kernel_name) + "." + name, check, run, prepare, restore};
     for (int scalar = 0; scalar < kScalarTypeCount; ++scalar) {
       if ((types >> scalar & 1) != 0) table_[kernel][scalar].push_back(candidate);
     }

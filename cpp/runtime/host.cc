@@ -1,5 +1,7 @@
 #include "runtime/host.h"
 
+#include <utility>
+
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/thread_pool.h"
 
@@ -40,6 +42,10 @@ std::string Host::Explain(const Plan& plan, const Operands& io) const {
         refusals += Join("\n  ", candidate.name, " refused: ", why);
       });
   return Join(chosen->name, " on cpu (", isa(), "): ", DescribeOperands(io), refusals);
+}
+
+int Host::LimitThreads(int threads) {
+  return std::exchange(own_threads_, std::clamp(threads, 0, ThreadPool::kMaxThreads));
 }
 
 void Host::set_threads(int64_t threads) {

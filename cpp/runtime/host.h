@@ -22,6 +22,11 @@ class Host {
     Prepared Prepare(const Plan& plan, const DenseWeights& weights) const {
       return candidate_->prepare(device_, plan, weights);
     }
+    bool restores() const { return candidate_->restore != nullptr; }
+    // The dense weights that were prepared.
+    Prepared Restore(const Plan& plan, const void* prepared) const {
+      return candidate_->restore(device_, plan, prepared);
+    }
     Kernel Serial() const { return {device_.Serial(), candidate_}; }
     const std::string& name() const { return candidate_->name; }
     const char* isa() const { return device_.isa(); }
@@ -45,14 +50,16 @@ class Host {
 
   Kernel Select(const Plan& plan, ScalarType scalar) const;
   Kernel WithCurrentThreads(const Kernel& kernel) const {
-    return {kernel.device_.WithThreads(threads_), kernel.candidate_};
+    return {kernel.device_.WithThreads(threads()), kernel.candidate_};
   }
 
   // The kernel that Select would choose, and below it why each earlier candidate refused.
   std::string Explain(const Plan& plan, const Operands& io) const;
 
-  CpuDevice device() const { return {*tables_, threads_, eager_}; }
-  int threads() const { return threads_; }
+  CpuDevice device() const { return {*tables_, threads(), eager_}; }
+  int threads() const { return own_threads_ > 0 ? own_threads_ : threads_.load(); }
+  // Gives the calling thread a count of its own, or with 0 none. Returns the one before.
+  static int LimitThreads(int threads);
   void set_threads(int64_t threads);
   const char* isa() const { return tables_.load()->isa; }
   void set_isa(std::string_view name);
@@ -62,6 +69,7 @@ class Host {
  private:
   Host();
 
+  static inline constinit thread_local int own_threads_ = 0;
   CpuTable table_;
   std::atomic<const SimdTables*> tables_;
   std::atomic<int> threads_{1};

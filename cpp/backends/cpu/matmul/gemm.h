@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backends/cpu/matmul/blocking.h"
+#include "backends/cpu/matmul/packing.h"
 #include "backends/cpu/move/copier.h"
 #include "backends/cpu/scratch.h"
 #include "core/memory.h"
@@ -51,75 +52,6 @@ struct GemmScratch {
 static_assert(sizeof(GemmScratch<double>) <= kMaxScratchBytes);
 static_assert(kStreamedRows * kStreamedPanels <= GemmScratch<float>::kHalfRows);
 
-// Weights that a half type holds stay in it when they are packed. Each block is widened into L1.
-template <typename T>
-class PackedItems {
- public:
-  using Real = Accumulator<T>;
-
-  PackedItems(const CpuDevice& device, ScalarType half_type)
-      : simd_(device.matmul()),
-        type_(std::is_same_v<Real, float> ? half_type : ScalarType::kOpaque) {}
-
-  bool is_narrow() const { return type_ != ScalarType::kOpaque; }
-  int64_t bytes() const { return is_narrow() ? 2 : sizeof(Real); }
-
-  void Narrow(const Real* src, int64_t n, std::byte* dst) const {
-    Visit([&]<typename H>(const GemmKernels<H>& simd) {
-      simd.unpack(src, 1, n, reinterpret_cast<H*>(dst), 0);
-    });
-  }
-  void Widen(const std::byte* src, int64_t n, Real* dst) const {
-    Visit([&]<typename H>(const GemmKernels<H>& simd) {
-      simd.widen(reinterpret_cast<const H*>(src), n, dst);
-    });
-  }
-
- private:
-  template <typename Body>
-  void Visit([[maybe_unused]] Body body) const {
-    if constexpr (std::is_same_v<Real, float>) {
-      if (type_ == ScalarType::kFloat16) return body(simd_.gemm.For<Float16>());
-      body(simd_.gemm.For<BFloat16>());
-    }
-  }
-
-  const MatMulKernels& simd_;
-  ScalarType type_;
-};
-
-// Packs `count` matrices that lie side by side in a dense [k, count * n]. The result is
-// [matrix][panel][k][column] in PackedItems, with each panel in whole vectors.
-template <typename T>
-Prepared PackB(const CpuDevice& device, const T* b, int64_t k, int64_t n, int64_t count,
-               ScalarType half_type) {
-  using Real = Accumulator<T>;
-  const GemmKernels<T>& simd = device.matmul().gemm.For<T>();
-  const Panels panels(n, simd);
-  const PackedItems<T> items(device, half_type);
-  const int64_t size = k * panels.padded_columns();
-  const std::shared_ptr<void> packed = AllocateAligned(count * size * items.bytes());
-  const int64_t blocks = CeilDiv(k, kMaxDepth);
-  const Cost cost{.bytes = 2 * size / blocks * int64_t{sizeof(Real)}};
-  device.ParallelFor(count * blocks, cost, [&](int64_t first, int64_t last) {
-    for (; first < last; ++first) {
-      const int64_t matrix = first / blocks;
-      const Range terms = ShareOf(k, blocks, first % blocks);
-      for (int64_t i = 0; i < panels.count(); ++i) {
-        const Range panel = panels.At(i);
-        const int64_t width = RoundUp(panel.size(), simd.lanes);
-        std::byte* dst = static_cast<std::byte*>(packed.get()) +
-                         (matrix * size + panel.first * k + terms.first * width) * items.bytes();
-        Real* wide = items.is_narrow() ? ThreadScratch<Real>() : reinterpret_cast<Real*>(dst);
-        simd.pack(b + (terms.first * count + matrix) * n + panel.first, count * n, terms.size(),
-                  panel.size(), wide);
-        if (items.is_narrow()) items.Narrow(wide, terms.size() * width, dst);
-      }
-    }
-  });
-  return packed;
-}
-
 // A Client has
 //
 //   GemmItem ItemAt(int64_t index) const;
@@ -128,7 +60,7 @@ Prepared PackB(const CpuDevice& device, const T* b, int64_t k, int64_t n, int64_
 //   void FindRows(const T* a, Range rows, const DepthBlock& depth, GemmScratch<Real>& scratch)
 //   const;
 //
-// The inputs are A, B and then those of the epilogue. With `io.prepared`, that is PackB's result.
+// The inputs are A, B and then those of the epilogue. With `io.prepared`, that is B's Packing.
 template <typename T, typename Client>
 class Gemm {
  public:

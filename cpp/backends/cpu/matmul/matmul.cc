@@ -57,9 +57,14 @@ template <typename Device, typename T>
 struct MatMulFunctor {
   using Plan = MatMulPlan;
 
+  static Packing<T> PackingOf(const Device& device, const Plan& plan) {
+    return {device, plan.k, plan.n, 1, plan.weights.half_type};
+  }
   static Prepared Prepare(const Device& device, const Plan& plan, const DenseWeights& weights) {
-    return PackB(device, static_cast<const T*>(weights().get()), plan.k, plan.n, 1,
-                 plan.weights.half_type);
+    return PackingOf(device, plan).Pack(weights().get());
+  }
+  static Prepared Restore(const Device& device, const Plan& plan, const void* packed) {
+    return PackingOf(device, plan).Unpack(packed);
   }
   void operator()(const Device& device, const Plan& plan, const Operands& io) const {
     const GemmShape shape{.batch = IterationCount(plan.batch),

@@ -131,9 +131,14 @@ template <typename Device, typename T>
 struct ConvFunctor {
   using Plan = ConvPlan;
 
+  static Packing<T> PackingOf(const Device& device, const Plan& plan) {
+    return {device, plan.depth(), plan.group_filters(), plan.groups, plan.weights.half_type};
+  }
   static Prepared Prepare(const Device& device, const Plan& plan, const DenseWeights& weights) {
-    return PackB(device, static_cast<const T*>(weights().get()), plan.depth(), plan.group_filters(),
-                 plan.groups, plan.weights.half_type);
+    return PackingOf(device, plan).Pack(weights().get());
+  }
+  static Prepared Restore(const Device& device, const Plan& plan, const void* packed) {
+    return PackingOf(device, plan).Unpack(packed);
   }
   void operator()(const Device& device, const Plan& plan, const Operands& io) const {
     const ImageWindows<T> client(device, plan);
