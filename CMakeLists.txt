@@ -87,7 +87,8 @@ if(OPKILN_PYTHON)
   file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cc)
   # Not pybind11_add_module, whose link-time optimisation is slow to build and gains nothing here.
   Python_add_library(_core MODULE WITH_SOABI ${bindings})
-  target_link_libraries(_core PRIVATE opkiln pybind11::headers Python::NumPy dlpack::dlpack)
+  target_link_libraries(_core PRIVATE opkiln pybind11::headers Python::NumPy dlpack::dlpack
+                        protozero::protozero)
   target_compile_definitions(_core PRIVATE OPKILN_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
   # One translation unit parses pybind11 once, and lets a small call inline from end to end.
   set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -48,6 +48,8 @@ void DefineDeviceArray(py::module_& module);
 void DefineStandIn(py::module_& module);
 void DefineResources(py::module_& module);
 void DefineProgram(py::module_& module);
+void DefineProtobuf(py::module_& module);
+void DefineWeights(py::module_& module);
 void DefineGraph(py::module_& module);
 void DefineOps(py::module_& module);
 void DefineCreationOps(py::module_& module);

@@ -6,6 +6,7 @@
 #include "bindings/arrays.h"
 #include "bindings/function.h"
 #include "bindings/resources.h"
+#include "bindings/weights.h"
 #include "graph/program.h"
 #include "ops/copy.h"
 
@@ -68,6 +69,13 @@ class PyGraph {
   }
   ValueId AddConstant(const py::object& value) {
     return graph_.NewValue(ToConstant(resources, value));
+  }
+  ValueId AddStored(const StoredBytes& data, py::handle descr, const std::vector<int64_t>& shape) {
+    Call call;
+    const DType dtype = resources.Intern(std::get<DType>(ToPlainAttr(call, descr)));
+    Require<ValueError>(CheckedBytes(std::span(shape), dtype.bytes) == data.storage->size(),
+                        "the shape does not fit the bytes");
+    return graph_.NewValue(Constant::Dense(data.storage, dtype, std::span(shape)));
   }
 
   // `op` is a name in the op table, a function from a list of values to another, a pair of graphs
@@ -251,6 +259,7 @@ void DefineGraph(py::module_& module) {
       .def(py::init())
       .def("add_input", &PyGraph::AddInput)
       .def("add_constant", &PyGraph::AddConstant)
+      .def("add_stored", &PyGraph::AddStored)
       .def("add_node", &PyGraph::AddNode)
       .def("finish", &PyGraph::Finish)
       .def("plan_count", [](PyGraph& graph) { return graph.program->plan_count(); });

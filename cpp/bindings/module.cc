@@ -36,6 +36,7 @@ void DefineControl(py::module_& module) {
   DefineFunction<CallSetIsa, 1>(module, "set_isa");
   DefineFunction<CallAsArray, 2>(module, "as_array");
   module.def("get_num_threads", [] { return Host::Get().threads(); });
+  module.def("limit_threads", Host::LimitThreads);
   module.def("get_isa", [] { return Host::Get().isa(); });
   module.def("supported_isas", SupportedIsas);
   module.def("empty_cache", [] {
@@ -84,6 +85,8 @@ PYBIND11_MODULE(_core, module) {
   opkiln::DefineStandIn(module);
   opkiln::DefineResources(module);
   opkiln::DefineProgram(module);
+  opkiln::DefineProtobuf(module);
+  opkiln::DefineWeights(module);
   opkiln::DefineGraph(module);
   opkiln::DefineOps(module);
   opkiln::DefineCreationOps(module);

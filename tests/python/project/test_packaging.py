@@ -107,7 +107,7 @@ def test_the_wheel_installs_nothing_but_the_package(wheel_files):
     assert {root for root in roots if not root.endswith(".dist-info")} == {"opkiln"}
 
 
-@pytest.mark.parametrize("dependency", ["highway", "dlpack", "pybind11"])
+@pytest.mark.parametrize("dependency", ["highway", "dlpack", "protozero", "pybind11"])
 def test_the_wheel_carries_the_licence_of(wheel_files, dependency):
     names = [name.lower() for name, content in wheel_files.items() if content]
     assert any("licen" in name and dependency in name for name in names)
