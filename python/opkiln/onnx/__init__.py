@@ -1,15 +1,15 @@
-"""Running ONNX models on any device. It needs the `onnx` extra."""
+"""Running ONNX models on any device."""
 
-import importlib.util
+import importlib as _importlib
+from types import ModuleType as _ModuleType
 
-if importlib.util.find_spec("onnx") is None:
-    raise ModuleNotFoundError(
-        "opkiln.onnx needs the onnx package; install the onnx extra: pip install 'opkiln[onnx]'",
-        name="onnx",
-    )
-
-from opkiln.onnx import backend
 from opkiln.onnx._graph import TensorInfo
 from opkiln.onnx._model import load
 
 __all__ = ["TensorInfo", "backend", "load"]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    if name == "backend":
+        return _importlib.import_module("opkiln.onnx.backend")
+    raise AttributeError(f"module 'opkiln.onnx' has no attribute {name!r}")

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from opkiln import _devices
-from opkiln._typing import DTypeLike, HostArray
+from opkiln._typing import DTypeLike
 from opkiln.onnx._graph import Node
 from opkiln.onnx._stages import NO_VALUE, HostFunction, Record, Recording, Stages, blamed
+from opkiln.onnx._stored import Stored
 
 ALL_INPUTS = (0, 1 << 62)
 
@@ -21,7 +22,7 @@ class Value(NamedTuple):
 
     id: int
     dtype: np.dtype[Any] | None  # None if it comes from onnx's evaluator.
-    constant: HostArray | None = None  # If the file holds it.
+    constant: Any = None  # An array or a Stored, if the file holds it.
     is_data: bool = False  # It may differ from call to call, even for the same shapes and settings.
     is_object: bool = False  # A sequence, as a list, or an optional, which may be None.
     holds_tensor: bool = False  # Whether it is an optional whose element is no sequence.
@@ -75,7 +76,9 @@ class Builder:
 
     def constant(self, values: Any, dtype: DTypeLike = None) -> Value:
         """The graph shares an array, which must never change."""
-        array = np.asarray(values, dtype)
+        array = (
+            values if isinstance(values, Stored) and dtype is None else np.asarray(values, dtype)
+        )
         value = Value(next(self._ids), array.dtype, array, shape=array.shape)
         self._recording.constants[value.id] = array
         return value

@@ -47,11 +47,11 @@ class _Measure:
         for attribute in attributes:
             if attribute.ref_attr_name:
                 yield _Size(references=1)
-            for graph in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+            for graph in [attribute.g] if attribute.g is not None else attribute.graphs:
                 yield self._nested(graph.node, depth)
 
     def _of_node(self, node: Any, depth: int) -> _Size:
-        own_bytes = node.ByteSize() if self._functions else 0
+        own_bytes = node.size_bytes if self._functions else 0
         own = _total([_Size(1, own_bytes), *self._of_attributes(node.attribute, depth)])
         key = node.domain, node.op_type, node.overload
         if (function := self._functions.get(key)) is None:
@@ -60,7 +60,7 @@ class _Measure:
             self._sizes[key] = self._nested(function.node, depth)
         body = self._sizes[key]
         defaults = function.attribute_proto
-        default_bytes = _Size(size_bytes=sum(attribute.ByteSize() for attribute in defaults))
+        default_bytes = _Size(size_bytes=sum(attribute.size_bytes for attribute in defaults))
         given = _total([own, default_bytes, *self._of_attributes(defaults, depth)])
         return _Size(
             nodes=body.nodes + body.references * (given.nodes - 1) + 1,
@@ -79,7 +79,7 @@ def require_bounded(model: Any) -> None:
         raise ValueError(
             f"the model has {size.nodes} nodes with its functions inlined; the limit is {MAX_NODES}"
         )
-    own = sum(part.ByteSize() for part in (*model.graph.node, *model.functions))
+    own = sum(part.size_bytes for part in (*model.graph.node, *model.functions))
     if (added := size.size_bytes - own) > MAX_INLINED_BYTES:
         raise ValueError(
             f"inlining the model's functions adds {added} bytes; the limit is {MAX_INLINED_BYTES}"

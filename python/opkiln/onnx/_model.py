@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import operator
 import os
-import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -30,7 +29,7 @@ _LEAST_BUDGET = 32 << 20
 _UNTYPED = (list, tuple, int, float)
 
 
-def _checked(x: Any, info: TensorInfo) -> Result:
+def checked_input(x: Any, info: TensorInfo) -> Result:
     if type(x) is np.ndarray and x.dtype is info.dtype and x.shape == info.shape:
         return x
     what = f"input {info.name!r}"
@@ -97,7 +96,7 @@ class Model:
             raise TypeError(
                 f"got {len(inputs)} input(s), but the model takes {len(names)}: {names}"
             )
-        return list(map(_checked, inputs, self.inputs))
+        return list(map(checked_input, inputs, self.inputs))
 
     def _traced(self, inputs: Sequence[ArrayLike]) -> list[Result]:
         arrays = self._checked(inputs)
@@ -125,7 +124,7 @@ class Model:
         if self._calls is not None:
             # Without a seed, even the copies of a model in forked processes must differ.
             count = next(self._calls)
-            seed = secrets.randbits(64) if self._seed is None else self._seed
+            seed = int.from_bytes(os.urandom(8), "little") if self._seed is None else self._seed
             arrays.append(np.array([seed, count], np.uint64))
         return arrays
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from opkiln.onnx import _file, _support
-from opkiln.onnx._graph import RANDOM_STATE, Graph, Node
+from opkiln.onnx._graph import RANDOM_STATE, Graph, Node, TensorInfo
 from opkiln.onnx._ops import OPS, settings_of
 
 
@@ -85,5 +85,16 @@ def prepare(source: object) -> Graph:
     graph = _file.read(source)
     _support.require_opset(graph.opsets)
     _trim(graph)
+    graph.specialised = _specialised_inputs(graph)
+    return graph
+
+
+def with_inputs(graph: Graph, initializers: list[TensorInfo]) -> Graph:
+    """Return a prepared graph in which those initializers are its last inputs."""
+    if not initializers:
+        return graph
+    names = {info.name for info in initializers}
+    constants = {name: x for name, x in graph.constants.items() if name not in names}
+    graph = dataclasses.replace(graph, inputs=(*graph.inputs, *initializers), constants=constants)
     graph.specialised = _specialised_inputs(graph)
     return graph

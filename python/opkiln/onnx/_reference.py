@@ -11,10 +11,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import helper
+import onnx
+from onnx import helper, numpy_helper
 
-from opkiln.onnx import _file
+from opkiln.onnx import _file, _proto
 from opkiln.onnx._graph import RANDOM_OPS, Graph, Node, TensorInfo
+from opkiln.onnx._inline import domain_of
 from opkiln.onnx._ops import OPS, settings_of
 from opkiln.onnx._stages import Stages
 from opkiln.onnx._support import Unsupported
@@ -34,6 +36,46 @@ def _takes_tensors(op: str) -> bool:
         and not is_special
         and "Sequence" not in op.removeprefix("ReverseSequence")
     )
+
+
+def _copy(message: Any, into: Any) -> None:
+    into.SetInParent()
+    if isinstance(message, _proto.Tensor):
+        fields = vars(message)
+        into.CopyFrom(numpy_helper.from_array(np.asarray(fields["items"]), fields["name"]))
+        return
+    for name, kind, repeats in message.FIELDS.values():
+        if not message.has(name):
+            continue
+        value = getattr(message, name)
+        if isinstance(kind, type):
+            for inner in value if repeats else [value]:
+                _copy(inner, getattr(into, name).add() if repeats else getattr(into, name))
+        elif repeats:
+            getattr(into, name).extend(value)
+        else:
+            setattr(into, name, value)
+
+
+def _as_protobuf(node: Node) -> Any:
+    proto = onnx.NodeProto()
+    _copy(node.proto.replace(domain=domain_of(node.proto)), proto)
+    return proto
+
+
+def faults(node: Node) -> list[str]:
+    """Return the reasons why the evaluator may not run a node of an op that opkiln lacks."""
+    domain = domain_of(node.proto)
+    if not 0 < node.opset < 2**31 or not onnx.defs.has(node.proto.op_type, node.opset, domain):
+        return [f"{node.op}, which opset {node.opset} lacks"]
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version = onnx.IR_VERSION
+    context.opset_imports = {domain: node.opset}
+    try:
+        onnx.checker.check_node(_as_protobuf(node), context)
+    except onnx.checker.ValidationError as error:
+        return [f"an invalid {node.op}: {str(error).splitlines()[0]}"]
+    return []
 
 
 def _by_reference(
@@ -61,7 +103,7 @@ def _ops_for_bodies(translate: Translate) -> list[type]:
     def run(self: Any, *inputs: Any, **attributes: Any) -> tuple[Any, ...]:
         if not hasattr(self, "evaluate"):
             opsets = self.run_params["opsets"]
-            node = _file.read_node(self.onnx_node, opsets, None)
+            node = _file.read_node(self.onnx_node, opsets)
             self.evaluate = Evaluator(node, opsets, translate)
         return tuple(np.zeros(0) if y is None else y for y in self.evaluate(inputs))
 
@@ -111,7 +153,7 @@ class Evaluator:
         names = [name for name in node.proto.output if name]
         try:
             new_ops = _ops_for_bodies(self._translate) if node.bodies else None
-            results = _by_reference(node.proto, feeds, self._opsets, new_ops)
+            results = _by_reference(_as_protobuf(node), feeds, self._opsets, new_ops)
         except MemoryError:
             raise
         except Exception as error:  # The evaluator has no error class of its own.

@@ -15,7 +15,7 @@ import numpy as np
 
 from opkiln import _core, _devices
 from opkiln._errors import renamed
-from opkiln._typing import HostArray
+from opkiln.onnx._stored import Constant, Stored
 
 NO_VALUE = -1
 HostFunction: TypeAlias = Callable[[list[Any]], list[Any]]
@@ -52,7 +52,7 @@ class Recording:
     inputs: list[int]
     outputs: list[int]
     records: list[Record]
-    constants: dict[int, HostArray]
+    constants: dict[int, Constant]
     on_host: set[int]  # The values that planning needs.
     objects: set[int]  # Those that may be no tensors, such as sequences.
     precision: int
@@ -74,7 +74,11 @@ def _segment(
 
     def id_of(value: int) -> int:
         if value not in ids:
-            ids[value] = graph.add_constant(whole.constants[value])
+            x = whole.constants[value]
+            if isinstance(x, Stored):
+                ids[value] = graph.add_stored(x.data, x.dtype, x.shape)
+            else:
+                ids[value] = graph.add_constant(x)
         return ids[value]
 
     for r in records:
@@ -141,7 +145,7 @@ class Stages:
             return
         self._stages = _cut(whole, device)
         last_use = {value: stage for stage in self._stages for value in stage.inputs}
-        self._constants = {v: x for v, x in whole.constants.items() if v in last_use}
+        self._constants = {v: np.asarray(x) for v, x in whole.constants.items() if v in last_use}
         self._expiring: dict[int, list[int]] = defaultdict(list)
         for value in last_use.keys() - whole.outputs:
             self._expiring[id(last_use[value])].append(value)

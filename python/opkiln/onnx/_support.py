@@ -2,35 +2,40 @@
 
 from __future__ import annotations
 
+import importlib.util
 from collections.abc import Iterator
-from typing import Any
 
-import onnx
-
+from opkiln.onnx import _schemas
 from opkiln.onnx._builder import Operand
 from opkiln.onnx._graph import Node
 from opkiln.onnx._ops import OPS
 from opkiln.onnx._weights import dtype_of
 
 _OLDEST_OPSET = 6
-# The ops in OPS follow their schemas up to this opset. A later schema may mean something else.
-_NEWEST_SCHEMA = 27
-# ONNX Runtime had these before the opset that brought them, and its optimiser writes the first.
-_EARLY = {"LayerNormalization": 17, "ThresholdedRelu": 10}
+# ONNX Runtime had these before the opset that brought them, and its optimiser writes the first. A
+# Loop may carry nothing in any opset.
+_EARLY = {"LayerNormalization": 17, "Loop": 11, "ThresholdedRelu": 10}
 
 
 class Unsupported(ValueError):
     """The model is valid, as far as that shows, but needs what opkiln lacks."""
 
 
+def has_onnx() -> bool:
+    """Whether the package is installed. Only rare models need it."""
+    return importlib.util.find_spec("onnx") is not None
+
+
 def require_opset(opsets: dict[str, int]) -> None:
-    opset, newest = opsets.get("", _OLDEST_OPSET), onnx.defs.onnx_opset_version()
+    opset = opsets.get("", _OLDEST_OPSET)
     if opset < _OLDEST_OPSET:
         raise ValueError(f"the model has opset {opset}; the oldest supported is {_OLDEST_OPSET}")
-    if opset > newest:
+    if opset > _schemas.NEWEST_OPSET and not (
+        has_onnx() and opset <= importlib.import_module("onnx.defs").onnx_opset_version()
+    ):
         raise ValueError(
-            f"the model has opset {opset}, but onnx {onnx.__version__} describes only those up "
-            f"to {newest}; upgrade the onnx package"
+            f"the model has opset {opset}, but opkiln knows only those up to "
+            f"{_schemas.NEWEST_OPSET}; upgrade the onnx package, which tells it what has changed"
         )
 
 
@@ -38,38 +43,14 @@ def _opset(node: Node) -> int:
     return max(node.opset, _EARLY.get(node.op, 0))
 
 
-def _left_out(node: Node, schema: Any) -> list[int]:
-    """Return the positions of the inputs that the node needs and lacks."""
-    least = 2 if node.op == "Loop" else schema.min_input  # It need not carry anything.
-    names = [*node.proto.input, *[""] * (least - len(node.proto.input))]
-    optional = onnx.defs.OpSchema.FormalParameterOption.Optional
-    may_lack = {i for i, formal in enumerate(schema.inputs) if formal.option == optional}
-    return [i for i, name in enumerate(names) if not name and i not in may_lack]
-
-
-def _schema_refusals(node: Node, schema: Any, opsets: dict[str, int]) -> list[str]:
-    # The checker stops at a node's first fault, and does not see the names that subgraphs capture.
+def _schema_refusals(node: Node) -> list[str]:
+    schema = _schemas.schema_of(node.op, _opset(node))
+    if schema is None:
+        return [f"{node.op}, which opset {node.opset} lacks"]
     if unknown := [a.name for a in node.proto.attribute if a.name not in schema.attributes]:
         return [f"{node.op} with the unknown attribute {name}" for name in unknown]
-    if left_out := _left_out(node, schema):  # The checker lets a variadic one be empty.
-        return [f"an invalid {node.op}: it lacks input {left_out[0]}"]
-    if node.bodies:
-        given = {attribute.name for attribute in node.proto.attribute}
-        missing = [
-            name for name, a in schema.attributes.items() if a.required and name not in given
-        ]
-        return [f"an invalid {node.op}: it lacks {name}" for name in missing]
-    context = onnx.checker.C.CheckerContext()
-    context.ir_version = onnx.IR_VERSION
-    context.opset_imports = {**opsets, node.proto.domain: _opset(node)}
-    try:
-        onnx.checker.check_node(node.proto, context)
-    except onnx.checker.ValidationError as error:
-        # The checker refuses Upsample and Scatter, which old files still have.
-        if schema.deprecated:
-            return []
-        return [f"an invalid {node.op}: {str(error).splitlines()[0]}"]
-    return []
+    fault = next(_schemas.faults(node.proto, schema), None)
+    return [f"an invalid {node.op}: {fault}"] if fault else []
 
 
 def _foreign_refusals(node: Node, least: int, most: int, attributes: str) -> list[str]:
@@ -83,22 +64,18 @@ def _foreign_refusals(node: Node, least: int, most: int, attributes: str) -> lis
     return refusals
 
 
-def _schema(node: Node) -> Any:
-    op_type, domain = node.proto.op_type, node.proto.domain
-    if onnx.defs.has(op_type, _opset(node), domain):
-        return onnx.defs.get_schema(op_type, _opset(node), domain)
-    return None
-
-
-def faults(node: Node, opsets: dict[str, int], reads_data: bool) -> list[str]:
+def faults(node: Node, reads_data: bool) -> list[str]:
     """Return the reasons why neither opkiln's kernels nor onnx's evaluator may run `node`."""
-    if node.op in OPS and (own := OPS[node.op].schema) is not None:
-        return _foreign_refusals(node, *own)
-    if reads_data and node.op not in OPS:
+    if node.op in OPS:
+        own = OPS[node.op].schema
+        return _schema_refusals(node) if own is None else _foreign_refusals(node, *own)
+    if reads_data:
         return [node.op]
-    if (schema := _schema(node)) is None:
-        return [f"{node.op}, which opset {node.opset} lacks"]
-    return _schema_refusals(node, schema, opsets)
+    if not has_onnx():
+        return []
+    from opkiln.onnx import _reference
+
+    return _reference.faults(node)
 
 
 def _lacking_dtypes(node: Node, operands: list[Operand]) -> Iterator[str]:
@@ -130,7 +107,12 @@ def missing_kernels(node: Node, operands: list[Operand]) -> list[str]:
     """Return the reasons why opkiln's kernels cannot run `node`."""
     if node.op not in OPS:
         return [node.op]
-    if (schema := _schema(node)) is not None and schema.since_version > _NEWEST_SCHEMA:
-        return [f"{node.op} as changed in opset {schema.since_version}"]
+    if node.opset > _schemas.NEWEST_OPSET and OPS[node.op].schema is None:
+        import onnx.defs
+
+        if (
+            since := onnx.defs.get_schema(node.op, node.opset).since_version
+        ) > _schemas.NEWEST_OPSET:
+            return [f"{node.op} as changed in opset {since}"]
     lacks = [*_lacking_modes(node, operands), *_lacking_dtypes(node, operands)]
     return [f"{node.op} with {what}" for what in lacks]

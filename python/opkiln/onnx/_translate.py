@@ -10,7 +10,6 @@ from opkiln.onnx import _support
 from opkiln.onnx._builder import Body, Builder, Operand, Value
 from opkiln.onnx._graph import Graph, Node
 from opkiln.onnx._ops import OPS
-from opkiln.onnx._reference import Evaluator
 from opkiln.onnx._stages import NO_VALUE, Stages
 
 Refusals = dict[str, list[Node]]  # The nodes, by the reason.
@@ -81,10 +80,12 @@ class _Translator:
     def _add(self, node: Node) -> None:
         operands = [self.values[name] if name else None for name in node.inputs]
         reads_data = any(self.values[name].is_data for name in node.reads())
-        faults = _support.faults(node, self._graph.opsets, reads_data)
+        faults = _support.faults(node, reads_data)
         lacks = _support.missing_kernels(node, operands)
         if reads_data:
             faults = list(dict.fromkeys([*faults, *lacks]))
+        elif lacks and not faults and not _support.has_onnx():
+            faults = [f"{what}, unless the onnx package is installed" for what in lacks]
         for fault in faults:
             self.refused[fault].append(node)
 
@@ -101,7 +102,7 @@ class _Translator:
         if results is None and (faults or not reads_data):
             # These are faults even if onnx's evaluator runs the subgraphs.
             for inner in _nodes_within(node):
-                for fault in _support.faults(inner, self._graph.opsets, reads_data=False):
+                for fault in _support.faults(inner, reads_data=False):
                     self.refused[fault].append(inner)
         if results is None and not faults and not reads_data:
             results = self._evaluated(node, operands)
@@ -112,6 +113,8 @@ class _Translator:
     def _evaluated(self, node: Node, operands: list[Operand]) -> list[Value]:
         if not self._graph.may_evaluate:
             raise _support.Unsupported(str(node))
+        from opkiln.onnx._reference import Evaluator
+
         evaluator = Evaluator(node, self._graph.opsets, translate)
         return self.builder.node(evaluator, operands, count=len(node.outputs), unread=node.unread)
 

@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx_graphs import build, ints, normal
 
-from opkiln.onnx import _support, load
+from opkiln.onnx import _schemas, load
 from support import devices
 
 
@@ -73,7 +73,7 @@ def test_a_faulty_graph_fails_at_load(nodes, opset, message):
 
 
 def test_an_op_whose_schema_is_newer_than_the_importer_is_refused(monkeypatch):
-    monkeypatch.setattr(_support, "_NEWEST_SCHEMA", 21)
+    monkeypatch.setattr(_schemas, "NEWEST_OPSET", 21)
 
     load(build("y = Relu(x)", {"x": (3,)}, opset=22))
     with pytest.raises(ValueError, match="HardSwish as changed in opset 22"):

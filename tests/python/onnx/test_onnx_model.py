@@ -12,7 +12,6 @@ from onnx_graphs import build, ints, normal
 import opkiln as ok
 from opkiln.onnx import TensorInfo, load
 from support import dlpack
-from support.processes import output_of
 
 W = normal(3, 4)
 
@@ -170,18 +169,3 @@ def test_run_compares_each_name_a_bounded_number_of_times():
 
     np.testing.assert_array_equal(result["y"], np.arange(500))
     assert Name.comparisons < 10 * len(inputs)
-
-
-def test_onnx_is_imported_only_on_demand_and_its_absence_names_the_extra():
-    code = """
-        import sys
-        assert "onnx" not in sys.modules
-        sys.modules["onnx"] = None
-        try:
-            import opkiln.onnx
-        except ImportError as error:
-            print(error)
-        del sys.modules["onnx"]
-        ok.onnx.load, ok.onnx.backend.prepare
-    """
-    assert "opkiln[onnx]" in output_of(code)

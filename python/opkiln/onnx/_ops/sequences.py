@@ -109,7 +109,7 @@ def optional(graph: Builder, node: Node, x: Operand = None) -> list[Value]:
     """`x` is None if the optional is empty."""
     dtype = x.dtype if x else dtype_of(node.attributes.get("type", 1), str(node))
     is_sequence = (
-        x.is_object if x else any(a.tp.HasField("sequence_type") for a in node.proto.attribute)
+        x.is_object if x else any(a.tp and a.tp.sequence_type for a in node.proto.attribute)
     )
     like = Value(NO_VALUE, dtype, is_object=True, holds_tensor=not is_sequence)
     return graph.on_host(lambda inputs: inputs, [x], [like])
