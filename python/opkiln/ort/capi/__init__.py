@@ -1,0 +1,1 @@
+"""Where applications import ONNX Runtime's classes from."""
