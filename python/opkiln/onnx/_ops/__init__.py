@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from opkiln.onnx._ops import (
     movement,
     narrow,
     norms,
+    qlinear,
     quantize,
     random,
     recurrent,
@@ -72,12 +74,18 @@ def _foreign(
     )
 
 
+def _paired(translate: Translation, most: int, attributes: str = "", **more: Any) -> Op:
+    """An op on 8-bit values. Which of its later inputs it needs is for `translate` to say."""
+    return _foreign(translate, 2, most, attributes, dtypes=BYTES, **more)
+
+
 _PADS: dict[str, Collection[Any]] = {"auto_pad": layers.AUTO_PADS}
 _SCATTERS = {"reduction": indexing.REDUCTIONS}
 _LOSSES = {"reduction": ("mean", "sum", "none")}
 _WAYS = {"direction": recurrent.DIRECTIONS}
 _FUSED = {"activation": microsoft.ACTIVATIONS}
 _ROUNDS = {"round_mode": narrow.ROUND_MODES}
+_NCHW = {"channels_last": (0,)}
 _ALL = slice(None)
 _MATH = "Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Reciprocal Sigmoid Sin"
 _MATH += " Sinh Softplus Sqrt Tan Tanh"
@@ -293,6 +301,14 @@ OPS = {
     ),
     "com.microsoft.BiasGelu": _foreign(microsoft.gelu, 2, 2),
     "com.microsoft.DequantizeLinear": _foreign(quantize.dequantize, 2, 3, "axis", dtypes=CASTABLE),
+    "com.microsoft.DynamicQuantizeLSTM": _foreign(
+        qlinear.lstm,
+        3,
+        12,
+        "activation_alpha activation_beta activations clip direction hidden_size input_forget",
+        dtypes={"float32"},
+        choices=_WAYS,
+    ),
     "com.microsoft.DynamicQuantizeMatMul": _foreign(integer_products.dynamic_mat_mul, 3, 5),
     "com.microsoft.EmbedLayerNormalization": _foreign(
         microsoft.embed_layer_norm, 7, 9, "epsilon mask_index_type", dtypes=INTEGERS
@@ -315,6 +331,14 @@ OPS = {
     "com.microsoft.FusedMatMul": _foreign(
         microsoft.fused_mat_mul, 2, 2, "alpha transA transB transBatchA transBatchB"
     ),
+    "com.microsoft.GatherBlockQuantized": _foreign(
+        quantize.gather_blocks,
+        3,
+        4,
+        "bits block_size gather_axis quantize_axis",
+        dtypes={"int4", "uint4", "uint8"},
+        choices={"bits": (2, 4, 8)},
+    ),
     "com.microsoft.Gelu": _foreign(microsoft.gelu, 1, 1),
     "com.microsoft.MatMulIntegerToFloat": _foreign(
         integer_products.mat_mul_to_float, 4, 7, dtypes=BYTES
@@ -326,7 +350,31 @@ OPS = {
         "K N bits block_size accuracy_level",
         choices={"bits": (2, 4, 8)},
     ),
-    "com.microsoft.QLinearAdd": _foreign(quantize.quantized_add, 2, 8, dtypes=BYTES),
+    "com.microsoft.QAttention": _foreign(
+        qlinear.attention, 5, 9, "num_heads unidirectional scale mask_filter_value", dtypes=BYTES
+    ),
+    "com.microsoft.QGemm": _paired(integer_products.gemm, 9, "alpha transA transB"),
+    "com.microsoft.QLinearAdd": _paired(qlinear.arithmetic("add"), 8),
+    "com.microsoft.QLinearAveragePool": _paired(
+        qlinear.between_pairs(layers.average_pool),
+        5,
+        "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides",
+        choices={**_PADS, **_NCHW},
+    ),
+    "com.microsoft.QLinearConcat": _foreign(qlinear.concat, 5, sys.maxsize, "axis"),
+    "com.microsoft.QLinearGlobalAveragePool": _paired(
+        qlinear.between_pairs(reductions.global_pool("onnx.mean")),
+        5,
+        "channels_last",
+        choices=_NCHW,
+    ),
+    "com.microsoft.QLinearLeakyRelu": _paired(
+        qlinear.between_pairs(elementwise.leaky_relu), 5, "alpha"
+    ),
+    "com.microsoft.QLinearMul": _paired(qlinear.arithmetic("multiply"), 8),
+    "com.microsoft.QLinearSigmoid": _paired(qlinear.between_pairs(unary("sigmoid")), 5),
+    "com.microsoft.QLinearSoftmax": _paired(qlinear.softmax, 5, "axis opset"),
+    "com.microsoft.QLinearWhere": _foreign(qlinear.where, 9, 9, dtypes={"bool"}),
     "com.microsoft.QuantizeLinear": _foreign(quantize.quantize, 2, 3, "axis"),
     "com.microsoft.QuickGelu": _foreign(microsoft.quick_gelu, 1, 1, "alpha"),
     "com.microsoft.SkipLayerNormalization": _foreign(microsoft.skip_layer_norm, 3, 5, "epsilon"),

@@ -20,6 +20,19 @@ def _unpacked(packed: HostArray, bits: int) -> HostArray:
     return items.reshape(*packed.shape[:-1], -1)
 
 
+def unpacked_table(
+    graph: Builder, bits: int, x: Value, scale: Value, zero: Operand
+) -> tuple[Value, Value]:
+    """Return the codes and the zeros, which are packed along their last axes, an item to a byte."""
+    if x.constant is None or scale.constant is None or (zero and zero.constant is None):
+        raise ValueError("the data, scales and zero points must be initializers")
+    zeros = np.array(2 ** (bits - 1), np.uint8)
+    if zero is not None and zero.constant is not None:
+        require(zero.dtype == np.uint8, f"the zero points have dtype {zero.dtype}, not uint8")
+        zeros = _unpacked(zero.constant, bits)[..., : np.atleast_1d(scale.constant).shape[-1]]
+    return graph.constant(_unpacked(x.constant, bits)), graph.constant(zeros)
+
+
 def _nibbles(codes: HostArray) -> HostArray:
     packed: HostArray = codes[:, ::2] | codes[:, 1::2] << 4
     return packed

@@ -79,6 +79,28 @@ def linear_mat_mul(graph: Builder, node: Node, *inputs: Value) -> Value:
     return _product(graph, "onnx.integer_matmul", operands, dtype_in(y_zero))
 
 
+def gemm(graph: Builder, node: Node, *inputs: Operand) -> Value:
+    """The bias is in steps of the sums' scale. Without a scale of its own, the result is float."""
+    a, a_scale, a_zero, b, b_scale, b_zero, bias, y_scale, y_zero = (*inputs, *[None] * 7)[:9]
+    if a is None or b is None or a_scale is None or b_scale is None:
+        raise ValueError("it lacks an operand or a scale")
+    _require_sizes(1, a_scale=a_scale, a_zero_point=a_zero, y_scale=y_scale, y_zero_point=y_zero)
+    is_transposed = node.attributes.get("transB", 0)
+    shape = b.shape and b.shape[:: -1 if is_transposed else 1]
+    a = graph.op("onnx.matrix", [a], node.attributes.get("transA", 0))
+    b = graph.op("onnx.matrix", [b], is_transposed)._replace(shape=shape)
+    factors = _factors(graph, a, b, a_zero, b_zero)
+    scale = _scale(graph, a, b, a_scale, b_scale)
+    scale = graph.arithmetic("multiply", scale, node.attributes.get("alpha", 1))
+    bias = bias and as_float32(graph, bias)
+    if y_scale is None:
+        bias = bias and graph.arithmetic("multiply", bias, scale)
+        return _product(graph, "onnx.integer_matmul", [*factors, scale, bias], np.float32)
+    scale = graph.arithmetic("divide", scale, as_float32(graph, y_scale))
+    operands = [*factors, scale, bias, as_float32(graph, y_zero)]
+    return _product(graph, "onnx.integer_matmul", operands, dtype_in(y_zero or a))
+
+
 def mat_mul_to_float(
     graph: Builder, node: Node, a: Value, b: Value, a_scale: Value, b_scale: Value, *rest: Operand
 ) -> Value:

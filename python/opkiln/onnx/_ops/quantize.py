@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -130,16 +131,33 @@ def dynamic_quantize(graph: Builder, node: Node, x: Value) -> list[Value]:
     return [y, scale, graph.cast(zero, np.uint8)]
 
 
-def quantized_add(graph: Builder, node: Node, *inputs: Operand) -> Value:
-    """The inputs are a, b and the result's scale, each with what it has of a scale and a zero."""
-    a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = (*inputs, None)[:8]
-    if a is None or b is None or a_scale is None or b_scale is None or scale is None:
-        raise ValueError("it lacks an operand or a scale")
-    for values in (a_scale, a_zero, b_scale, b_zero, scale, zero):
-        shape = () if values is None or values.constant is None else values.constant.shape
-        require(
-            np.prod(shape) == 1, f"a scale or zero point has shape {shape}; it must be a scalar"
+def gather_blocks(
+    graph: Builder, node: Node, x: Value, indices: Value, scale: Value, zero: Operand = None
+) -> Value:
+    """Only the items that are gathered are dequantized."""
+    require(indices.dtype in (np.int32, np.int64), f"the indices have dtype {indices.dtype}")
+    if x.shape is None:
+        raise ValueError("the data must be an initializer")
+    along, axis = (
+        int(np.lib.array_utils.normalize_axis_index(node.attributes.get(*given), len(x.shape)))
+        for given in (("gather_axis", 0), ("quantize_axis", 1))
+    )
+    block, rank = node.attributes.get("block_size", 128), len(x.shape)
+    require(block > 0, f"block_size is {block}; it must be positive")
+    if x.dtype == np.uint8:
+        x, zero = block_weights.unpacked_table(
+            graph, node.attributes.get("bits", 4), x, scale, zero
         )
-    terms = dequantize(graph, node, a, a_scale, a_zero), dequantize(graph, node, b, b_scale, b_zero)
-    total = graph.arithmetic("add", *terms)
-    return quantize(graph, node, total, scale, zero or graph.constant(0, dtype_in(a)))
+    whole = dataclasses.replace(node, attributes={"axis": axis, "block_size": block})
+    if along == axis:
+        return graph.op("onnx.take", [dequantize(graph, whole, x, scale, zero), indices], along)
+
+    def taken(name: str, values: Value) -> Value:
+        _require_fit(whole, x, name, values)
+        is_scalar = values.shape == ()
+        return values if is_scalar else graph.op("onnx.take", [values, indices], along)
+
+    parameters = taken("scale", scale), zero and taken("zero point", zero)
+    attributes = {"axis": axis if axis < along else axis - rank, "block_size": block}
+    part = dataclasses.replace(node, attributes=attributes)
+    return dequantize(graph, part, graph.op("onnx.take", [x, indices], along), *parameters)
