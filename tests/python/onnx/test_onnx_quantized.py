@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ml_dtypes import int4
 from numpy import float32 as f32
 from numpy import int8 as i8
 from numpy import uint8 as u8
@@ -236,6 +237,17 @@ def test_scales_by_block_with_a_ragged_end(device):
     same(result, x * scales.repeat(3, 1)[:, :7])
 
 
+def test_a_bias_may_have_an_empty_name():
+    constants = {"w": integers(i8, 4, 3, 1, 1), "s": f32(2**-7), "u": u8(99), "z": i8(0)}
+    check('y = QLinearConv(x, s, u, w, s, z, s, u, "")', integers(u8, 1, 3, 2, 2), **constants)
+
+
+def test_an_unsupported_op_before_a_dynamic_product_is_named(device):
+    nodes = "a = com.microsoft.Unknown(x) y = com.microsoft.DynamicQuantizeMatMul(a, w, s)"
+    with pytest.raises(ValueError, match=r"not supported: com\.microsoft\.Unknown"):
+        run(device, nodes, {"x": normal(2, 4)}, w=W, s=f32(1))
+
+
 W = integers(i8, 4, 3)
 
 
@@ -248,6 +260,13 @@ W = integers(i8, 4, 3)
         ("y = DequantizeLinear<block_size=-1>(w, s)", {"s": f32(1)}, "block_size is -1"),
         ("y = MatMulInteger(x, w, , z)", {"z": integers(i8, 2)}, "1 or 3 values"),
         ("y = QLinearMatMul(x, s, u, w, t, z, s, u)", {"t": normal(4)}, "b_scale has shape"),
+        ("y = QLinearMatMul(x, s, u, w, t, z, s, u)", {"t": normal(3, 1)}, "along the columns"),
+        ("y = QLinearMatMul(w, t, z, w, s, z, s, u)", {"t": normal(3)}, "a_scale has shape"),
+        ("y = QLinearMatMul(x, s, u, w, s, z, s, s)", {}, "y_zero_point has dtype float32"),
+        ("y = QLinearMatMul(x, s, u, w, s, z, s, t)", {"t": np.ones((), int4)}, "dtype int4"),
+        ("y = QLinearConv(x, s, u, w, s, z, s, t)", {"t": np.int16(1)}, "dtype int16"),
+        ("y = ConvInteger(x, z)", {}, "with no window"),
+        ("y = DequantizeLinear(x, z)", {}, "the scale is int8"),
     ],
 )
 def test_parameters_that_do_not_fit_are_refused_at_load(nodes, constants, message):

@@ -42,6 +42,14 @@ def _along(graph: Builder, values: Value, x: Value, axis: int) -> Value:
     return graph.op("onnx.align", [values, x], axis, True, unread=1)
 
 
+def _result_type(y_zero: Value) -> np.dtype[Any]:
+    dtype = dtype_in(y_zero)
+    require(
+        dtype in (np.int8, np.uint8), f"y_zero_point has dtype {dtype}; it must be int8 or uint8"
+    )
+    return dtype
+
+
 def _product(graph: Builder, op: str, inputs: list[Operand], to: Any, *geometry: Any) -> Value:
     """The inputs are as cpp/ops/onnx/integer_products.h lists them."""
     dtype = np.dtype(to)
@@ -60,6 +68,10 @@ def _factors(graph: Builder, a: Value, b: Value, a_zero: Operand, b_zero: Operan
 def _scale(graph: Builder, a: Value, b: Value, a_scale: Value, b_scale: Value) -> Value:
     if b.shape is not None and len(b.shape) == 2:
         _require_sizes(b.shape[1], b_scale=b_scale)
+        rule = f"b_scale has shape {b_scale.shape}; it must lie along the columns"
+        require(b_scale.constant is None or b_scale.constant.shape[:-1] in ((), (1,)), rule)
+    if a.shape is not None and len(a.shape) <= 2:
+        _require_sizes((1, *a.shape)[-2] if a.shape else 1, a_scale=a_scale)
     by_row = as_float32(graph, _along(graph, a_scale, a, -2))
     return graph.arithmetic("multiply", by_row, as_float32(graph, b_scale))
 
@@ -76,7 +88,7 @@ def linear_mat_mul(graph: Builder, node: Node, *inputs: Value) -> Value:
     scale = _scale(graph, a, b, a_scale, b_scale)
     scale = graph.arithmetic("divide", scale, as_float32(graph, y_scale))
     operands = [*_factors(graph, a, b, a_zero, b_zero), scale, None, as_float32(graph, y_zero)]
-    return _product(graph, "onnx.integer_matmul", operands, dtype_in(y_zero))
+    return _product(graph, "onnx.integer_matmul", operands, _result_type(y_zero))
 
 
 def gemm(graph: Builder, node: Node, *inputs: Operand) -> Value:
@@ -98,7 +110,7 @@ def gemm(graph: Builder, node: Node, *inputs: Operand) -> Value:
         return _product(graph, "onnx.integer_matmul", [*factors, scale, bias], np.float32)
     scale = graph.arithmetic("divide", scale, as_float32(graph, y_scale))
     operands = [*factors, scale, bias, as_float32(graph, y_zero)]
-    return _product(graph, "onnx.integer_matmul", operands, dtype_in(y_zero or a))
+    return _product(graph, "onnx.integer_matmul", operands, _result_type(y_zero or a))
 
 
 def mat_mul_to_float(
@@ -122,6 +134,9 @@ def _conv(graph: Builder, node: Node, inputs: list[Operand], to: Any) -> Value:
     assert x is not None and weights is not None
     _require_sizes(1, x_zero_point=x_zero)
     if weights.constant is not None and weights.constant.size:
+        require(
+            weights.constant.ndim > 2, f"the weights have shape {weights.shape}, with no window"
+        )
         _require_sizes(len(weights.constant), w_zero_point=zeros)
         _require_depth(weights.constant[0].size)
     x_zero, zeros = _zero(graph, x, x_zero), _zero(graph, weights, zeros)
@@ -147,7 +162,7 @@ def conv(
 
 
 def linear_conv(graph: Builder, node: Node, *inputs: Value) -> Value:
-    x, x_scale, x_zero, weights, scales, zeros, y_scale, y_zero, *biases = inputs
+    x, x_scale, x_zero, weights, scales, zeros, y_scale, y_zero, *biases = filter(None, inputs)
     _require_sizes(1, x_scale=x_scale, y_scale=y_scale, y_zero_point=y_zero)
     _require_sizes(
         weights.shape[0] if weights.shape else None, w_scale=scales, B=(*biases, None)[0]
@@ -155,4 +170,4 @@ def linear_conv(graph: Builder, node: Node, *inputs: Value) -> Value:
     scale = graph.arithmetic("multiply", x_scale, _along(graph, scales, x, 1))
     bias = as_float32(graph, _along(graph, biases[0], x, 1)) if biases else None
     epilogue = [graph.arithmetic("divide", scale, y_scale), bias, as_float32(graph, y_zero)]
-    return _conv(graph, node, [x, weights, x_zero, zeros, *epilogue], dtype_in(y_zero))
+    return _conv(graph, node, [x, weights, x_zero, zeros, *epilogue], _result_type(y_zero))

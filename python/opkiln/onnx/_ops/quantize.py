@@ -13,6 +13,8 @@ from opkiln.onnx._ops import block_weights, narrow
 from opkiln.onnx._tracing import require
 from opkiln.onnx._weights import dtype_of
 
+_FLOATS = "float16", "bfloat16", "float32", "float64"
+
 
 def dtype_in(x: Value) -> np.dtype[Any]:
     if x.dtype is None:
@@ -56,6 +58,10 @@ def _require_fit(node: Node, x: Value, name: str, values: Operand) -> None:
     )
 
 
+def _require_float(name: str, dtype: np.dtype[Any]) -> None:
+    require(dtype.name in _FLOATS, f"{name} is {dtype}; it must be a float of 16 bits or more")
+
+
 def _spread(graph: Builder, node: Node, x: Value, *parameters: Value) -> list[Value]:
     attrs = node.attributes.get("axis", 1), node.attributes.get("block_size", 0)
     sizes = (p.constant.size if p.constant is not None else None for p in parameters)
@@ -86,7 +92,9 @@ def quantize(graph: Builder, node: Node, x: Value, scale: Value, zero: Operand =
         _require_fit(node, x, name, values)
     code = node.attributes.get("precision", 0)
     precision = dtype_of(code, str(node)) if code else dtype_in(scale)
-    if precision.name not in ("float16", "bfloat16", "float64"):
+    if code:
+        _require_float("precision", precision)
+    elif precision.name not in _FLOATS:
         precision = np.dtype(np.float32)
     scale, shift = _spread(
         graph, node, x, _known(graph, scale, precision), _known(graph, zero, "f4")
@@ -109,6 +117,7 @@ def dequantize(graph: Builder, node: Node, x: Value, scale: Value, zero: Operand
         _require_fit(node, x, name, values)
     code = node.attributes.get("output_dtype", 0)
     dtype = dtype_of(code, str(node)) if code else dtype_in(narrow.widened(graph, scale))
+    _require_float("output_dtype" if code else "the scale", dtype)
     parameters = _spread(graph, node, x, _known(graph, scale, "f4"), _known(graph, zero, "f4"))
     codes = narrow.widened(graph, x)
     attr = np.dtype(np.float32) if codes.dtype is None else codes.dtype
@@ -120,7 +129,7 @@ def dequantize(graph: Builder, node: Node, x: Value, scale: Value, zero: Operand
 
 def dynamic_parts(graph: Builder, x: Value) -> list[Value]:
     """Return the uint8 form of `x`, its scale, and its zero point as a float."""
-    scale, zero = graph.node("onnx.dynamic_range", [x], count=2)
+    scale, zero = graph.node("onnx.dynamic_range", [x], count=2, dtype=np.float32)
     byte = np.dtype(np.uint8)
     y = graph.op("onnx.quantize", [x, scale, zero], byte, bounds_of(byte), dtype=byte)
     return [y, scale, zero]
