@@ -21,6 +21,11 @@ void RequireIntegerFactors(const Arguments& args, int64_t depth) {
     Require<TypeError>(IsInteger(x.dtype) && x.dtype.bytes == 1, "a factor has dtype ", x.dtype,
                        "; it must be int8 or uint8");
   }
+  if (args.Optional(kIntegerYZero) != nullptr) {
+    const DType* result = std::get_if<DType>(&args.attrs[kResultType]);
+    Require<TypeError>(result != nullptr && IsInteger(*result) && result->bytes == 1,
+                       "the result must be int8 or uint8");
+  }
   if (const Tensor* scale = args.Optional(kIntegerScale)) {
     Require<TypeError>(scale->dtype == kScaleType, "the scale has dtype ", scale->dtype,
                        "; it must be float32");

@@ -54,7 +54,6 @@ def _opened(given: object) -> Iterator[Source]:
         if not stat.S_ISREG(status.st_mode) or status.st_size == 0:  # A pipe cannot be mapped.
             yield Source(path, memoryview(file.read()))
             return
-        # The large tensors are read and not mapped, so that their pages are not resident twice.
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
             yield Source(path, mapped, file.fileno())
 
@@ -233,4 +232,6 @@ def read(given: object) -> Graph:
             raise NotAModel(
                 f"{source.path or 'the model'} is too large or damaged: {error}"
             ) from None
+        if source.descriptor is not None:  # The tensors are read, and must not be resident twice.
+            source.data.madvise(mmap.MADV_DONTNEED)
         return _read_model(model, source)

@@ -93,7 +93,8 @@ class _Translator:
         # Only at the call does it show whether a kernel takes what the evaluator returns.
         is_open = node.op != "Identity" and any(x and x.dtype is None for x in operands)
         results = None
-        if not faults and (reads_data or not (lacks or is_open)):
+        follows_refusal = is_open and bool(self.refused) and not node.bodies
+        if not faults and not follows_refusal and (reads_data or not (lacks or is_open)):
             try:
                 results = self._translated(node, operands)
             except _RefusedBodies as error:

@@ -158,7 +158,7 @@ def _read_items(tensor: Any, source: Source) -> Constant:
         return layout.array(tensor.raw_data())
     if tensor.raw_data is not None:
         offset, length = tensor.raw_data
-        if layout.is_large and source.descriptor is not None:
+        if source.descriptor is not None:
             return layout.from_file(source.descriptor, offset, length)
         return layout.array(source.data[offset : offset + length])
     data = getattr(tensor, _DATA_FIELDS.get(name, "int32_data"))

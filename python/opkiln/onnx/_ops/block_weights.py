@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -10,13 +11,14 @@ from opkiln._typing import HostArray
 from opkiln.onnx._builder import Builder, Operand, Value
 from opkiln.onnx._graph import Node
 from opkiln.onnx._ops import narrow
+from opkiln.onnx._stored import Constant, Stored
 from opkiln.onnx._tracing import require
 
 
-def _unpacked(packed: HostArray, bits: int) -> HostArray:
+def _unpacked(packed: Constant, bits: int) -> HostArray:
     """The first item of a byte is its lowest."""
     shifts = np.arange(0, 8, bits, dtype=np.uint8)
-    items: HostArray = packed[..., None] >> shifts & np.uint8(2**bits - 1)
+    items: HostArray = np.asarray(packed)[..., None] >> shifts & np.uint8(2**bits - 1)
     return items.reshape(*packed.shape[:-1], -1)
 
 
@@ -29,7 +31,7 @@ def unpacked_table(
     zeros = np.array(2 ** (bits - 1), np.uint8)
     if zero is not None and zero.constant is not None:
         require(zero.dtype == np.uint8, f"the zero points have dtype {zero.dtype}, not uint8")
-        zeros = _unpacked(zero.constant, bits)[..., : np.atleast_1d(scale.constant).shape[-1]]
+        zeros = _unpacked(zero.constant, bits)[..., : (1, *scale.constant.shape)[-1]]
     return graph.constant(_unpacked(x.constant, bits)), graph.constant(zeros)
 
 
@@ -38,14 +40,15 @@ def _nibbles(codes: HostArray) -> HostArray:
     return packed
 
 
-def _product(
-    graph: Builder, a: Value, k: int, bits: int, block: int, arrays: list[HostArray]
-) -> Value:
+def _product(graph: Builder, a: Value, k: int, bits: int, block: int, arrays: list[Any]) -> Value:
     """The arrays are the packed codes, the scales and the zeros, with a row for each column."""
     codes, *floats = arrays
     if (floats[1] == 2 ** (bits - 1)).all():
         floats.pop()
-    words = graph.constant(np.require(codes, requirements="C").view(np.uint32))
+    if isinstance(codes, Stored):
+        words = graph.constant(codes.as_rows(codes.shape[0], np.uint32))
+    else:
+        words = graph.constant(np.require(codes, requirements="C").view(np.uint32))
     parameters = (graph.constant(x, np.float32) for x in floats)
     return graph.op("onnx.block_matmul", [a, words, *parameters], k, bits, block)
 
@@ -59,12 +62,14 @@ def mat_mul_n_bits(graph: Builder, node: Node, a: Value, *inputs: Operand) -> Va
     require(block >= 16 and block & block - 1 == 0, rule)
     blocks = -(-k // block)
 
-    def rows(name: str, x: Operand, width: int, count: int = n) -> HostArray:
+    def rows(name: str, x: Operand, width: int, count: int = n) -> Any:
         if x is None or x.constant is None:
             raise ValueError(f"{name} must be an initializer")
         rule = f"{name} has shape {x.constant.shape}, but K={k}, N={n} and block_size={block} need"
         require(x.constant.size == count * width, f"{rule} {count} by {width} items")
-        return x.constant.reshape(count, width)
+        if name == "B" and isinstance(x.constant, Stored):
+            return x.constant.as_rows(count, x.dtype)
+        return np.asarray(x.constant).reshape(count, width)
 
     codes = rows("B", b, blocks * block * bits // 8)
     require(codes.dtype == np.uint8, f"B has dtype {codes.dtype}; it must be uint8")
@@ -113,6 +118,7 @@ def remember(graph: Builder, node: Node, y: Value, x: Value, scale: Value, zero:
         return
     if matrix.dtype.name not in narrow.INTEGER_RANGES or matrix.ndim != 2 or matrix.size == 0:
         return
+    matrix, scales, zeros = map(np.asarray, (matrix, scales, zeros))
     block, by_rows = node.attributes.get("block_size", 0), node.attributes.get("axis", 1) % 2 == 0
     if block == 0 and (not by_rows or scales.size == zeros.size == 1):
         block, scales, zeros = 256, scales.ravel(), zeros.ravel()

@@ -137,7 +137,7 @@ def _conv(graph: Builder, node: Node, inputs: list[Operand], to: Any) -> Value:
         require(
             weights.constant.ndim > 2, f"the weights have shape {weights.shape}, with no window"
         )
-        _require_sizes(len(weights.constant), w_zero_point=zeros)
+        _require_sizes(weights.constant.shape[0], w_zero_point=zeros)
         _require_depth(weights.constant[0].size)
     x_zero, zeros = _zero(graph, x, x_zero), _zero(graph, weights, zeros)
     if layers.has_kernel(node, weights):
