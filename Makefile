@@ -26,10 +26,10 @@ export OPKILN_TEST_DEVICES := cpu$(subst $() ,,$(addprefix $(COMMA),$(DRIVERS)))
 PYTEST := -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 CPP_FILES = $(shell find cpp tests benchmarks -name '*.cc' -o -name '*.c' -o -name '*.h' -o -name '*.inc')
 
-.PHONY: demo install test test-long test-asan test-arm test-oldest test-newest wheels
+.PHONY: demo install test test-long test-asan test-arm test-oldest test-newest test-free-threaded wheels
 .PHONY: sanitize sanitize-address sanitize-thread asan-module lint format bench peers opencl sycl clean
 
-demo: install
+demo: install $(VENV)/.demo
 	$(BIN)/python examples/demo.py
 
 install: $(VENV)/.dev $(DRIVERS)
@@ -40,7 +40,7 @@ test: install
 	$(BUILD)/opkiln_tests --gtest_brief=1
 	$(BIN)/python $(PYTEST)
 
-test-long: install peers sanitize test-asan test-arm test-oldest test-newest
+test-long: install peers sanitize test-asan test-arm test-oldest test-newest test-free-threaded
 	HYPOTHESIS_PROFILE=long $(BIN)/python $(PYTEST) -m ""
 
 sanitize: sanitize-address sanitize-thread
@@ -71,7 +71,7 @@ BRIEF := $(CPU_ONLY) HYPOTHESIS_PROFILE=brief
 # Python is not built with ASan, so the runtime is preloaded, with the library whose `throw` it
 # wraps. Python frees little at exit, so leaks are left to gtest and the tests of memory.
 test-asan: asan-module
-	$(BRIEF) PYTHONPATH=$(abspath $(ASAN))/site PYTHONMALLOC=malloc \
+	$(BRIEF) PYTHONPATH=$(abspath $(ASAN))/site PYTHONMALLOC=malloc OPKILN_TEST_MUTATIONS=30000 \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0 \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		setarch -R $(BIN)/python $(PYTEST) --capture=sys -m 'not long and not no_asan' $(ARGS)
@@ -89,12 +89,17 @@ test-arm: $(VENV)/.dev
 # The ends of the range that pyproject.toml claims.
 OLDEST := 3.10
 NEWEST := 3.15
+FREE := 3.14t
 PACKAGED := $(shell find cpp python third_party -type f -not -name '*.pyc') CMakeLists.txt pyproject.toml
 
 wheels: dist/$(OLDEST) dist/$(NEWEST)
 
 build/python-$(OLDEST)/bin/python build/python-$(NEWEST)/bin/python: build/python-%/bin/python:
 	micromamba create --quiet --yes --prefix $(abspath build/python-$*) --channel conda-forge python=$* pip
+
+build/python-$(FREE)/bin/python:
+	micromamba create --quiet --yes --prefix $(abspath build/python-$(FREE)) --channel conda-forge \
+		python-freethreading=$(FREE:t=) pip
 
 dist/sdist: $(PACKAGED) | $(VENV)/.dev $(VENV)/.peers
 	rm -rf $@ build/sdist && mkdir -p build/sdist
@@ -103,7 +108,7 @@ dist/sdist: $(PACKAGED) | $(VENV)/.dev $(VENV)/.peers
 
 # Each wheel is built from the sdist in isolation, as a user's pip would, and repaired. The paths
 # stay the same, so that ccache compiles the library once for all.
-dist/$(OLDEST) dist/$(NEWEST): dist/%: dist/sdist | build/python-%/bin/python
+dist/$(OLDEST) dist/$(NEWEST) dist/$(FREE): dist/%: dist/sdist | build/python-%/bin/python
 	$(call apt_install,ccache)
 	rm -rf $@ build/wheel/raw
 	$(CPU_ONLY) CCACHE_DIR=$(abspath build/ccache) CMAKE_CXX_COMPILER_LAUNCHER=ccache \
@@ -123,6 +128,9 @@ test-oldest: dist/$(OLDEST)
 
 test-newest: dist/$(NEWEST)
 	$(call test_wheel,$(NEWEST),numpy)
+
+test-free-threaded: dist/$(FREE)
+	$(call test_wheel,$(FREE),numpy)
 
 lint: install $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -156,7 +164,7 @@ sycl: $(OPKILN_ICPX) $(VENV)/.sycl
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.dev $(VENV)/.lint $(VENV)/.sycl: $(VENV)/.%: requirements-%.txt | $(BIN)/python
+$(VENV)/.demo $(VENV)/.dev $(VENV)/.lint $(VENV)/.sycl: $(VENV)/.%: requirements-%.txt | $(BIN)/python
 	$(PIP) -r $< && touch $@
 
 $(VENV)/.dev: requirements-test.txt

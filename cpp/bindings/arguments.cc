@@ -74,6 +74,8 @@ std::span<PyObject*> ToItems(Call& call, PyObject* sequence, Name name, const ch
                   AsDeviceArray(sequence) == nullptr && !PyUnicode_Check(sequence) &&
                   !PyBytes_Check(sequence) && !IsSingle(sequence)),
       name, " is ", Shown{sequence}, "; it must be a sequence of ", what);
+  const py::object steady = builtin ? Steady(sequence) : py::object();
+  if (builtin) sequence = steady.ptr();
   const int64_t count = builtin ? Py_SIZE(sequence) : static_cast<int64_t>(py::len(sequence));
   RequireAtMost(count, limit, name);
 
@@ -125,6 +127,7 @@ gpu::Accelerator* ToDevice(PyObject* object) {
     return nullptr;
   const auto id = py::cast<std::string>(DeviceHelper("resolve")(py::handle(object)).attr("id"));
   gpu::Accelerator* found = nullptr;
+  const Exclusive alone;
   Devices::Get().ForEach([&](gpu::Accelerator& device) {
     if (device.id() == id) found = &device;
   });

@@ -18,7 +18,8 @@ bool HoldsMask(PyObject* object, PyTypeObject* masked, Name name, int depth = 0)
   }
   // NumPy can take for ever over a list that holds itself.
   Require<ValueError>(depth < kMaxRank, name, " is nested more than ", kMaxRank, " deep");
-  const auto held = py::reinterpret_borrow<py::object>(object);  // A signal's handler may drop it.
+  const py::object held = Steady(object);  // A signal's handler may drop it.
+  object = held.ptr();
   if (depth > 4 && PyErr_CheckSignals() < 0) throw py::error_already_set();
   PyObject* previous = nullptr;
   for (Py_ssize_t i = 0; i < Py_SIZE(object); ++i) {
@@ -32,7 +33,7 @@ bool HoldsMask(PyObject* object, PyTypeObject* masked, Name name, int depth = 0)
 
 void RequireUnmasked(PyObject* object, Name name) {
   // Until its module is imported, there can be no masked array.
-  static PyTypeObject* masked = nullptr;
+  static std::atomic<PyTypeObject*> masked = nullptr;
   if (masked == nullptr && PyDict_GetItemString(PyImport_GetModuleDict(), "numpy.ma") != nullptr) {
     masked = reinterpret_cast<PyTypeObject*>(
         py::object(py::module_::import("numpy.ma").attr("MaskedArray")).release().ptr());
@@ -105,12 +106,13 @@ class Mixture {
         dtypes[1].opaque != nullptr)
       return AskNumPy(call, name, operation, joins);
     // NumPy takes microseconds to answer, which is longer than a small op does.
-    static std::optional<DType> answers[kScalarTypeCount][kScalarTypeCount];
-    std::optional<DType>& answer =
+    static std::atomic<uint8_t> answers[kScalarTypeCount][kScalarTypeCount];  // One more than each.
+    std::atomic<uint8_t>& answer =
         answers[static_cast<int>(dtypes[0].scalar)][static_cast<int>(dtypes[1].scalar)];
-    if (answer) return *answer;
+    if (const uint8_t known = answer; known != 0)
+      return DTypeOf(static_cast<ScalarType>(known - 1));
     const DType common = AskNumPy(call, name, operation, joins);
-    if (common.opaque == nullptr) answer = common;
+    if (common.opaque == nullptr) answer = static_cast<uint8_t>(common.scalar) + 1;
     return common;
   }
 

@@ -71,7 +71,8 @@ int64_t ToChoice(PyObject* object, const Param& param) {
 Weights ToWeights(Call& call, PyObject* object) {
   RequireFewItems(object, "weights");
   if (PyList_CheckExact(object) || PyTuple_CheckExact(object)) {
-    const std::span items(PySequence_Fast_ITEMS(object), Py_SIZE(object));
+    const py::object steady = Steady(object);
+    const std::span items(PySequence_Fast_ITEMS(steady.ptr()), Py_SIZE(steady.ptr()));
     if (std::ranges::all_of(items, [](PyObject* item) { return PyFloat_CheckExact(item); })) {
       const std::span<double> real = call.arena().New<double>(items.size());
       std::ranges::transform(items, real.begin(), PyFloat_AsDouble);

@@ -28,6 +28,7 @@ py::tuple LoadDriver(const std::string& name, const py::bytes& path) {
   [[maybe_unused]] static const int at_exit = Py_AtExit(
       [] { Devices::Get().ForEach([](gpu::Accelerator& device) { device.StopForExit(); }); });
 
+  const Exclusive alone;
   const DriverState& driver = Devices::Get().Load(name, std::string(path));
   py::list devices;
   for (const gpu::Accelerator& device : driver.devices) devices.append(DescribeDevice(device));
@@ -38,6 +39,7 @@ py::tuple LoadDriver(const std::string& name, const py::bytes& path) {
 PyObject* CallSynchronize(Call&, PyArguments args) {
   std::vector<gpu::Accelerator*> devices;
   if (args[0] == Py_None) {
+    const Exclusive alone;
     Devices::Get().ForEach([&](gpu::Accelerator& device) {
       if (device.is_open()) devices.push_back(&device);
     });

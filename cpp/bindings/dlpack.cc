@@ -14,8 +14,8 @@ py::object DescrFor(DLDataType type, Name name) {
   Require<TypeError>(type.lanes == 1, name, " has DLPack items of ", type.lanes,
                      " lanes; only 1 is supported");
   // The tensors of a list mostly have one type, and asking Python takes longer than reading them.
-  static DLDataType last_type;
-  static PyObject* last_descr = nullptr;  // The helper's cache keeps it alive.
+  thread_local DLDataType last_type;
+  thread_local PyObject* last_descr = nullptr;  // The helper's cache keeps it alive.
   if (last_descr == nullptr || type.code != last_type.code || type.bits != last_type.bits) {
     last_descr = Blaming(name, [&] { return Helper("dlpack_dtype")(type.code, type.bits); }).ptr();
     last_type = type;
@@ -91,15 +91,17 @@ struct ExchangeApi {
 // records gradients, or a lazily negated or conjugated one.
 std::optional<Consumed> ConsumeFromTorch(py::handle tensor, Name name) {
   PyTypeObject* type = Py_TYPE(tensor.ptr());
-  static PyObject* known_type = nullptr;
-  static const ExchangeApi* api = nullptr;
+  static std::atomic<PyObject*> known_type = nullptr;
+  static std::atomic<const ExchangeApi*> known_api = nullptr;
   if (known_type == nullptr && std::string_view(type->tp_name) == "Tensor" &&
       std::string(py::str(py::type::handle_of(tensor).attr("__module__"))) == "torch") {
     const py::object table = py::getattr(tensor, "__dlpack_c_exchange_api__", py::none());
     if (PyCapsule_IsValid(table.ptr(), "dlpack_exchange_api") != 0)
-      api = static_cast<ExchangeApi*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
+      known_api =
+          static_cast<ExchangeApi*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
     known_type = py::type::handle_of(tensor).inc_ref().ptr();
   }
+  const ExchangeApi* api = known_api;
   if (reinterpret_cast<PyObject*>(type) != known_type || api == nullptr || api->version.major != 1)
     return std::nullopt;
   static PyObject* const requires_grad = Checked(PyUnicode_InternFromString("requires_grad"));
@@ -206,6 +208,7 @@ DeviceArray ImportDeviceDLPack(py::handle producer, Name name) {
   const DLTensor& tensor = *consumed.tensor;
   RequireRank(tensor, name);
   gpu::Accelerator* device = nullptr;
+  const Exclusive alone;
   Devices::Get().ForEach([&](gpu::Accelerator& candidate) {
     const int32_t id = candidate.facts().dlpack_id;
     if (tensor.device.device_type == kDLOneAPI && id >= 0 && id == tensor.device.device_id)

@@ -42,10 +42,12 @@ void DefineControl(py::module_& module) {
   module.def("empty_cache", [] {
     WorkspacePool::EmptyAll();
     BufferCache::Shared().Trim(0);
+    const Exclusive alone;
     Devices::Get().ForEach([](gpu::Accelerator& device) { device.Trim(0); });
   });
   module.def("set_cache_limit", [](size_t bytes) {
     BufferCache::Shared().set_limit(bytes);
+    const Exclusive alone;
     Devices::Get().set_cache_limit(static_cast<int64_t>(bytes));
   });
   module.def("cached_bytes", [] { return BufferCache::Shared().idle_bytes(); });
@@ -72,7 +74,7 @@ void DefineTestHooks(py::module_& module) {
 // threadpoolctl tells libraries apart by their symbols.
 extern "C" [[gnu::visibility("default")]] const char* OpkilnVersion() { return OPKILN_VERSION; }
 
-PYBIND11_MODULE(_core, module) {
+PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   if (PyArray_ImportNumPyAPI() < 0) throw pybind11::error_already_set();
   module.attr("version") = OPKILN_VERSION;
   opkiln::Helper("pad_values");  // These load their modules.

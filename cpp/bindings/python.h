@@ -1,6 +1,7 @@
 // Python, NumPy and pybind11, and the error handling that goes with them.
 #pragma once
 
+#include <pybind11/critical_section.h>
 #include <pybind11/pybind11.h>
 
 // The bindings are one translation unit, so they share NumPy's static table of functions.
@@ -102,6 +103,20 @@ class WithGil {
  private:
   PyGILState_STATE state_;
 };
+
+// Guards what the bindings share between threads. It is the GIL where there is one, and like that
+// it lapses while the thread waits or runs Python.
+class Exclusive {
+  [[maybe_unused]] py::scoped_critical_section section_{reinterpret_cast<PyObject*>(&PyArray_Type)};
+};
+
+// A list or a tuple, as one whose items no other thread can change meanwhile.
+inline py::object Steady(PyObject* sequence) {
+#ifdef Py_GIL_DISABLED
+  if (PyList_Check(sequence)) return Steal(PyList_AsTuple(sequence));
+#endif
+  return py::reinterpret_borrow<py::object>(sequence);
+}
 
 // Returns convert(), and names the argument in any error that NumPy raises meanwhile.
 template <typename Convert>

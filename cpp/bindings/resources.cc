@@ -48,7 +48,8 @@ void CheckSignals() {
 
 DType Resources::Intern(DType dtype) {
   if (dtype.opaque == nullptr) return dtype;
-  for (const py::handle seen : descrs) {
+  const Exclusive alone;
+  for (const py::handle seen : py::tuple(descrs)) {
     if (AsDescr(seen)->type_num == DescrOf(dtype)->type_num &&
         PyArray_EquivTypes(AsDescr(seen), DescrOf(dtype)) != 0) {
       return {dtype.scalar, dtype.bytes, seen.ptr()};

@@ -39,6 +39,7 @@ Tensor Call::Frozen(const Tensor& on_host, DType dtype) {
     constant = resources.weights.Intern(on_host, dtype);
   }
   constant.dtype = resources.Intern(dtype);
+  const Exclusive alone;
   Tape& tape = OpenTape();
   if (tape.is_compiled) tape.constants.push_back(constant.storage);
   return tape.tracer->AddConstant(constant);
@@ -46,6 +47,7 @@ Tensor Call::Frozen(const Tensor& on_host, DType dtype) {
 
 std::vector<Tensor> Call::AddNode(const OpDef& op, Arguments args) {
   Require<TypeError>(out_object_ == nullptr, "out cannot be used with the stand-ins of a Program");
+  const Exclusive alone;
   const Tape& tape = OpenTape();
   const std::span<Tensor> inputs = arena().Copy(args.inputs);
   for (Tensor& x : inputs) x.dtype = tape.resources().Intern(x.dtype);
@@ -62,6 +64,7 @@ size_t Call::Record(const OpDef& op, const Arguments& args) {
 }
 
 void Call::RecordCall(std::shared_ptr<const Graph> callee, Tensors inputs) {
+  const Exclusive alone;
   for (const Tensor& result : OpenTape().tracer->AddCall(std::move(callee), inputs))
     AddResult(py::cast(StandIn{result, device_, py::reinterpret_borrow<py::object>(tape_)}));
 }
