@@ -11,6 +11,9 @@ is the most that the process ever had resident, imports included.
 `shapes` gives a model a new input shape on every call, as a server does. Each engine runs alone,
 and its best of three rounds counts. Then it times planning alone.
 
+`start` times a new process up to its first result, through ONNX Runtime's interface, and gives its
+peak memory. The best of `--turns` counts.
+
 `fast` gives the error of `precision="fast"`, beside the default.
 
 The first use of a model downloads or exports it into $ZOO_CACHE, by default ~/.cache/opkiln-zoo.

@@ -11,8 +11,9 @@ from benchmarks.zoo.commands import check, shapes, speed
 from benchmarks.zoo.engines import LOADERS
 from benchmarks.zoo.models import MODELS
 from benchmarks.zoo.precision import fast
+from benchmarks.zoo.start import start
 
-COMMANDS = {"check": check, "speed": speed, "shapes": shapes, "fast": fast}
+COMMANDS = {"check": check, "speed": speed, "shapes": shapes, "fast": fast, "start": start}
 
 
 def some_of(known: Collection[str]) -> Callable[[str], list[str]]:
