@@ -1,11 +1,11 @@
-"""Three everyday jobs, each done with NumPy and with opkiln, checked and timed."""
+"""Three array jobs, checked against NumPy and timed beside it, and then a real model."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from side_by_side import print_header, print_speed_up
+from side_by_side import median_ms, print_header, print_speed_up
 
 import opkiln as ok
 
@@ -55,6 +55,20 @@ def average_models(rng: np.random.Generator) -> None:
     )
 
 
+def search_sentences() -> None:
+    from nearest_sentence import MODEL, SENTENCES, Embedder
+
+    try:
+        embed = Embedder("cpu")
+    except OSError:
+        print(f"\nThe Hugging Face hub cannot be reached, so {MODEL} was not run.")
+        return
+    query = "How do I bake bread?"
+    best = SENTENCES[int(ok.argmax(ok.matmul(embed(SENTENCES), embed([query])[0])))]
+    print(f"\n{MODEL} embeds a sentence in {median_ms(lambda: embed([query])):.1f} ms.")
+    print(f"The nearest to {query!r} is {best!r}")
+
+
 def main() -> None:
     rng = np.random.default_rng(0)
     print_header()
@@ -62,6 +76,7 @@ def main() -> None:
     collate_batch(rng)
     average_models(rng)
     print(f"\nEvery result matches NumPy's. opkiln had {ok.get_num_threads()} thread(s).")
+    search_sentences()
 
 
 if __name__ == "__main__":

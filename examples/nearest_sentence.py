@@ -1,6 +1,6 @@
 """Embed sentences with a real text model, all-MiniLM-L6-v2, and find the nearest to a query.
 
-The first run downloads 91 MB from the Hugging Face hub. It needs opkiln's onnx extra and
+The first run downloads 91 MB from the Hugging Face hub. It needs
 `pip install -r examples/requirements.txt`.
 """
 
