@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping
 
 from opkiln import _core, _threadpoolctl
 
-_MAX_THREADS = 1024
 _MAX_CACHE_MB = 2**40
 
 
@@ -59,7 +58,7 @@ def default_threads(environ: Mapping[str, str], root: str, cpus: int) -> int:
         or _number(environ.get("OMP_NUM_THREADS", "").split(",")[0], 1)
         or math.ceil(min([cpus, *_cgroup_quotas(root)]))
     )
-    return min(threads, _MAX_THREADS)
+    return min(threads, _threadpoolctl.MAX_THREADS)
 
 
 def apply() -> None:

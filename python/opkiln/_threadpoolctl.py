@@ -15,6 +15,7 @@ from typing import Any
 
 from opkiln import _core
 
+MAX_THREADS = 1024  # The most that the compiled module takes.
 _NAME = "threadpoolctl"
 
 
@@ -31,7 +32,8 @@ def _register(threadpoolctl: Any) -> None:
             return _core.get_num_threads()
 
         def set_num_threads(self, num_threads: int) -> None:
-            _core.set_num_threads(num_threads)
+            # The limit is meant for every library in the process, so it must not raise here.
+            _core.set_num_threads(max(1, min(num_threads, MAX_THREADS)))
 
         def get_version(self) -> str:
             return _core.version

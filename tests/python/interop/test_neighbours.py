@@ -43,6 +43,13 @@ def test_a_limit_on_another_library_leaves_the_pool_alone(threads):
         assert ok.get_num_threads() == 1
 
 
+@pytest.mark.parametrize(("limit", "clamped"), [(0, 1), (-1, 1), (10000, 1024)])
+def test_a_limit_out_of_range_is_clamped(threads, limit, clamped):
+    with threadpoolctl.threadpool_limits(limit, user_api="opkiln"):
+        assert ok.get_num_threads() == clamped
+    assert ok.get_num_threads() == 3
+
+
 def test_a_limit_of_one_starts_no_worker():
     code = """
         import os, threadpoolctl
