@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import sys
 from types import ModuleType
 from typing import Any
@@ -14,6 +15,10 @@ from opkiln._errors import describe
 
 MAX_ITEMS = 1 << 24  # The compiled module's limit on a list argument.
 
+# The frameworks' dtypes that have a match. The rest are quantized, packed, or handles.
+_SHARED_NAMES = re.compile(
+    r"bool|u?int(8|16|32|64)|float(16|32|64)|bfloat16|float8_\w+|complex(64|128)|string"
+)
 _DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _DLPACK_BYTES = {
     6: "bool",
@@ -33,8 +38,27 @@ def device_helpers() -> ModuleType:
     return sys.modules["opkiln._devices"]
 
 
+def foreign_dtype_name(dtype: Any) -> str | None:
+    """The name of a dtype object of TensorFlow or PyTorch, and None for anything else."""
+    kind = type(dtype)
+    package = str(kind.__module__).partition(".")[0]
+    if (package, kind.__name__) == ("tensorflow", "DType"):
+        return str(dtype.name).removesuffix("_ref")
+    if (package, kind.__name__) == ("torch", "dtype"):
+        return str(dtype).removeprefix("torch.")
+    return None
+
+
 def extended_dtype(name: Any) -> np.dtype[Any]:
-    """Like `numpy.dtype`, but imports ml_dtypes if that has the name."""
+    """Like `numpy.dtype`, but also for TensorFlow's and PyTorch's dtypes and ml_dtypes' names."""
+    if (foreign := foreign_dtype_name(name)) is None:
+        return _numpy_dtype(name)
+    if not _SHARED_NAMES.fullmatch(foreign):
+        raise TypeError(f"{name!r} has no NumPy dtype")
+    return _numpy_dtype("S" if foreign == "string" else foreign)
+
+
+def _numpy_dtype(name: Any) -> np.dtype[Any]:
     if isinstance(name, str) and name.startswith(("bfloat16", "float8_")):
         try:
             import ml_dtypes  # noqa: F401

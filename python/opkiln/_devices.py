@@ -125,7 +125,7 @@ def array_repr(x: Array) -> str:
 def array_to_host(x: Array, dtype: DTypeLike, copy: bool | None) -> HostArray:
     if copy is False:
         raise ValueError(f"__array__: an array on {x.device} cannot be read without a copy")
-    return np.asarray(to_numpy(x), dtype)
+    return np.asarray(to_numpy(x), None if dtype is None else extended_dtype(dtype))
 
 
 def array_to_dlpack(

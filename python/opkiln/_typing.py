@@ -15,11 +15,18 @@ class SupportsDLPack(Protocol):
     def __dlpack__(self) -> object: ...
 
 
+class ForeignDType(Protocol):
+    """A dtype object of TensorFlow or PyTorch."""
+
+    @property
+    def is_complex(self) -> bool: ...
+
+
 HostArray: TypeAlias = npt.NDArray[Any]
 ArrayLike: TypeAlias = npt.ArrayLike | SupportsDLPack
 Arrays: TypeAlias = Sequence[ArrayLike] | HostArray | SupportsDLPack
 Out: TypeAlias = HostArray | SupportsDLPack | None
-DTypeLike: TypeAlias = npt.DTypeLike | None
+DTypeLike: TypeAlias = npt.DTypeLike | ForeignDType | None
 Ints: TypeAlias = Sequence[SupportsIndex] | npt.NDArray[np.integer[Any]]
 Shape: TypeAlias = SupportsIndex | Ints
 Pair: TypeAlias = SupportsIndex | Ints

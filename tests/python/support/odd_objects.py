@@ -62,3 +62,14 @@ def stale_stand_in():
     kept = []
     ok.Program(lambda x: kept.append(x) or x, np.ones((2, 3), "f4"))
     return kept[0]
+
+
+def tensorflow_dtype(name):
+    """What opkiln reads of `tf.float32` and its like, without TensorFlow."""
+    members = {"name": name, "__repr__": lambda _: f"tf.{name}"}
+    return type("DType", (), {"__module__": "tensorflow.python.framework.dtypes", **members})()
+
+
+def torch_dtype(name):
+    """The same for `torch.float32`."""
+    return type("dtype", (), {"__module__": "torch", "__repr__": lambda _: f"torch.{name}"})()
