@@ -296,8 +296,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> _ModuleType:
-    """Import the parts that need other packages when they are first used."""
-    if name in ("dask", "onnx", "ort"):
+    if name in ("dask", "onnx", "ort", "tf"):
         return _importlib.import_module(f"opkiln.{name}")
     raise AttributeError(f"module 'opkiln' has no attribute {name!r}")
 

@@ -51,7 +51,9 @@ def without_annotations(function):
     return inspect.Signature(parameters)
 
 
-@pytest.mark.parametrize("module", [ok, ok.raw_ops], ids=lambda module: module.__name__)
+@pytest.mark.parametrize(
+    "module", [ok, ok.raw_ops, ok.tf.raw_ops], ids=lambda module: module.__name__
+)
 def test_the_api_page_gives_every_public_name_and_signature(module):
     text = (REPOSITORY / "docs" / "api.md").read_text(encoding="utf-8")
     for name in module.__all__:

@@ -12,6 +12,16 @@ import opkiln as ok
 import opkiln.onnx
 from opkiln.__main__ import main
 
+RAW_OPS = [
+    "AddN(inputs, name=None)",
+    "Concat(concat_dim, values, name=None)",
+    "ConcatOffset(concat_dim, shape, name=None)",
+    "ConcatV2(values, axis, name=None)",
+    "Const(value, dtype, name=None)",
+    "Fill(dims, value, name=None)",
+    "Tile(input, multiples, name=None)",
+    "ZerosLike(x, name=None)",
+]
 # Each module's functions with their signatures, and its other public names.
 MODULES = {
     "opkiln": [
@@ -171,16 +181,9 @@ MODULES = {
         "zeros(shape, dtype=None, *, device=None, out=None)",
         "zeros_like(x, /, dtype=None, *, device=None)",
     ],
-    "opkiln.raw_ops": [
-        "AddN(inputs)",
-        "Concat(concat_dim, values)",
-        "ConcatOffset(concat_dim, shape)",
-        "ConcatV2(values, axis)",
-        "Const(value, dtype)",
-        "Fill(dims, value)",
-        "Tile(input, multiples)",
-        "ZerosLike(x)",
-    ],
+    "opkiln.raw_ops": RAW_OPS,
+    "opkiln.tf": ["raw_ops"],
+    "opkiln.tf.raw_ops": RAW_OPS,
     "opkiln.onnx": [
         "TensorInfo",
         "backend",
@@ -255,7 +258,10 @@ def test_a_module_has_exactly_its_names_and_signatures(name):
 
 
 def test_the_package_shows_no_other_name():
-    assert members(ok) - {"dask", "onnx"} == {*ok.__all__, *(s.split("(")[0] for s in BUILTINS)}
+    assert members(ok) - {"dask", "onnx", "tf"} == {
+        *ok.__all__,
+        *(s.split("(")[0] for s in BUILTINS),
+    }
     assert re.match(r"\d+\.\d+\.\d+", ok.__version__)
 
 

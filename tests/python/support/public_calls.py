@@ -21,17 +21,22 @@ _SPECS = {
     if getattr(ok, name) is spec.function
 }
 
+_RAW_OPS = {
+    "Concat": [f"0, {_PAIR}, name='x'"],
+    "ConcatV2": ["[a(2, 2), [[1, 2]]], 0", "[[b'a'], ['bc']], 0, name='x'"],
+    "ConcatOffset": ["1, [(2, 3), (2, 5)], name='x'"],
+    "Const": ["[1, 2], 'f4', name='x'"],
+    "Fill": ["[2, 3], 1.5, name='x'"],
+    "ZerosLike": ["a(2, 3), name='x'"],
+    "AddN": [f"{_PAIR}, name='x'"],
+    "Tile": ["a(2, 3), [2, 2], name='x'"],
+}
+
 # The arguments of one or more valid calls, by the expression that gives the callable.
 CALLS = {
     **{name: spec.fuzzed for name, spec in _SPECS.items()},
-    "ok.raw_ops.Concat": [f"0, {_PAIR}"],
-    "ok.raw_ops.ConcatV2": ["[a(2, 2), [[1, 2]]], 0"],
-    "ok.raw_ops.ConcatOffset": ["1, [(2, 3), (2, 5)]"],
-    "ok.raw_ops.Const": ["[1, 2], 'f4'"],
-    "ok.raw_ops.Fill": ["[2, 3], 1.5"],
-    "ok.raw_ops.ZerosLike": ["a(2, 3)"],
-    "ok.raw_ops.AddN": [_PAIR],
-    "ok.raw_ops.Tile": ["a(2, 3), [2, 2]"],
+    **{f"ok.raw_ops.{name}": calls for name, calls in _RAW_OPS.items()},
+    **{f"ok.tf.raw_ops.{name}": calls for name, calls in _RAW_OPS.items()},
     "ok.asarray": ["a(2, 3), 'f8', device='cpu'", "[1, 2], 'i1'"],
     "ok.to_numpy": ["a(2, 3)"],
     "ok.synchronize": ["'cpu'"],
@@ -131,7 +136,7 @@ def public_callables():
     """Return every public function, class and method by the name that it has in `CALLS`."""
     found = _methods("program", ok.Program) | _methods("mean", ok.RunningAverage)
     found |= _methods("compiled", type(ok.compile(ok.add)))
-    modules = [ok]
+    modules = [ok, ok.tf]
     for name in filter(is_installed, ["opkiln.onnx", "opkiln.dask"]):
         modules.append(importlib.import_module(name))
     if is_installed("onnx"):
