@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import SupportsIndex
 
 from opkiln import _core
-from opkiln._typing import ArrayLike, Arrays, DeviceLike, DTypeLike, Ints, Out, Result, Shape
+from opkiln._typing import AnyDType, ArrayLike, Arrays, DeviceLike, Ints, Out, Result, Shape
 
 
 def concat(
-    arrays: Arrays, /, axis: SupportsIndex | None = 0, out: Out = None, *, dtype: DTypeLike = None
+    arrays: Arrays, /, axis: SupportsIndex | None = 0, out: Out = None, *, dtype: AnyDType = None
 ) -> Result:
     """Join `arrays` along an existing axis, or flattened if `axis` is None.
 
@@ -27,7 +27,7 @@ def concat(
 
 
 def stack(
-    arrays: Arrays, /, axis: SupportsIndex = 0, out: Out = None, *, dtype: DTypeLike = None
+    arrays: Arrays, /, axis: SupportsIndex = 0, out: Out = None, *, dtype: AnyDType = None
 ) -> Result:
     """Join `arrays`, which have one shape, along a new axis. Dtypes are as for `concat`.
 
@@ -64,7 +64,7 @@ def split(x: ArrayLike, /, indices_or_sections: Shape, axis: SupportsIndex = 0) 
     return _core.split(x, indices_or_sections, axis)
 
 
-def constant(value: ArrayLike, dtype: DTypeLike = None, *, device: DeviceLike = None) -> Result:
+def constant(value: ArrayLike, dtype: AnyDType = None, *, device: DeviceLike = None) -> Result:
     """Return a copy of `value` that is read-only, and cannot be made writable.
 
     Examples
@@ -78,7 +78,7 @@ def constant(value: ArrayLike, dtype: DTypeLike = None, *, device: DeviceLike = 
 def fill(
     shape: Shape,
     fill_value: ArrayLike,
-    dtype: DTypeLike = None,
+    dtype: AnyDType = None,
     *,
     device: DeviceLike = None,
     out: Out = None,
@@ -96,7 +96,7 @@ def fill(
     return _core.fill(shape, fill_value, dtype, device, out)
 
 
-def zeros_like(x: ArrayLike, /, dtype: DTypeLike = None, *, device: DeviceLike = None) -> Result:
+def zeros_like(x: ArrayLike, /, dtype: AnyDType = None, *, device: DeviceLike = None) -> Result:
     """Return zeros with the shape of `x`, and its dtype unless another is given.
 
     Examples

@@ -5,7 +5,7 @@ from typing import Any, SupportsIndex, TypeAlias, final
 import numpy as np
 
 from opkiln._drivers import Device
-from opkiln._typing import DTypeLike, HostArray, Out, Result, Shape
+from opkiln._typing import AnyDType, HostArray, Out, Result, Shape
 
 version: str
 
@@ -70,12 +70,12 @@ class _Operand:
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[Result]: ...
     def reshape(self, *shape: Shape) -> Result: ...
-    def astype(self, dtype: DTypeLike, /, *, out: Out = None) -> Result: ...
+    def astype(self, dtype: AnyDType, /, *, out: Out = None) -> Result: ...
     def sum(
         self,
         axis: Shape | None = None,
         *,
-        dtype: DTypeLike = None,
+        dtype: AnyDType = None,
         keepdims: bool = False,
         out: Out = None,
     ) -> Result: ...
@@ -85,7 +85,7 @@ class _Operand:
         self,
         axis: Shape | None = None,
         *,
-        dtype: DTypeLike = None,
+        dtype: AnyDType = None,
         correction: float = 0,
         keepdims: bool = False,
         out: Out = None,
@@ -105,7 +105,7 @@ class _Operand:
         self,
         axis: SupportsIndex | None = None,
         *,
-        dtype: DTypeLike = None,
+        dtype: AnyDType = None,
         include_initial: bool = False,
         out: Out = None,
     ) -> Result: ...
@@ -135,7 +135,7 @@ class Array(_Operand):
     def __contains__(self, value: object, /) -> bool: ...
     def __int__(self) -> int: ...
     def __float__(self) -> float: ...
-    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> HostArray: ...
+    def __array__(self, dtype: AnyDType = None, copy: bool | None = None) -> HostArray: ...
     def __dlpack__(self, **options: Any) -> Any: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
 

@@ -8,11 +8,11 @@ from opkiln import _core
 from opkiln._convert import extended_dtype
 from opkiln._devices import asarray
 from opkiln._errors import blaming, describe
-from opkiln._typing import ArrayLike, DeviceLike, DTypeLike, Out, Result, Shape
+from opkiln._typing import AnyDType, ArrayLike, DeviceLike, Out, Result, Shape
 
 
 def zeros(
-    shape: Shape, dtype: DTypeLike = None, *, device: DeviceLike = None, out: Out = None
+    shape: Shape, dtype: AnyDType = None, *, device: DeviceLike = None, out: Out = None
 ) -> Result:
     """Return an array of zeros, by default float64.
 
@@ -26,7 +26,7 @@ def zeros(
 
 
 def ones(
-    shape: Shape, dtype: DTypeLike = None, *, device: DeviceLike = None, out: Out = None
+    shape: Shape, dtype: AnyDType = None, *, device: DeviceLike = None, out: Out = None
 ) -> Result:
     """Return an array of ones, by default float64.
 
@@ -39,7 +39,7 @@ def ones(
         return _core.fill(shape, np.ones((), extended_dtype(dtype)), None, device, out)
 
 
-def _like(x: ArrayLike, value: ArrayLike, dtype: DTypeLike, device: DeviceLike, out: Out) -> Result:
+def _like(x: ArrayLike, value: ArrayLike, dtype: AnyDType, device: DeviceLike, out: Out) -> Result:
     model = _core.as_array(x, "x")
     if isinstance(model, _core.StandIn) and out is not None:
         raise TypeError("out cannot be used with the stand-ins of a Program")
@@ -48,7 +48,7 @@ def _like(x: ArrayLike, value: ArrayLike, dtype: DTypeLike, device: DeviceLike, 
 
 
 def ones_like(
-    x: ArrayLike, /, dtype: DTypeLike = None, *, device: DeviceLike = None, out: Out = None
+    x: ArrayLike, /, dtype: AnyDType = None, *, device: DeviceLike = None, out: Out = None
 ) -> Result:
     """Return ones with the shape of `x`, and by default its dtype and device.
 
@@ -65,7 +65,7 @@ def full_like(
     x: ArrayLike,
     /,
     fill_value: ArrayLike,
-    dtype: DTypeLike = None,
+    dtype: AnyDType = None,
     *,
     device: DeviceLike = None,
     out: Out = None,
@@ -87,7 +87,7 @@ def arange(
     stop: float | None = None,
     step: float = 1,
     *,
-    dtype: DTypeLike = None,
+    dtype: AnyDType = None,
     device: DeviceLike = None,
     out: Out = None,
 ) -> Result:

@@ -12,7 +12,7 @@ from opkiln._convert import extended_dtype
 from opkiln._core import Array
 from opkiln._drivers import Device
 from opkiln._errors import DeviceError, describe, renamed
-from opkiln._typing import ArrayLike, DeviceLike, DTypeLike, HostArray, Result
+from opkiln._typing import AnyDType, ArrayLike, DeviceLike, HostArray, Result
 
 __all__ = ["Device", "asarray", "devices", "synchronize", "to_numpy"]
 
@@ -52,7 +52,7 @@ def _is_on_sycl(x: Any) -> bool:
     return hasattr(x, "__dlpack_device__") and x.__dlpack_device__()[0] == _DLPACK_ONE_API
 
 
-def _moved(x: Any, dtype: DTypeLike, device: DeviceLike) -> Result:
+def _moved(x: Any, dtype: AnyDType, device: DeviceLike) -> Result:
     target = None if device is None else resolve(device)
     wanted = None if dtype is None else extended_dtype(dtype)
     if isinstance(x, _core.StandIn):
@@ -76,7 +76,7 @@ def _moved(x: Any, dtype: DTypeLike, device: DeviceLike) -> Result:
     return host if target is None or target.id == "cpu" else _core.upload(host, target)
 
 
-def asarray(x: ArrayLike, /, dtype: DTypeLike = None, *, device: DeviceLike = None) -> Result:
+def asarray(x: ArrayLike, /, dtype: AnyDType = None, *, device: DeviceLike = None) -> Result:
     """Return `x` as an array of `dtype` on `device`, by default its own. It copies only if it must.
 
     `device` is a Device, an id, or "sycl" or "opencl" for that driver's first GPU, else its first
@@ -122,7 +122,7 @@ def array_repr(x: Array) -> str:
     return f"Array({facts}"
 
 
-def array_to_host(x: Array, dtype: DTypeLike, copy: bool | None) -> HostArray:
+def array_to_host(x: Array, dtype: AnyDType, copy: bool | None) -> HostArray:
     if copy is False:
         raise ValueError(f"__array__: an array on {x.device} cannot be read without a copy")
     return np.asarray(to_numpy(x), None if dtype is None else extended_dtype(dtype))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import SupportsIndex
 
 from opkiln import _core
-from opkiln._typing import ArrayLike, Arrays, DTypeLike, Out, Result
+from opkiln._typing import AnyDType, ArrayLike, Arrays, Out, Result
 
 
 def add(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
@@ -75,7 +75,7 @@ def minimum(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
     return _core.minimum(a, b, out)
 
 
-def astype(x: ArrayLike, dtype: DTypeLike, /, *, out: Out = None) -> Result:
+def astype(x: ArrayLike, dtype: AnyDType, /, *, out: Out = None) -> Result:
     """Return a copy of `x` as `dtype`, converted on its own device.
 
     A float becomes an integer by truncating. Beyond the integer's range it saturates, and NaN

@@ -12,7 +12,7 @@ from opkiln import _core
 from opkiln._convert import extended_dtype, foreign_dtype_name
 from opkiln._errors import describe, renamed
 from opkiln._raw_inputs import Defaults, as_strings, holds_objects, read, read_all
-from opkiln._typing import ArrayLike, DTypeLike, HostArray, Ints, Result
+from opkiln._typing import AnyDType, ArrayLike, HostArray, Ints, Result
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -80,7 +80,7 @@ def concat_offset(concat_dim: SupportsIndex, shape: Sequence[Ints]) -> list[Host
     return [row.astype(np.int64 if wide else np.int32) for row in offsets]
 
 
-def const(value: ArrayLike, dtype: DTypeLike) -> Result:
+def const(value: ArrayLike, dtype: AnyDType) -> Result:
     keeps_strings = holds_objects(value) and (dtype is None or extended_dtype(dtype).kind == "O")
     if keeps_strings or foreign_dtype_name(dtype) == "string":
         strings = as_strings(value, "value").copy()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import SupportsIndex
 
 from opkiln import _core
-from opkiln._typing import ArrayLike, DTypeLike, Out, Result, Shape
+from opkiln._typing import AnyDType, ArrayLike, Out, Result, Shape
 
 
 def sum(
@@ -13,7 +13,7 @@ def sum(
     /,
     axis: Shape | None = None,
     *,
-    dtype: DTypeLike = None,
+    dtype: AnyDType = None,
     keepdims: bool = False,
     out: Out = None,
 ) -> Result:
@@ -32,7 +32,7 @@ def prod(
     /,
     axis: Shape | None = None,
     *,
-    dtype: DTypeLike = None,
+    dtype: AnyDType = None,
     keepdims: bool = False,
     out: Out = None,
 ) -> Result:
@@ -51,7 +51,7 @@ def mean(
     /,
     axis: Shape | None = None,
     *,
-    dtype: DTypeLike = None,
+    dtype: AnyDType = None,
     keepdims: bool = False,
     out: Out = None,
 ) -> Result:
@@ -96,7 +96,7 @@ def var(
     /,
     axis: Shape | None = None,
     *,
-    dtype: DTypeLike = None,
+    dtype: AnyDType = None,
     correction: float = 0,
     keepdims: bool = False,
     out: Out = None,
@@ -116,7 +116,7 @@ def std(
     /,
     axis: Shape | None = None,
     *,
-    dtype: DTypeLike = None,
+    dtype: AnyDType = None,
     correction: float = 0,
     keepdims: bool = False,
     out: Out = None,
@@ -188,7 +188,7 @@ def cumulative_sum(
     /,
     axis: SupportsIndex | None = None,
     *,
-    dtype: DTypeLike = None,
+    dtype: AnyDType = None,
     include_initial: bool = False,
     out: Out = None,
 ) -> Result:

@@ -15,7 +15,7 @@ from opkiln._raw_inputs import numpy_defaults as _defaults
 if _t.TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from opkiln._typing import ArrayLike, DTypeLike, HostArray, Ints, Result
+    from opkiln._typing import AnyDType, ArrayLike, HostArray, Ints, Result
 
 __all__ = ["AddN", "Concat", "ConcatOffset", "ConcatV2", "Const", "Fill", "Tile", "ZerosLike"]
 
@@ -54,7 +54,7 @@ def ConcatOffset(
 
 
 @_raw.raw_op
-def Const(value: ArrayLike, dtype: DTypeLike, name: str | None = None) -> Result:
+def Const(value: ArrayLike, dtype: AnyDType, name: str | None = None) -> Result:
     """Return a read-only copy of `value` as `dtype`."""
     return _raw.const(value, dtype)
 

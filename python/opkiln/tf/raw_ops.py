@@ -16,7 +16,7 @@ from opkiln._raw_inputs import tensorflow_defaults as _defaults
 if _t.TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from opkiln._typing import ArrayLike, DTypeLike, HostArray, Ints, Result, Shape
+    from opkiln._typing import AnyDType, ArrayLike, HostArray, Ints, Result, Shape
 
 __all__ = ["AddN", "Concat", "ConcatOffset", "ConcatV2", "Const", "Fill", "Tile", "ZerosLike"]
 
@@ -78,7 +78,7 @@ def ConcatOffset(
 
 
 @_raw.raw_op
-def Const(value: ArrayLike, dtype: DTypeLike, name: str | None = None) -> Result:
+def Const(value: ArrayLike, dtype: AnyDType, name: str | None = None) -> Result:
     """Return a read-only copy of `value` as `dtype`."""
     return _raw.const(
         _raw_inputs.read(value, "value", _defaults) if dtype is None else value, dtype
