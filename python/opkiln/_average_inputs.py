@@ -10,32 +10,62 @@ import reprlib
 import sys
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Set, Sized
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from opkiln import _core
-from opkiln._convert import MAX_ITEMS
-from opkiln._errors import describe, renamed
+from opkiln._convert import MAX_ITEMS, extended_dtype
+from opkiln._errors import blaming, describe, renamed
+from opkiln._typing import AnyDType
 
 _SHOWN_KEYS = 3
 _INEXACT = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128")
+_AVERAGED = "bools, integers, floats of 16 to 64 bits or complex numbers of up to 128"
+_MAX_DEPTH = 64
+_DICTS = (dict, OrderedDict)
+
+
+# The keys that lead to an entry, from the outermost mapping in. A bare array's is ().
+Path: TypeAlias = tuple[Any, ...]
+
+
+def name_at(name: str, path: Path) -> str:
+    return name + "".join(f"[{key!r}]" for key in path)
 
 
 class Item(NamedTuple):
-    """An item's arrays by key. A bare array has the one key None."""
+    """An item's arrays by path."""
 
     name: str  # As errors call it: "items[3]".
-    is_mapping: bool
-    arrays: dict[Any, Any]
-    entries: dict[Any, tuple[tuple[int, ...], np.dtype[Any], Any]]  # Shape, native dtype, device.
+    paths: dict[Path, None]  # In order. Those without an entry lead to empty mappings.
+    arrays: dict[Path, Any]
+    entries: dict[Path, tuple[tuple[int, ...], np.dtype[Any], Any]]  # Shape, mean's dtype, device.
 
-    def name_of(self, key: object) -> str:
-        return f"{self.name}[{key!r}]" if self.is_mapping else self.name
+    def name_of(self, path: Path) -> str:
+        return name_at(self.name, path)
 
-    def shaped(self, arrays: dict[Any, Any]) -> Any:
+    def mappings(self) -> set[Path]:
+        """The paths at which there is a mapping."""
+        outer = {path[:length] for path in self.paths for length in range(len(path))}
+        return outer | (self.paths.keys() - self.entries.keys())
+
+    def shaped(self, arrays: dict[Path, Any]) -> Any:
         """`arrays` in this item's form."""
-        return arrays if self.is_mapping else arrays[None]
+        return nested({path: arrays.get(path, {}) for path in self.paths})
+
+
+def nested(values: dict[Path, Any]) -> Any:
+    """The opposite of `flattened`."""
+    if () in values:
+        return values[()]
+    root: dict[Any, Any] = {}
+    for (*outer, key), value in values.items():
+        mapping = root
+        for step in outer:
+            mapping = mapping.setdefault(step, {})
+        mapping[key] = value
+    return root
 
 
 def iterate(op: str, name: str, values: Any) -> Iterator[Any]:
@@ -140,7 +170,22 @@ def _native(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
     return np.dtype(dtype.type) if dtype.kind in "biu" or dtype.name in _INEXACT else None
 
 
-def named_arrays(source: Any) -> list[tuple[Any, Any]] | None:
+def read_dtype(op: str, dtype: AnyDType) -> np.dtype[Any] | None:
+    if dtype is None:
+        return None
+    with blaming(f"{op}: dtype"):
+        given = extended_dtype(dtype)
+    if (native := _native(given)) is None:
+        raise TypeError(f"{op}: dtype is {given}; it must be for {_AVERAGED}")
+    return native
+
+
+def sum_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype in which `add_n` accumulates."""
+    return np.dtype(np.float32) if dtype.name in ("float16", "bfloat16") else dtype
+
+
+def _named_values(source: Any) -> list[tuple[Any, Any]] | None:
     """The keys and values of `source`, or None if it is a bare array."""
     if isinstance(source, Mapping):
         return list(source.items())
@@ -150,61 +195,95 @@ def named_arrays(source: Any) -> list[tuple[Any, Any]] | None:
     return None
 
 
-def read_item(op: str, name: str, source: Any) -> Item:
-    """Fetch each entry of `source`, once."""
-    pairs = named_arrays(source)
-    item = Item(name, pairs is not None, {}, {})
+def flattened(op: str, name: str, source: Any, path: Path = ()) -> dict[Path, Any]:
+    """Fetch each array of `source`, once. An empty mapping is kept, as an empty `dict`."""
+    pairs = _named_values(source)
+    if not pairs:
+        return {path: source if pairs is None else {}}
+    if len(path) == _MAX_DEPTH:
+        raise ValueError(f"{op}: {name} has mappings more than {_MAX_DEPTH} deep, or holds itself")
+    values = {}
+    for key, x in pairs:
+        if type(x) is np.ndarray:
+            values[(*path, key)] = x
+        else:
+            values.update(flattened(op, name, x, (*path, key)))
+    return values
+
+
+def read_item(op: str, name: str, source: Any, dtype: np.dtype[Any] | None = None) -> Item:
+    """Read an item whose mean is to have `dtype`, or else each entry's own."""
+    values = flattened(op, name, source)
+    item = Item(name, dict.fromkeys(values), {}, {})
     arrays, entries = item.arrays, item.entries
-    for key, x in [(None, source)] if pairs is None else pairs:
+    for path, x in values.items():
+        if type(x) is dict:
+            continue
         if type(x) is not np.ndarray:
-            x = read_array(op, item.name_of(key), x)
-        dtype = _native(x.dtype)
-        if dtype is None:
+            x = read_array(op, item.name_of(path), x)
+        own = _native(x.dtype)
+        if own is None:
             raise TypeError(
-                f"{op}: {item.name_of(key)} has dtype {x.dtype}; it must hold bools, integers, "
-                "floats of 16 to 64 bits or complex numbers of up to 128"
+                f"{op}: {item.name_of(path)} has dtype {x.dtype}; it must hold {_AVERAGED}"
             )
-        arrays[key], entries[key] = x, (x.shape, dtype, x.device)
+        if dtype is not None and not np.can_cast(sum_dtype(own), sum_dtype(dtype), "same_kind"):
+            raise TypeError(
+                f"{op}: {item.name_of(path)} has dtype {own}, whose mean cannot have dtype {dtype}"
+            )
+        arrays[path], entries[path] = x, (x.shape, own if dtype is None else dtype, x.device)
     return item
 
 
-def is_in_memory(source: Any) -> bool:
+def is_in_memory(source: Any, depth: int = 0) -> bool:
     """Whether reading `source` is sure to load nothing."""
-    values = source.values() if type(source) in (dict, OrderedDict) else [source]
+    values = source.values() if type(source) in _DICTS else [source]
+    kinds = set(map(type, values))
+    if not kinds.isdisjoint(_DICTS):
+        return depth < _MAX_DEPTH and all(is_in_memory(x, depth + 1) for x in values)
     return all(
         hasattr(kind, "__dlpack__") or issubclass(kind, np.generic | numbers.Number)
-        for kind in set(map(type, values))
+        for kind in kinds
     )
 
 
-def _some(keys: list[Any]) -> str:
-    shown = ", ".join(
-        repr(k) if isinstance(k, str) else reprlib.repr(k) for k in keys[:_SHOWN_KEYS]
-    )
-    return shown + (f" and {len(keys) - _SHOWN_KEYS} more" if len(keys) > _SHOWN_KEYS else "")
+def _shown(path: Path) -> str:
+    keys = [repr(key) if isinstance(key, str) else reprlib.repr(key) for key in path]
+    return keys[0] if len(keys) == 1 else "".join(f"[{key}]" for key in keys)
+
+
+def _some(paths: list[Path]) -> str:
+    shown = ", ".join(map(_shown, paths[:_SHOWN_KEYS]))
+    return shown + (f" and {len(paths) - _SHOWN_KEYS} more" if len(paths) > _SHOWN_KEYS else "")
+
+
+def _only_in(item: Item, other: Item) -> list[Path]:
+    others = other.paths.keys() | other.mappings()
+    return [path for path in item.paths if path not in others]
 
 
 def require_alike(op: str, item: Item, first: Item) -> None:
-    if item.is_mapping != first.is_mapping:
-        kind, other = ("a mapping", "an array") if item.is_mapping else ("an array", "a mapping")
-        raise TypeError(f"{op}: {item.name} is {kind} but {first.name} is {other}")
-    if item.entries == first.entries:
+    if item.entries == first.entries and item.paths == first.paths:
         return
+    for kind, other, clashes in [
+        ("a mapping", "an array", item.mappings() & first.entries.keys()),
+        ("an array", "a mapping", first.mappings() & item.entries.keys()),
+    ]:
+        if clashes:
+            path = min(clashes, key=repr)
+            this, that = item.name_of(path), first.name_of(path)
+            raise TypeError(f"{op}: {this} is {kind} but {that} is {other}")
     differences = [
-        f"{verb} {_some(keys)}"
-        for verb, keys in [
-            ("lacks", [key for key in first.entries if key not in item.entries]),
-            ("adds", [key for key in item.entries if key not in first.entries]),
-        ]
-        if keys
+        f"{verb} {_some(paths)}"
+        for verb, paths in [("lacks", _only_in(first, item)), ("adds", _only_in(item, first))]
+        if paths
     ]
     if differences:
         raise ValueError(
             f"{op}: {item.name} has other keys than {first.name}: it {', and '.join(differences)}"
         )
     facts = [(ValueError, "has shape"), (TypeError, "has dtype"), (ValueError, "is on")]
-    for key, entry in first.entries.items():
-        for (error, verb), got, wanted in zip(facts, item.entries[key], entry, strict=True):
+    for path, entry in first.entries.items():
+        for (error, verb), got, wanted in zip(facts, item.entries[path], entry, strict=True):
             if got != wanted:
-                this, that = item.name_of(key), first.name_of(key)
+                this, that = item.name_of(path), first.name_of(path)
                 raise error(f"{op}: {this} {verb} {got} but {that} {verb} {wanted}")

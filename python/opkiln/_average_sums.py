@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from opkiln import _core
-from opkiln._average_inputs import Item, require_alike, require_weight
+from opkiln._average_inputs import Item, require_alike, require_weight, sum_dtype
 from opkiln._errors import DeviceError, renamed
 from opkiln._typing import HostArray
 
@@ -20,14 +20,15 @@ from opkiln._typing import HostArray
 _STACKED_VALUES = 1 << 16
 
 
-def sum_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The dtype in which `add_n` accumulates."""
-    return np.dtype(np.float32) if dtype.name in ("float16", "bfloat16") else dtype
-
-
-def rounded(x: HostArray, dtype: np.dtype[Any]) -> HostArray:
+def rounded(x: Any, dtype: np.dtype[Any]) -> Any:
+    if isinstance(x, _core.Array):
+        return _core.astype(x, dtype, None)
     with np.errstate(all="ignore"):
         return x.astype(dtype, copy=False)
+
+
+def _is_summed_in(own: np.dtype[Any], dtype: np.dtype[Any]) -> bool:
+    return own.type is dtype.type or sum_dtype(own).type is dtype.type
 
 
 class _FloatSum:
@@ -45,7 +46,9 @@ class _FloatSum:
         return _FloatSum(_core.tile(self.values, (), None))
 
     def add(self, keep: Any, arrays: list[Any], factors: HostArray) -> None:
-        _core.add_n([self.values, *arrays], [float(keep), *map(float, factors)], self.values)
+        dtype = self.values.dtype
+        terms = [x if _is_summed_in(x.dtype, dtype) else rounded(x, dtype) for x in arrays]
+        _core.add_n([self.values, *terms], [float(keep), *map(float, factors)], self.values)
 
     def merge(self, keep: Any, other: Any, factor: Any, _total: Any) -> None:
         self.add(keep, [other.values], np.array([factor]))
@@ -148,8 +151,13 @@ def mean_in_one_pass(op: str, items: Sequence[Item], weights: list[float]) -> An
                 integers = _IntegerSum.of(arrays[0], dtype)
                 integers.add(1.0, arrays, factors)
                 means[key] = integers.mean(total, dtype)
-            else:
+            elif all(x.dtype.type is dtype.type for x in arrays):
                 means[key] = _core.add_n(arrays, shares, None)
+            else:  # One at a time, so that only one converted copy is held.
+                floats = _FloatSum.of(arrays[0], dtype)
+                for i, x in enumerate(arrays):
+                    floats.add(1.0, [x], factors[i : i + 1])
+                means[key] = floats.mean(total, dtype)
     return first.shaped(means)
 
 
@@ -160,7 +168,8 @@ class Sums:
     terms whatever the weights are, and a change of scale is exact. Calls check before they write.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, dtype: np.dtype[Any] | None = None) -> None:
+        self.dtype = dtype  # What its items are read with.
         self.count = 0
         self._weight = np.longdouble(0)
         self._first: Item | None = None  # Without its arrays.
@@ -172,7 +181,7 @@ class Sums:
         return sum(entry.values.nbytes for entry in self._sums.values())
 
     def copy(self) -> Sums:
-        twin = Sums()
+        twin = Sums(self.dtype)
         twin.count, twin._weight, twin._first = self.count, self._weight, self._first
         twin._torn = self._torn
         twin._sums = {key: entry.copy() for key, entry in self._sums.items()}
@@ -216,6 +225,8 @@ class Sums:
         """Add the items of `other`, which errors call `name`, or else by its first item."""
         self._require_whole(op)
         other._require_whole(op, "other")
+        if str(other.dtype) != str(self.dtype):  # To NumPy, None equals float64.
+            raise TypeError(f"{op}: other has dtype={other.dtype} but this has dtype={self.dtype}")
         if other._first is None:
             return
         weight = self._weight + other._weight

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, SupportsFloat
 
@@ -11,14 +11,18 @@ import numpy as np
 
 from opkiln import _core
 from opkiln._average_inputs import (
+    Path,
+    flattened,
     iterate,
-    named_arrays,
+    name_at,
+    nested,
     read_array,
     read_item,
     read_weights,
     require_alike,
+    sum_dtype,
 )
-from opkiln._average_sums import Sums, rounded, sum_dtype
+from opkiln._average_sums import Sums, rounded
 from opkiln._errors import prefixed, renamed
 from opkiln._typing import ArrayLike, HostArray
 
@@ -166,25 +170,27 @@ def add_n(arrays: Iterable[Any], /, *, weights: ArrayLike | None = None) -> Any:
 def _held(name: str, source: Any) -> Any:
     """An item of Dask's objects, which later writes to the memory of `source` do not reach."""
 
-    def hold(name: str, x: Any) -> Any:
-        return x if isinstance(x, Delayed) else _lazy(_AVERAGE, name, x)
-
-    pairs = named_arrays(source)
-    if pairs is None:
-        return hold(name, source)
-    return {key: hold(f"{name}[{key!r}]", x) for key, x in pairs}
+    values = flattened(_AVERAGE, name, source)
+    for path, x in values.items():
+        if not isinstance(x, Delayed | dict):
+            values[path] = _lazy(_AVERAGE, name_at(name, path), x)
+    return nested(values)
 
 
-def _lazy_item(name: str, source: Any) -> tuple[dict[Any, Any], Any]:
-    """An item's Dask arrays by key, and an item like it that holds no memory."""
-    if not isinstance(source, Mapping):
-        x = _lazy(_AVERAGE, name, source)
+def _lazy_item(name: str, source: Any) -> tuple[dict[Path, Any], Any]:
+    """A held item's Dask arrays by path, and an item like it that holds no memory."""
+
+    def like(path: Path, x: Any) -> Any:
+        if isinstance(x, dict):
+            return x
+        x = _lazy(_AVERAGE, name_at(name, path), x)
         try:
-            return {None: x}, np.broadcast_to(np.empty((), x.dtype), x.shape)
+            return np.broadcast_to(np.empty((), x.dtype), x.shape)
         except ValueError as error:  # Its size overflows.
-            raise prefixed(f"{_AVERAGE}: {name}", error) from None
-    arrays = {key: _lazy(_AVERAGE, f"{name}[{key!r}]", x) for key, x in source.items()}
-    return arrays, {key: _lazy_item(name, x)[1] for key, x in arrays.items()}
+            raise prefixed(f"{_AVERAGE}: {name_at(name, path)}", error) from None
+
+    arrays = flattened(_AVERAGE, name, source)
+    return arrays, nested({path: like(path, x) for path, x in arrays.items()})
 
 
 def average(items: Iterable[Any], /, *, weights: Iterable[SupportsFloat] | None = None) -> Any:

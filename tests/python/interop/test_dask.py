@@ -31,6 +31,18 @@ def assert_computes(lazy, expected):
     assert_identical(np.asarray(lazy.compute()), expected)
 
 
+def test_nested_mappings_are_averaged_and_keep_their_form():
+    def item(x):
+        return {"layer": {"w": x, "none": {}}}
+
+    lazy = ok.dask.average([item(da.ones(2)), item(np.full(2, 3.0))])
+    delayed = ok.dask.average([dask.delayed(item)(np.ones(2)), item(np.full(2, 3.0))])
+
+    for (result,) in (dask.compute(lazy), dask.compute(delayed)):
+        assert result["layer"]["none"] == {}
+        assert_identical(result["layer"]["w"], np.full(2, 2.0))
+
+
 def never():
     raise AssertionError("computed while the graph was built")
 

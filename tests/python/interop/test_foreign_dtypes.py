@@ -16,6 +16,7 @@ X = np.float32([[1, 2], [3, 5]])
 # The arguments before `dtype`, where they are not just X.
 ARGUMENTS = {
     "arange": (3,),
+    "average": ([X, X],),
     "fill": (2, 7),
     "full_like": (X, 7),
     "ones": (2,),

@@ -58,7 +58,7 @@ MODULES = {
         "atan2(a, b, /, out=None)",
         "atanh(x, /, out=None)",
         "attention(q, k, v, /, mask=None, *, causal=False, scale=None, out=None)",
-        "average(items, /, *, weights=None)",
+        "average(items, /, *, weights=None, dtype=None)",
         "avg_pool2d(x, /, window, stride=None, padding='valid', *, dilation=1, "
         "ceil_mode=False, count_include_pad=False, out=None)",
         "bitwise_and(a, b, /, out=None)",
@@ -310,7 +310,7 @@ def test_compiled_functions():
 def test_running_averages():
     mean = ok.RunningAverage()
 
-    assert signature(ok.RunningAverage) == "()"
+    assert signature(ok.RunningAverage) == "(*, dtype=None)"
     assert {name + signature(getattr(mean, name)) for name in members(mean)} == {
         "add(item, weight=1.0)",
         "merge(other)",

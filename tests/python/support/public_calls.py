@@ -13,6 +13,7 @@ from support.calls import public_names
 
 _PAIR = "[a(2, 3), a(2, 3)]"
 _STATES = "[{'w': a(2, 3), 'b': a(3)}, {'w': a(2, 3), 'b': a(3)}]"
+_NESTED = "[{'layer': {'w': a(2, 3)}}, {'layer': {'w': a(2, 3)}}]"
 # By each of an op's names, aliases included.
 _SPECS = {
     f"ok.{name}": spec
@@ -48,7 +49,8 @@ CALLS = {
     "ok.compile": ["ok.add"],
     "compiled.__call__": ["a(2, 3), a(3), axis=-1", "a(2, 3), b=2"],
     "compiled.profile": ["a(2, 3), a(3), axis=-1"],
-    "ok.average": [f"{_PAIR}, weights=[1, 3]", _STATES],
+    "ok.average": [f"{_PAIR}, weights=[1, 3]", _STATES, f"{_NESTED}, dtype='c16'"],
+    "ok.RunningAverage": ["dtype='f4'"],
     "mean.add": ["{'w': a(2, 3), 'b': a(3)}, 2.0"],
     "mean.merge": ["mean_of({'w': a(2, 3), 'b': a(3)})"],
     "ok.onnx.load": ["MODEL, device='cpu'"],
