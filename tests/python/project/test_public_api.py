@@ -328,15 +328,17 @@ def test_models():
     assert opkiln.onnx.TensorInfo._fields == ("name", "shape", "dtype")
 
 
+RUNNING = "[-h] [--device DEVICE] [--threads N] [--precision {default,exact,fast}] [--profile]"
+
+
 @pytest.mark.parametrize(
     ("words", "usage"),
     [
-        ([], "[-h] {info,run} ..."),
+        ([], "[-h] [--version] {info,run,inspect,bench} ..."),
         (["info"], "info [-h]"),
-        (
-            ["run"],
-            "run [-h] [--device DEVICE] [--output FILE.npz] [--profile] MODEL.onnx [INPUT.npy ...]",
-        ),
+        (["run"], f"run {RUNNING} [--output FILE] MODEL.onnx [INPUT ...]"),
+        (["inspect"], "inspect [-h] MODEL.onnx"),
+        (["bench"], f"bench {RUNNING} [--shape NAME=SHAPE] [--runs N] MODEL.onnx [INPUT ...]"),
     ],
 )
 def test_the_commands_and_their_flags(monkeypatch, capsys, words, usage):
