@@ -67,7 +67,8 @@ def piper(files: list[Path]) -> Job:
     """Two sentences, without noise."""
     from piper import PiperVoice, SynthesisConfig
 
-    voice, quiet = PiperVoice.load(*files), SynthesisConfig(noise_scale=0, noise_w_scale=0)
+    voice = PiperVoice.load(files[0], files[1])
+    quiet = SynthesisConfig(noise_scale=0, noise_w_scale=0)
     text = " ".join(LINES[::2][:2])
     return lambda: np.concatenate([c.audio_float_array for c in voice.synthesize(text, quiet)])
 
@@ -114,9 +115,8 @@ def main() -> None:
     for name in APPLICATIONS:
         times = 1e3 * np.array([[run(name, e, 4)[1] for e in ENGINES] for _ in range(3)])
         (ours, theirs), starts = times[..., 1:].min((0, 2)), times[..., 0].min(0)
-        print(
-            f"{name:10}{ours:12.0f}{theirs:7.0f}{theirs / ours:7.2f}x{starts[0]:15.0f}{starts[1]:7.0f}"
-        )
+        jobs = f"{ours:12.0f}{theirs:7.0f}{theirs / ours:7.2f}x"
+        print(f"{name:10}{jobs}{starts[0]:15.0f}{starts[1]:7.0f}")
 
 
 if __name__ == "__main__":

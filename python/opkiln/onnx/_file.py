@@ -31,7 +31,7 @@ _CONSTANT_FORMS = {
 }
 # What a failed download leaves.
 _IMPOSTORS = {
-    b"version https://git-lfs": "a Git LFS pointer, and not the model; fetch it with `git lfs pull`",
+    b"version https://git-lfs": "a Git LFS pointer, and not the model; run `git lfs pull`",
     b"<!doctype html": "an HTML page, and not the model; download the raw file",
     b"<html": "an HTML page, and not the model; download the raw file",
 }

@@ -53,7 +53,7 @@ def choose(providers: Sequence[Any] | str | None, options: Sequence[Options] | N
     listed = [providers] if isinstance(providers, str) else list(providers or ())
     if options is not None and len(options) != len(listed):
         raise ValueError(
-            f"InferenceSession: there are {len(listed)} providers and {len(options)} provider_options"
+            f"InferenceSession: {len(listed)} providers have {len(options)} provider_options"
         )
     for i, provider in enumerate(listed):
         pair = (provider, options[i] if options else {}) if isinstance(provider, str) else provider

@@ -97,7 +97,8 @@ class InferenceSession:
     ) -> None:
         if not isinstance(path_or_bytes, str | bytes | os.PathLike):
             raise TypeError(
-                f"InferenceSession: the model is {describe(path_or_bytes)}; it must be a path or bytes"
+                f"InferenceSession: the model is {describe(path_or_bytes)}; it must be a path or "
+                "bytes"
             )
         self._options, self._seed = sess_options or SessionOptions(), _seed
         self._threads = min(max(self._options.intra_op_num_threads, 0), 1 << 20)

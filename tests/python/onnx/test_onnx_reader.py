@@ -55,7 +55,8 @@ def test_a_model_runs_with_numpy_alone(tmp_path):
         import sys
         before = set(sys.modules)
         ok.onnx.load({str(path)!r})(np.ones((1, 2, 4, 4), "f4"), True), ok.ort
-        print(*{{name.partition(".")[0] for name in sys.modules.keys() - before}} - sys.stdlib_module_names)
+        new = {{name.partition(".")[0] for name in sys.modules.keys() - before}}
+        print(*new - sys.stdlib_module_names)
     """
     assert set(output_of(code).split()) <= {"opkiln", "numpy"}
 
@@ -192,8 +193,9 @@ def mutated(data, rng):
     return bytes(data)
 
 
-QUANTIZED = """a = DequantizeLinear(x, s) f = DequantizeLinear<axis=0>(w, t) c = Conv<pads=[1,1,1,1]>(a, f)
-    p = MaxPool<kernel_shape=[2,2]>(c) r = Reshape(p, shape) q = QuantizeLinear(r, s) y = Transpose(q)"""
+QUANTIZED = """a = DequantizeLinear(x, s) f = DequantizeLinear<axis=0>(w, t)
+    c = Conv<pads=[1,1,1,1]>(a, f) p = MaxPool<kernel_shape=[2,2]>(c)
+    r = Reshape(p, shape) q = QuantizeLinear(r, s) y = Transpose(q)"""
 SEEDS = {
     "branching": onnx.parser.parse_model(BRANCHING),
     "quantized": build(

@@ -172,7 +172,8 @@ def test_a_session_has_its_own_number_of_threads(tmp_path, count):
         options = ok.ort.SessionOptions()
         options.intra_op_num_threads = {count}
         before = len(os.listdir("/proc/self/task"))
-        ok.ort.InferenceSession({str(path)!r}, options).run(None, {{"x": np.ones(({side},) * 2, "f4")}})
+        session = ok.ort.InferenceSession({str(path)!r}, options)
+        session.run(None, {{"x": np.ones(({side},) * 2, "f4")}})
         print(len(os.listdir("/proc/self/task")) - before + 1, ok.get_num_threads())
     """
     assert output_of(code, env={"OPKILN_NUM_THREADS": "2"}) == f"{count} 2"

@@ -258,7 +258,7 @@ def test_a_module_has_exactly_its_names_and_signatures(name):
 
 
 def test_the_package_shows_no_other_name():
-    assert members(ok) - {"dask", "onnx", "tf"} == {
+    assert members(ok) - {"dask", "onnx", "ort", "tf"} == {
         *ok.__all__,
         *(s.split("(")[0] for s in BUILTINS),
     }
