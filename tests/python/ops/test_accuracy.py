@@ -125,3 +125,9 @@ def test_the_whole_float32_range_is_within_4_ulp(op):
     for start in range(0, 1 << 32, span):
         bits = np.arange(start, min(start + span, 1 << 32), SWEEP_STEP).astype("u4")
         check(op, bits.view("f4"))
+
+
+@pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("f8")], ids=str)
+def test_a_wide_open_gate_passes_its_input(device, dtype):
+    x = np.linspace(64, 80, 33, dtype=dtype)
+    np.testing.assert_array_equal(Call("silu", x).run(), x)

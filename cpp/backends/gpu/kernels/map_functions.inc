@@ -59,7 +59,7 @@ FUNCTION Vec SumOfParts(float high, float middle, float low, Vec* error) {
 // x / (1 + exp(-gate)), where the gate has the sign of x, and its size is `size` + `error`. Far
 // down the tail the exponential is subnormal before the result is, so it is taken in two halves.
 FUNCTION Vec Gated(Vec x, Vec size, Vec error) {
-  const Vec is_far = Truth(size > (Vec)((Acc)64));
+  const Vec is_far = Truth((Vec)Select(x < Zero(), size, Zero()) > (Vec)((Acc)64));
   const Vec rough = Exp(Select(is_far != Zero(), size * (Acc)-0.5F, -size));
   const Vec e = Fma(-error, rough, rough);
   const Vec tail =
