@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib.util
 from collections.abc import Iterator
 
+import numpy as np
+
 from opkiln.onnx import _schemas
 from opkiln.onnx._builder import Operand
 from opkiln.onnx._graph import Node
@@ -98,8 +100,8 @@ def _lacking_modes(node: Node, operands: list[Operand]) -> Iterator[str]:
         yield "the outputs of training"
     if node.op == "Dropout" and len(operands) == 3:
         ratio, training = (x and x.constant for x in operands[1:])
-        drops = not node.inputs[1] or (ratio is not None and ratio.any())
-        if drops and training is not None and training.any():
+        drops = not node.inputs[1] or (ratio is not None and np.any(ratio))
+        if drops and training is not None and np.any(training):
             yield "training_mode=1"
 
 

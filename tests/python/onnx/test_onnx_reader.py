@@ -224,3 +224,17 @@ def test_a_mutated_file_loads_or_is_refused(name):
             # Only a node that does not fit its inputs raises anything else.
             assert isinstance(error, ValueError) or " node " in str(error), error
     assert 0 < loaded < count
+
+
+def test_an_integer_convolution_takes_a_large_filter():
+    x, w = np.ones((1, 64, 3, 3), "u1"), np.ones((512, 64, 3, 3), "i1")
+
+    y = load(build("y = ConvInteger(x, w)", {"x": x}, w=w))(x)
+
+    np.testing.assert_array_equal(y, np.full((1, 512, 1, 1), 64 * 9))
+
+
+def test_a_large_tensor_in_place_of_a_flag_is_refused():
+    proto = build("y = Dropout(x, r, t)", {"x": (2,)}, r=normal(512, 512), t=normal(512, 512) > 0)
+    with pytest.raises(ValueError, match="training_mode"):
+        load(proto)

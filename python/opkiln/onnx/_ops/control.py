@@ -82,7 +82,7 @@ def loop(
     _require_same_dtypes(initial, results, "a carried value")
     # The specification ignores the body's condition if the node has none. ONNX Runtime does not,
     # and ONNX Script relies on that for a `for` with a `break`.
-    may_stop = flag.constant is None or not flag.constant.all()
+    may_stop = flag.constant is None or not np.all(flag.constant)
 
     def run(inputs: list[Any]) -> list[Any]:
         most = math.inf if trips is None else only_item(inputs[0], "the trip count")

@@ -138,7 +138,7 @@ def _conv(graph: Builder, node: Node, inputs: list[Operand], to: Any) -> Value:
             weights.constant.ndim > 2, f"the weights have shape {weights.shape}, with no window"
         )
         _require_sizes(weights.constant.shape[0], w_zero_point=zeros)
-        _require_depth(weights.constant[0].size)
+        _require_depth(weights.constant.size // weights.constant.shape[0])
     x_zero, zeros = _zero(graph, x, x_zero), _zero(graph, weights, zeros)
     if layers.has_kernel(node, weights):
         geometry = *layers.geometry(node), node.attributes.get("group", 1), ()

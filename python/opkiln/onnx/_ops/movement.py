@@ -106,7 +106,7 @@ def dropout(
     graph: Builder, node: Node, x: Value, ratio: Operand = None, training: Operand = None
 ) -> list[Value]:
     y = x
-    if training is not None and (training.constant is None or training.constant.any()):
+    if training is not None and (training.constant is None or np.any(training.constant)):
         y = _in_inference(graph, node, x, ratio, training)[0]
     if not any(node.outputs[1:]):
         return [y]
