@@ -54,8 +54,13 @@ class _Call:
         return [message.replace(name=self._name(message.name)) for message in messages]
 
     def _graph(self, graph: Any) -> Any:
+        outer = self._names  # What the subgraph defines hides the function's arguments.
+        own = {value.name for value in (*graph.input, *graph.initializer)}
+        own.update(name for node in graph.node for name in node.output)
+        if hidden := (own & outer.keys()) - {""}:
+            self._names = outer | {name: name + self._suffix for name in hidden}
         sparse = [s.replace(values=self._named([s.values])[0]) for s in graph.sparse_initializer]
-        return graph.replace(
+        renamed = graph.replace(
             node=list(map(self.node, graph.node)),
             sparse_initializer=sparse,
             **{
@@ -63,6 +68,8 @@ class _Call:
                 for part in ("input", "output", "initializer")
             },
         )
+        self._names = outer
+        return renamed
 
     def node(self, node: Any) -> Any:
         attributes = []

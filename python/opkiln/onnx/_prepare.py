@@ -7,6 +7,7 @@ import dataclasses
 from opkiln.onnx import _file, _support
 from opkiln.onnx._graph import RANDOM_STATE, Graph, Node, TensorInfo
 from opkiln.onnx._ops import OPS, settings_of
+from opkiln.onnx._schemas import NEWEST_OPSET
 
 
 def _needed_nodes(graph: Graph) -> list[Node]:
@@ -76,6 +77,8 @@ def _trim(graph: Graph) -> None:
     used = _used_names(graph, graph.nodes)
     graph.constants = {name: x for name, x in graph.constants.items() if name in used}
     for node in graph.nodes:
+        if node.opset > NEWEST_OPSET and "." not in node.op:  # A function has its own opsets.
+            _support.require_opset({"": node.opset})
         for body in node.bodies.values():
             _trim(body)
 

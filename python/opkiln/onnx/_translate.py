@@ -116,7 +116,8 @@ class _Translator:
             raise _support.Unsupported(str(node))
         from opkiln.onnx._reference import Evaluator
 
-        evaluator = Evaluator(node, self._graph.opsets, translate)
+        opsets = getattr(node.proto, "opsets", self._graph.opsets)  # A function has its own.
+        evaluator = Evaluator(node, opsets, translate)
         return self.builder.node(evaluator, operands, count=len(node.outputs), unread=node.unread)
 
     def _translated(self, node: Node, operands: list[Operand]) -> list[Value]:

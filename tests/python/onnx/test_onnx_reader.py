@@ -238,3 +238,31 @@ def test_a_large_tensor_in_place_of_a_flag_is_refused():
     proto = build("y = Dropout(x, r, t)", {"x": (2,)}, r=normal(512, 512), t=normal(512, 512) > 0)
     with pytest.raises(ValueError, match="training_mode"):
         load(proto)
+
+
+def calling(call, function, opsets='"" : 18'):
+    return onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 18, "local" : 1]>
+        main (float[2] x) => (float[2] y) {{ y = local.{call} }}
+        <domain: "local", opset_import: [{opsets}]> {function}""")
+
+
+@pytest.mark.parametrize("call", ["F(x)", "F(x, x)"])
+def test_a_subgraphs_names_hide_a_functions_arguments(call):
+    function = """F (a, v) => (c) {
+        n = Constant <value = int64 {2}> ()
+        c = Loop (n, "", a) <body = b (i, k, v) => (k, u) { u = Add(v, a) }>
+    }"""
+    assert load(calling(call, function))([1, 2]).tolist() == [3, 6]
+
+
+def test_a_function_may_use_a_domain_that_its_model_does_not():
+    function = """F (a) => (c) {
+        k = Constant <value = float[2] {2, -2}> () d = ai.onnx.ml.Binarizer(k) c = Mul(a, d)
+    }"""
+    assert load(calling("F(x)", function, '"" : 18, "ai.onnx.ml" : 3'))([5, 6]).tolist() == [5, 0]
+
+
+@pytest.mark.parametrize("opset", [999, 1 << 40])
+def test_a_functions_unknown_opset_is_refused(opset):
+    with pytest.raises(ValueError, match=f"opset {opset}"):
+        load(calling("F(x)", "F (a) => (c) { c = Relu(a) }", f'"" : {opset}'))
