@@ -158,9 +158,11 @@ def _constant_in(attribute: Any) -> Any:
         return None
     field, dtype = _CONSTANT_FORMS[attribute.name]
     value = getattr(attribute, field)
-    return np.array(
-        np.char.decode(np.array(value, "S"), errors="replace") if dtype is object else value, dtype
-    )
+    if field == "s":
+        value = value.decode(errors="replace")
+    elif field == "strings":
+        value = [s.decode(errors="replace") for s in value]
+    return np.array(value, dtype)
 
 
 def _graph_of(graph: Any, opsets: dict[str, int]) -> Graph:

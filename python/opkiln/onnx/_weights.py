@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib.util
 import math
 import os
+from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,14 +41,21 @@ _DATA_FIELDS = {
     "uint64": "uint64_data",
 }
 _MAX_SPARSE_BYTES = 1 << 40  # Its zeros take no memory until they are read.
+_MAX_SPARSE_STRINGS = 1 << 20  # Their zeros do.
+# Tensors may overlap in a weight file, so a small one can describe any amount of memory.
+_MAX_READS_PER_BYTE = 4
+_LEAST_READ_LIMIT = 32 << 20
 
 
-class Source(NamedTuple):
+@dataclass
+class Source:
     """Where a model's bytes are, while it is read."""
 
     path: Path | None = None
     data: Any = b""  # A buffer.
     descriptor: int | None = None  # Of a file that has the same bytes.
+    external: dict[tuple[Any, ...], Constant] = field(default_factory=dict)  # By place and layout.
+    bytes_read: Counter[Path] = field(default_factory=Counter)  # From each weight file.
 
 
 def dtype_of(code: int, owner: str) -> np.dtype[Any]:
@@ -123,9 +132,9 @@ class _Layout(NamedTuple):
         return Stored(data, self.dtype, self.shape)
 
 
-def _read_external(tensor: Any, layout: _Layout, model_path: Path | None) -> Constant:
+def _read_external(tensor: Any, layout: _Layout, source: Source) -> Constant:
     entries = {entry.key: entry.value for entry in tensor.external_data}
-    path = _weight_file(tensor, entries.get("location", ""), model_path)
+    path = _weight_file(tensor, entries.get("location", ""), source.path)
     for key in ("offset", "length"):
         if not entries.get(key, "0").isdecimal():
             raise ValueError(f"tensor {tensor.name!r} has the invalid {key} {entries[key]!r}")
@@ -136,8 +145,17 @@ def _read_external(tensor: Any, layout: _Layout, model_path: Path | None) -> Con
             f"the weight file {path} is truncated: it has {size} bytes, but tensor "
             f"{tensor.name!r} ends at byte {offset + length}"
         )
-    with path.open("rb") as file:
-        return layout.from_file(file.fileno(), offset, length)
+    place = path, offset, length, layout.dtype, layout.shape
+    if place not in source.external:  # Tied weights are read once.
+        source.bytes_read[path] += length
+        if source.bytes_read[path] > (limit := _MAX_READS_PER_BYTE * size + _LEAST_READ_LIMIT):
+            raise ValueError(
+                f"the tensors in the weight file {path} overlap: it has {size} bytes, and they "
+                f"take more than {limit}"
+            )
+        with path.open("rb") as file:
+            source.external[place] = layout.from_file(file.fileno(), offset, length)
+    return source.external[place]
 
 
 def _read_items(tensor: Any, source: Source) -> Constant:
@@ -153,7 +171,7 @@ def _read_items(tensor: Any, source: Source) -> Constant:
             shape
         )
     if tensor.data_location == _EXTERNAL:
-        return _read_external(tensor, layout, source.path)
+        return _read_external(tensor, layout, source)
     if callable(tensor.raw_data):
         return layout.array(tensor.raw_data())
     if tensor.raw_data is not None:
@@ -183,7 +201,8 @@ def read_sparse_tensor(sparse: Any, source: Source) -> HostArray:
         raise ValueError("a sparse tensor lacks its values or its indices")
     values, indices = (np.asarray(read_tensor(x, source)) for x in (sparse.values, sparse.indices))
     owner, shape = f"tensor {sparse.values.name!r}", tuple(sparse.dims)
-    if min(shape, default=0) < 0 or math.prod(shape) * values.itemsize > _MAX_SPARSE_BYTES:
+    most = _MAX_SPARSE_STRINGS if values.dtype == object else _MAX_SPARSE_BYTES // values.itemsize
+    if min(shape, default=0) < 0 or math.prod(shape) > most:
         raise ValueError(f"{owner} has the invalid shape {shape}")
     try:
         dense = np.zeros(shape, values.dtype)

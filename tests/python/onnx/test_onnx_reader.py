@@ -3,6 +3,7 @@
 import os
 import pickle
 import sys
+import tracemalloc
 
 import ml_dtypes
 import numpy as np
@@ -266,3 +267,37 @@ def test_a_function_may_use_a_domain_that_its_model_does_not():
 def test_a_functions_unknown_opset_is_refused(opset):
     with pytest.raises(ValueError, match=f"opset {opset}"):
         load(calling("F(x)", "F (a) => (c) { c = Relu(a) }", f'"" : {opset}'))
+
+
+def test_tied_weights_are_read_once_and_a_flood_of_overlaps_is_refused(tmp_path):
+    (tmp_path / "weights").write_bytes(np.ones(1 << 19, "f4").tobytes())
+
+    def overlapping(step):
+        proto = build(f"y = Sum({', '.join(f'w{i}' for i in range(64))})", {})
+        for i in range(64):
+            w = proto.graph.initializer.add(name=f"w{i}", data_type=1, dims=[512, 512])
+            w.data_location = onnx.TensorProto.EXTERNAL
+            w.external_data.add(key="location", value="weights")
+            w.external_data.add(key="offset", value=str(i * step))
+        return saved(proto, tmp_path)
+
+    assert (load(overlapping(0))() == 64).all()
+    with pytest.raises(ValueError, match="overlap"):
+        load(overlapping(4))
+
+
+def test_strings_take_memory_in_proportion_to_the_file():
+    ragged = build('y = Relu(x) s = Constant<value_strings=["a"]>()', {"x": (2,)})
+    ragged.graph.node[1].attribute[0].strings.extend([b"a" * 4000, *[b""] * 4000])
+    sparse = build("y = Relu(x)", {"x": (2,)})
+    parts = numpy_helper.from_array(np.array(["a"], object), "w"), numpy_helper.from_array(ints(0))
+    sparse.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, [1 << 24]))
+
+    tracemalloc.start()
+    try:
+        load(ragged)
+        assert tracemalloc.get_traced_memory()[1] < 8 << 20
+    finally:
+        tracemalloc.stop()
+    with pytest.raises(ValueError, match="invalid shape"):
+        load(sparse)
