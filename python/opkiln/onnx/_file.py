@@ -186,7 +186,7 @@ def _graph_of(graph: Any, opsets: dict[str, int]) -> Graph:
 
 
 def _about(model: Any, graph: Graph) -> About:
-    values = [v for v in (*model.graph.input, *model.graph.output) if v.type and v.type.tensor_type]
+    values = [v for v in (*model.graph.output, *model.graph.input) if v.type and v.type.tensor_type]
     shapes = {v.name: v.type.tensor_type.shape for v in values}
     defaults = [v for v in model.graph.input if v.name in graph.constants]
     return About(

@@ -51,7 +51,7 @@ def _device_of(name: str, options: Options) -> str:
 def choose(providers: Sequence[Any] | str | None, options: Sequence[Options] | None) -> Choice:
     """Return the first that is there. Each one before it gives a warning."""
     listed = [providers] if isinstance(providers, str) else list(providers or ())
-    if options is not None and len(options) != len(listed):
+    if listed and options and len(options) != len(listed):
         raise ValueError(
             f"InferenceSession: {len(listed)} providers have {len(options)} provider_options"
         )

@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,6 +71,18 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
+class _Variant(NamedTuple):
+    """How a run's feeds depart from the file. There is a model for each such way."""
+
+    overridden: tuple[str, ...] = ()  # Initializers.
+    shaped: tuple[str, ...] = ()  # ONNX Runtime lets an input that is declared a scalar have axes.
+
+
+def _has_axes(x: Any) -> bool:
+    array = x.numpy() if isinstance(x, OrtValue) else x
+    return isinstance(array, list) or getattr(array, "ndim", 0) > 0
+
+
 def _with_options(graph: Graph, options: SessionOptions) -> Graph:
     assert graph.about is not None
     names, sizes = graph.about.dimension_names, options._dimensions
@@ -100,6 +112,8 @@ class InferenceSession:
                 f"InferenceSession: the model is {describe(path_or_bytes)}; it must be a path or "
                 "bytes"
             )
+        # It is private there too, but Optimum reads it.
+        self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
         self._options, self._seed = sess_options or SessionOptions(), _seed
         self._threads = min(max(self._options.intra_op_num_threads, 0), 1 << 20)
         self._graph: Graph = self._guarded(errors.InvalidGraph, prepare, path_or_bytes)
@@ -107,6 +121,7 @@ class InferenceSession:
         assert self._graph.about is not None
         self._about = self._graph.about
         self._feeds = {info.name: info for info in (*self._graph.inputs, *self._about.overridable)}
+        self._scalars = [name for name, info in self._feeds.items() if info.shape == ()]
         self._places = {info.name: i for i, info in enumerate(self._graph.outputs)}
         self.set_providers(providers, provider_options)
 
@@ -120,11 +135,13 @@ class InferenceSession:
         finally:
             _core.limit_threads(before)
 
-    def _load(self, choice: _providers.Choice, overridden: frozenset[str]) -> Model:
+    def _load(self, choice: _providers.Choice, variant: _Variant) -> Model:
         precision = code_of(choice.options.get("precision", "default"))
         graph = with_inputs(
-            self._graph, [x for x in self._about.overridable if x.name in overridden]
+            self._graph, [x for x in self._about.overridable if x.name in variant.overridden]
         )
+        inputs = (x._replace(shape=None) if x.name in variant.shaped else x for x in graph.inputs)
+        graph = dataclasses.replace(graph, inputs=tuple(inputs))
         model: Model = self._guarded(
             errors.InvalidGraph, Model, graph, choice.device, False, self._seed, precision
         )
@@ -136,8 +153,7 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
         choice = _providers.choose(providers, provider_options)
-        # There is a model for each set of initializers that a run has overridden.
-        self._models = {frozenset[str](): self._load(choice, frozenset())}
+        self._models = {_Variant(): self._load(choice, _Variant())}
         self._choice = choice
 
     def get_providers(self) -> list[str]:
@@ -163,7 +179,7 @@ class InferenceSession:
         return self._described(self._graph.inputs)
 
     def get_outputs(self) -> list[NodeArg]:
-        return self._described(self._graph.outputs)
+        return self._described([self._feeds.get(y.name, y) for y in self._graph.outputs])
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         return self._described(self._about.overridable)
@@ -173,6 +189,10 @@ class InferenceSession:
         version = _NO_VERSION if about.version is None else about.version
         texts = about.producer_name, about.graph_name, about.graph_description, about.domain
         return ModelMetadata(*texts, about.description, version, dict(about.metadata))
+
+    def end_profiling(self) -> str:
+        """There is no profile, and so no file's name."""
+        return ""
 
     def disable_fallback(self) -> None:
         """A run never moves to another provider."""
@@ -189,18 +209,20 @@ class InferenceSession:
 
     def run(
         self,
-        output_names: Sequence[str] | None,
+        output_names: Iterable[str] | None,
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
     ) -> list[HostArray]:
-        """Return the named outputs, or all of them."""
+        """Return the named outputs, or all of them. A feed that is None is left out."""
+        output_names = () if output_names is None else tuple(output_names)
+        input_feed = {name: x for name, x in input_feed.items() if x is not None}
         if missing := [info.name for info in self._graph.inputs if info.name not in input_feed]:
             raise ValueError(f"run: the inputs {missing} are missing from {list(input_feed)}")
         for names, known, what in (
             (input_feed, self._feeds, "input"),
             (output_names, self._places, "output"),
         ):
-            for name in names or ():
+            for name in names:
                 if name not in known:
                     raise errors.InvalidArgument(
                         f"run: there is no {what} {name!r}; the model has {list(known)}"
@@ -208,9 +230,12 @@ class InferenceSession:
         if run_options is not None and run_options.terminate:
             raise errors.Fail("run: the options say to terminate")
 
-        overridden = frozenset(x.name for x in self._about.overridable if x.name in input_feed)
-        if (model := self._models.get(overridden)) is None:
-            model = self._models[overridden] = self._load(self._choice, overridden)
+        variant = _Variant(
+            tuple(x.name for x in self._about.overridable if x.name in input_feed),
+            tuple(name for name in self._scalars if _has_axes(input_feed.get(name))),
+        )
+        if (model := self._models.get(variant)) is None:
+            model = self._models[variant] = self._load(self._choice, variant)
         inputs = [self._input(input_feed[info.name], info) for info in model.inputs]
         results = self._guarded(errors.Fail, model._results, inputs)
         return (

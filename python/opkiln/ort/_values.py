@@ -73,7 +73,15 @@ class IOBinding:
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         self._inputs[name] = ortvalue
 
-    def bind_output(self, name: str, device_type: str = "cpu", device_id: int = 0) -> None:
+    def bind_output(
+        self,
+        name: str,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        element_type: object = None,
+        shape: object = None,
+    ) -> None:
+        """The run allocates it, with the type and the shape that the model gives."""
         self._targets[name] = None
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:

@@ -194,3 +194,33 @@ def test_only_install_takes_the_name():
     """
     assert "onnxruntime is already imported" in run_python(code).stderr
     assert ok.ort is opkiln.ort
+
+
+def small(nodes, inputs, outputs):
+    proto = build(nodes, inputs, outputs=outputs)
+    proto.ir_version = 10
+    return proto.SerializeToString()
+
+
+def test_an_input_that_is_declared_a_scalar_takes_any_shape(ort):
+    session = ort.InferenceSession(small("y = Neg(x)", {"x": ()}, "float[] y"))
+
+    for x in (np.array(2, "f4"), np.array([2], "f4"), [2.0], X):
+        (y,) = session.run(None, {"x": x})
+        np.testing.assert_array_equal(y, -np.array(x, "f4"), strict=True)
+
+
+def test_an_output_that_is_an_input_is_described_as_that(ort):
+    session = ort.InferenceSession(small("y = Neg(x)", {"x": ("n", 3)}, "float[] y, float[] x"))
+
+    assert session.get_outputs()[1].shape == session.get_inputs()[0].shape == ["n", 3]
+
+
+def test_loose_calls_are_taken(ort, tmp_path):
+    (path := tmp_path / "model.onnx").write_bytes(model())
+    session = ort.InferenceSession(path, providers=None, provider_options=[{}])
+
+    (z,) = session.run((name for name in ["z"]), FEED | {"mask": None})
+    session.io_binding().bind_output("y", "cpu", element_type=None, shape=None)
+
+    assert (z.shape, session._model_path, session.end_profiling()) == ((1, 4), str(path), "")
