@@ -195,6 +195,22 @@ MODULES = {
         "run_model(model, inputs, device='CPU', **options)",
         "supports_device(device)",
     ],
+    "opkiln.ort": [
+        *["ExecutionMode", "ExecutionOrder", "GraphOptimizationLevel", "IOBinding"],
+        *["InferenceSession", "ModelMetadata", "NodeArg", "OrtValue", "RunOptions"],
+        *["SessionOptions", "capi"],
+        "disable_telemetry_events()",
+        "enable_telemetry_events()",
+        "get_all_providers()",
+        "get_available_providers()",
+        "get_device()",
+        "get_version_string()",
+        "install()",
+        "preload_dlls(*args, **kwargs)",
+        "set_default_logger_severity(severity)",
+        "set_default_logger_verbosity(verbosity)",
+        "set_seed(seed)",
+    ],
     "opkiln.dask": [
         "add_n(arrays, /, *, weights=None)",
         "average(items, /, *, weights=None)",
@@ -326,6 +342,21 @@ def test_models():
     assert signature(model) == signature(model.profile) == "(*inputs)"
     assert signature(model.run) == "(inputs, /)"
     assert opkiln.onnx.TensorInfo._fields == ("name", "shape", "dtype")
+
+
+def test_inference_sessions():
+    session = ok.ort.InferenceSession
+
+    assert members(session) == {
+        *["run", "run_async", "run_with_ort_values", "io_binding", "run_with_iobinding"],
+        *["get_inputs", "get_outputs", "get_overridable_initializers", "get_modelmeta"],
+        *["get_session_options", "get_providers", "get_provider_options", "set_providers"],
+        *["enable_fallback", "disable_fallback", "end_profiling"],
+    }
+    assert signature(session) == (
+        "(path_or_bytes, sess_options=None, providers=None, provider_options=None, **kwargs)"
+    )
+    assert signature(session.run) == "(self, output_names, input_feed, run_options=None)"
 
 
 RUNNING = "[-h] [--device DEVICE] [--threads N] [--precision {default,exact,fast}] [--profile]"
