@@ -93,7 +93,8 @@ class _Translator:
         # Only at the call does it show whether a kernel takes what the evaluator returns.
         is_open = node.op != "Identity" and any(x and x.dtype is None for x in operands)
         results = None
-        follows_refusal = is_open and bool(self.refused) and not node.bodies
+        # A Cast makes the dtype known again, so that the nodes after it are checked.
+        follows_refusal = is_open and bool(self.refused) and not (node.bodies or node.op == "Cast")
         if not faults and not follows_refusal and (reads_data or not (lacks or is_open)):
             try:
                 results = self._translated(node, operands)
