@@ -9,7 +9,7 @@ import sys
 from typing import get_args
 
 import opkiln
-from opkiln._cli import commands
+from opkiln._cli import check, commands
 from opkiln._precision import Precision
 
 _FAILURES = (
@@ -64,6 +64,10 @@ def _parser() -> argparse.ArgumentParser:
 
     info = add("info", help="print the version, instruction set, threads and devices")
     info.set_defaults(handler=commands.info)
+
+    checker = add("check", help="compare a device's kernels with the CPU, and time them")
+    checker.set_defaults(handler=check.check)
+    checker.add_argument("--device", help="a driver, or an id from `info`; by default, a GPU")
 
     run = add("run", help="run an ONNX model on arrays from .npy and .npz files")
     run.set_defaults(handler=commands.run)
