@@ -365,8 +365,9 @@ RUNNING = "[-h] [--device DEVICE] [--threads N] [--precision {default,exact,fast
 @pytest.mark.parametrize(
     ("words", "usage"),
     [
-        ([], "[-h] [--version] {info,run,inspect,bench} ..."),
+        ([], "[-h] [--version] {info,check,run,inspect,bench} ..."),
         (["info"], "info [-h]"),
+        (["check"], "check [-h] [--device DEVICE]"),
         (["run"], f"run {RUNNING} [--output FILE] MODEL.onnx [INPUT ...]"),
         (["inspect"], "inspect [-h] MODEL.onnx"),
         (["bench"], f"bench {RUNNING} [--shape NAME=SHAPE] [--runs N] MODEL.onnx [INPUT ...]"),
