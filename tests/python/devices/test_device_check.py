@@ -150,6 +150,16 @@ def test_an_error_is_reported_and_the_rest_go_on(accelerator, command):
     assert "64-bit" not in ok.explain(ok.relu, ok.asarray([1.0], "f4", device=accelerator))
 
 
+def test_a_candidate_that_may_not_have_run_does_not_pass(accelerator, command, monkeypatch):
+    monkeypatch.setattr(_core, "explain", raising(ok.DeviceError("the build failed")))
+
+    status, report = command("--device", accelerator, map=[ADD])
+
+    assert status == 1
+    assert verdicts(report)["map.narrow"] == "FAIL"
+    assert "may be another candidate's: DeviceError: the build failed" in report
+
+
 @pytest.mark.parametrize("step", ["sample", "seconds_of"])
 @pytest.mark.parametrize(("error", "status"), [(ok.DeviceError, 1), (MemoryError, 0)])
 def test_a_timing_fails_only_by_a_fault(accelerator, command, monkeypatch, step, error, status):

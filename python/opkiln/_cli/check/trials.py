@@ -75,7 +75,10 @@ def _placed(case: Case, arrays: list[HostArray], device: ok.Device) -> list[Resu
 
 
 def launches_of(trial: Trial, device: ok.Device) -> list[str]:
-    """Return the launches of the trial's candidate, or none if it refuses. It builds nothing."""
+    """Return the launches of the trial's candidate, or none if it refuses.
+
+    The only kernels that this builds are those that fill the results with zeros.
+    """
     zeros = [np.zeros(x.shape, x.dtype) for x in trial.case.inputs]
     arrays = _placed(trial.case, zeros, device)
     with _forcing(trial):
@@ -89,7 +92,7 @@ def _is_accepted(trial: Trial, device: ok.Device) -> bool:
     try:
         return bool(launches_of(trial, device))
     except Exception:
-        return True  # It will fail again when it runs, and be reported then.
+        return True  # `run` will report it.
 
 
 def plan(candidate: str, device: ok.Device, pretence: Pretence = None) -> list[Trial]:
@@ -146,6 +149,17 @@ def _on_host(results: Result) -> list[HostArray]:
     return list(map(ok.to_numpy, results if isinstance(results, list | tuple) else [results]))
 
 
+def _doubt(trial: Trial, device: ok.Device) -> str:
+    """Return why a right answer may not have come from the trial's candidate, if it may not."""
+    try:
+        if launches_of(trial, device):
+            return ""
+        why = "it refuses the case"
+    except Exception as error:
+        why = described(error)
+    return f"the result agrees, but may be another candidate's: {why}"
+
+
 def run(trial: Trial, device: ok.Device) -> Outcome:
     """Whatever the trial raises is its outcome, so that the others can go on."""
     arrays = _inputs_of(trial)
@@ -158,4 +172,4 @@ def run(trial: Trial, device: ok.Device) -> Outcome:
     except Exception as error:
         return Outcome(trial, None, described(error))
     errors, failures = zip(*found, strict=True)
-    return Outcome(trial, max(errors), next(filter(None, failures), ""))
+    return Outcome(trial, max(errors), next(filter(None, failures), "") or _doubt(trial, device))
