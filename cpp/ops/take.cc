@@ -16,11 +16,28 @@ ScalarType IndexTypeOf(const Tensor& indices) {
   return given == kInt32 || given == kUInt64 ? given : kInt64;
 }
 
-void LaunchGather(Context& ctx, const GatherPlan& plan, const Tensor& x, const Tensor& indices,
+// In a graph, known indices that are in range need no check, for which a device would have to wait.
+Tensor CheckedAhead(Context& ctx, GatherPlan& plan, const Tensor& indices) {
+  constexpr int64_t kMaxIndices = 1 << 16;
+  const bool may_be_known =
+      ctx.allows_views() && plan.index_type == ScalarType::kInt64 && indices.size() <= kMaxIndices;
+  const auto* known = reinterpret_cast<const int64_t*>(may_be_known ? ctx.Peek(indices) : nullptr);
+  if (known == nullptr) return indices;
+  const auto [least, most] = std::ranges::minmax(std::span(known, indices.size()));
+  if (least < -plan.length || most >= plan.length) return indices;
+  plan.checks_indices = false;
+  if (least >= 0) return indices;
+  return ctx.Literal(indices.dtype, indices.shape, [&](std::byte* items) {
+    std::transform(known, known + indices.size(), reinterpret_cast<int64_t*>(items),
+                   [&](int64_t index) { return index < 0 ? index + plan.length : index; });
+  });
+}
+
+void LaunchGather(Context& ctx, GatherPlan plan, const Tensor& x, const Tensor& indices,
                   const Tensor& out) {
   const bool is_movable = x.dtype == out.dtype && IsDense(x);
   const Tensor inputs[] = {is_movable ? x : Dense(ctx, x, out.dtype),
-                           Dense(ctx, indices, DTypeOf(plan.index_type))};
+                           CheckedAhead(ctx, plan, Dense(ctx, indices, DTypeOf(plan.index_type)))};
   ctx.Launch(plan, inputs, One(out));
 }
 

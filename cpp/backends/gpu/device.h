@@ -74,7 +74,11 @@ class GpuDevice {
     return pretence_.cpu || (facts_.kind == DeviceKind::kCpu && !pretence_.gpu);
   }
   // About how many items keep the device busy.
-  int64_t parallelism() const { return int64_t{facts_.compute_units} * (is_cpu() ? 4 : 1024); }
+  int64_t parallelism() const { return units() * (is_cpu() ? 4 : 1024); }
+  // A CPU that pretends to be a GPU pretends to be a large one.
+  int64_t units() const {
+    return pretence_.gpu && facts_.kind == DeviceKind::kCpu ? 132 : facts_.compute_units;
+  }
 
   // Whether positions up to `reach` need 64 bits. It leaves room for the kernels' sums of two.
   bool NeedsLongIndex(int64_t reach) const { return pretence_.huge || reach > kMaxShortReach; }

@@ -7,6 +7,8 @@
 namespace opkiln::gpu {
 namespace {
 
+constexpr int32_t kAttentionItems = 64;  // In a group, where each has a query.
+
 static_assert(kLogSoftmaxRows == static_cast<int>(Normalization::kLogSoftmax) &&
               kRmsNormRows == static_cast<int>(Normalization::kRms) &&
               kGuardedSoftmax == static_cast<int>(Softmaxed::kGuarded) &&
@@ -30,6 +32,16 @@ void RunNormalize(const GpuDevice& device, const NormalizePlan& plan, const Oper
   device.LaunchGroups(kernel, params, slots, plan.rows, static_cast<int32_t>(sharing));
 }
 
+Refusal CheckAttentionGroups(const GpuDevice& device, const AttentionPlan& plan) {
+  if (device.is_cpu()) return "barriers are slow on a CPU";
+  if (device.facts().local_bytes < 16 << 10) return "local memory is small";
+  if (plan.keys < kAttentionLanes) return "there are few keys";
+  return IterationCount(plan.heads) * plan.queries < kAttentionItems * device.units()
+             ? kAccept
+             : "there are queries for all groups";
+}
+
+template <bool kByGroups>
 void RunAttention(const GpuDevice& device, const AttentionPlan& plan, const Operands& io) {
   using enum AttentionPlan::Input;
   const DType dtype = io.outputs[0].dtype;
@@ -61,8 +73,9 @@ void RunAttention(const GpuDevice& device, const AttentionPlan& plan, const Oper
     if (input != kMask) addresses |= strides;
     reach = std::max(reach, items);
   }
-  const KernelId kernel =
+  KernelId kernel =
       device.ForElements(Body::kAttention, dtype, plan.depth | plan.value_depth, addresses, reach);
+  kernel.variant = kByGroups ? 1 : 0;
   const int64_t strips = CeilDiv(plan.value_depth, kAttentionColumns);
   const int64_t rows = IterationCount(inner) * plan.queries;
   const AttentionParams params{.count = rows * strips,
@@ -88,7 +101,11 @@ void RunAttention(const GpuDevice& device, const AttentionPlan& plan, const Oper
     Pointer slots[5];
     for (size_t i = 0; i < io.inputs.size(); ++i) slots[i] = Pointer(io.inputs[i]) + at.offset(i);
     slots[4] = Pointer(io.outputs[0]) + done * rows * plan.value_depth * dtype.bytes;
-    device.LaunchItems(kernel, params, slots, /*group_size=*/64);
+    if (kByGroups) {
+      device.LaunchGroups(kernel, params, slots, params.count, kAttentionLanes);
+    } else {
+      device.LaunchItems(kernel, params, slots, kAttentionItems);
+    }
   }
 }
 
@@ -110,7 +127,10 @@ void RunResample(const GpuDevice& device, const ResamplePlan& plan, const Operan
 
 void RegisterNormalize(GpuTable& table) { table.Add<RunNormalize>("groups", kFloatTypes); }
 
-void RegisterAttention(GpuTable& table) { table.Add<RunAttention>("queries", kWideFloatTypes); }
+void RegisterAttention(GpuTable& table) {
+  table.Add<RunAttention<true>, CheckAttentionGroups>("groups", kWideFloatTypes);
+  table.Add<RunAttention<false>>("queries", kWideFloatTypes);
+}
 
 void RegisterResample(GpuTable& table) {
   table.Add<RunResample>("samples", Types<uint8_t>() + kWideFloatTypes);

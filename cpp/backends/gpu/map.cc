@@ -1,6 +1,7 @@
 // Lays a map's loops out over launches. map_stages.h says what each launch computes.
 #include "backends/gpu/map.h"
 
+#include <cstring>
 #include <numeric>
 
 #include "backends/gpu/arguments.h"
@@ -10,6 +11,16 @@
 
 namespace opkiln::gpu {
 namespace {
+
+// By a launch, as an upload would wait for the queue.
+Pointer ScalarInMemory(const GpuDevice& device, Scalar value) {
+  const Pointer dst = device.queue().Temporary(sizeof(value), nullptr);
+  FillParams params{};
+  params.count = 1;
+  std::memcpy(params.pattern, &value, sizeof(value));
+  device.LaunchItems(device.ForWords(Body::kFill, sizeof(value), sizeof(value)), params, {&dst, 1});
+  return dst;
+}
 
 // On a CPU, this many items take 4096 elements, as a group of other kernels does.
 constexpr int32_t kBlockGroupSize = kGroupSize / kMapBlockVectors;
@@ -166,8 +177,7 @@ void RunStages(const GpuDevice& device, const MapPlan& plan, const MapSlots& ope
         for (size_t i = 0; i < loops.size(); ++i)
           loops[i].stride[input] = plan.loops[i].stride[value];
       } else if (value < inputs + plan.constants.size()) {
-        slots[input] =
-            device.queue().Temporary(sizeof(Scalar), &plan.constants[value - inputs].value);
+        slots[input] = ScalarInMemory(device, plan.constants[value - inputs].value);
       } else {
         slots[input] = written[value];
         int64_t stride = InputBytes(stage, input);

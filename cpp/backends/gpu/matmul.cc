@@ -20,19 +20,26 @@ KernelId ProductKernel(const GpuDevice& device, Body body, const MatMulPlan& pla
   return device.ForRuns(body, dtype, plan.n, plan.ldb, addresses, reach);
 }
 
-// Calls launch(params, slots), for items or groups that each take `rows` by `columns` sums.
+// Calls launch(params, slots), for tasks that each take `rows` by `columns` sums. A group has
+// `group_tasks` of them.
 template <typename Launch>
-void ForEachProduct(const MatMulPlan& plan, const Operands& io, int64_t rows, int64_t columns,
-                    Launch launch) {
+void ForEachProduct(const GpuDevice& device, const MatMulPlan& plan, const Operands& io,
+                    int64_t rows, int64_t columns, int64_t group_tasks, Launch launch) {
   const int64_t item_bytes = io.outputs[0].dtype.bytes;
   const int64_t strips = CeilDiv(plan.n, columns);
   const int64_t bands = CeilDiv(plan.m, rows);
+  const int64_t groups = plan.batch.size() > kMaxLoops
+                             ? device.units()
+                             : CeilDiv(IterationCount(plan.batch) * bands * strips, group_tasks);
+  const SplitSums split(device, io.outputs[0], groups, plan.k,
+                        group_tasks == 1 ? 2 * kProductTileDepth : kProductTileDepth);
+  const std::array<Pointer, 5> given = ProductSlots(plan.epilogue, io);
   int64_t done_bytes = 0;
   ForEachNest(plan.batch, [&](Loops inner, const Odometer& at) {
-    const auto [a, b, bias, residual, dst] = ProductSlots(plan.epilogue, io);
-    const Pointer slots[] = {a + at.offset(0), b + at.offset(1), bias, residual + done_bytes,
-                             dst + done_bytes};
-    launch(MatMulParams{.count = IterationCount(inner) * bands * strips,
+    const auto [a, b, bias, residual, dst] = given;
+    const Pointer slots[] = {a + at.offset(0),      b + at.offset(1), bias,
+                             residual + done_bytes, dst + done_bytes, split.slot()};
+    launch(MatMulParams{.count = IterationCount(inner) * bands * strips * split.parts(),
                         .strips = DividerOf(strips),
                         .bands = DividerOf(bands),
                         .m = plan.m,
@@ -43,10 +50,19 @@ void ForEachProduct(const MatMulPlan& plan, const Operands& io, int64_t rows, in
                         .a_step = plan.a_step,
                         .b_step = plan.b_step,
                         .batch = NestOf(inner, item_bytes),
-                        .epilogue = EpilogueOf(plan.epilogue)},
+                        .epilogue = EpilogueOf(plan.epilogue),
+                        .split = split.params()},
            slots);
     done_bytes += IterationCount(inner) * plan.m * plan.n * item_bytes;
   });
+  split.Finish(plan.epilogue, plan.n, given[2], given[3], io.outputs[0]);
+}
+
+// So few rows would leave most of a tile empty, and are bound by reading B.
+Refusal CheckVector(const GpuDevice& device, const MatMulPlan& plan) {
+  if (device.is_cpu()) return "the device is a CPU";
+  if (plan.b_step != 1) return "B is transposed";
+  return plan.m <= kProductItemRows ? kAccept : "there are many rows";
 }
 
 Refusal CheckMatMulTiles(const GpuDevice& device, const MatMulPlan& plan) {
@@ -55,7 +71,7 @@ Refusal CheckMatMulTiles(const GpuDevice& device, const MatMulPlan& plan) {
 
 void RunMatMulTiles(const GpuDevice& device, const MatMulPlan& plan, const Operands& io) {
   const KernelId kernel = ProductKernel(device, Body::kMatMulTiles, plan, io);
-  ForEachProduct(plan, io, kProductTileRows, kProductTileColumns,
+  ForEachProduct(device, plan, io, kProductTileRows, kProductTileColumns, 1,
                  [&](const MatMulParams& params, std::span<const Pointer> slots) {
                    device.LaunchGroups(kernel, params, slots, params.count, kProductTileItems);
                  });
@@ -63,7 +79,7 @@ void RunMatMulTiles(const GpuDevice& device, const MatMulPlan& plan, const Opera
 
 void RunMatMul(const GpuDevice& device, const MatMulPlan& plan, const Operands& io) {
   const KernelId kernel = ProductKernel(device, Body::kMatMul, plan, io);
-  ForEachProduct(plan, io, ItemRows(kernel), kernel.width,
+  ForEachProduct(device, plan, io, ItemRows(kernel), kernel.width, ProductGroupSize(device),
                  [&](const MatMulParams& params, std::span<const Pointer> slots) {
                    device.LaunchItems(kernel, params, slots, ProductGroupSize(device));
                  });
@@ -72,6 +88,7 @@ void RunMatMul(const GpuDevice& device, const MatMulPlan& plan, const Operands& 
 }  // namespace
 
 void RegisterMatMul(GpuTable& table) {
+  table.Add<RunMatMul, CheckVector>("vector", kFloatTypes);
   table.Add<RunMatMulTiles, CheckMatMulTiles>("tiles", kFloatTypes);
   table.Add<RunMatMul>("direct", kFloatTypes + Types<uint32_t, uint64_t>());
 }

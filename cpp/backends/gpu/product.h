@@ -5,8 +5,7 @@
 
 namespace opkiln::gpu {
 
-// Whether groups should work on tiles in local memory. The two ways sum in different orders, so the
-// answer must not depend on the number of rows.
+// Whether groups should work on tiles in local memory.
 inline Refusal CheckProductTiles(const GpuDevice& device, int64_t columns) {
   constexpr int64_t kLocalBytes =
       int64_t{8} * kProductTileDepth * (kProductTilePitch + kProductTileColumns);
@@ -22,6 +21,26 @@ constexpr int64_t ItemRows(KernelId kernel) {
 
 // Such items are long and may be few, so small groups spread them over more compute units.
 inline int32_t ProductGroupSize(const GpuDevice& device) { return device.is_cpu() ? 8 : 64; }
+
+// A product whose outputs would leave compute units idle cuts its sums into parts.
+class SplitSums {
+ public:
+  // Whole, it has `groups`. A part is a multiple of `step` terms.
+  SplitSums(const GpuDevice& device, const Tensor& out, int64_t groups, int64_t depth,
+            int64_t step);
+
+  const SplitParams& params() const { return params_; }
+  int64_t parts() const { return params_.parts.divisor; }
+  Pointer slot() const { return sums_; }
+  // Adds up the parts, if there are several, and applies the epilogue.
+  void Finish(const Epilogue& epilogue, int64_t columns, Pointer bias, Pointer residual,
+              const Tensor& out) const;
+
+ private:
+  const GpuDevice& device_;
+  SplitParams params_;
+  Pointer sums_;
+};
 
 // The furthest position along either axis, with the padding.
 inline int64_t ReachOf(const Window& window) {

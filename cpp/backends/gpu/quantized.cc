@@ -47,24 +47,30 @@ void RunIntegerConv(const GpuDevice& device, const IntegerConvPlan& plan, const 
 
 void RunBlockMatMul(const GpuDevice& device, const BlockMatMulPlan& plan, const Operands& io) {
   const Tensors in = io.inputs;
-  const BlockMatMulParams params{.count = CeilDiv(plan.m, kProductItemRows) * plan.n,
+  const int64_t items = CeilDiv(plan.m, kProductItemRows) * plan.n;
+  const SplitSums split(device, io.outputs[0], CeilDiv(items, ProductGroupSize(device)), plan.k,
+                        plan.block);
+  const BlockMatMulParams params{.count = items * split.parts(),
                                  .n = DividerOf(plan.n),
                                  .m = plan.m,
                                  .k = plan.k,
                                  .bits = plan.bits,
                                  .block = plan.block,
                                  .has_zeros = plan.has_zeros ? 1 : 0,
-                                 .epilogue = EpilogueOf(plan.epilogue)};
+                                 .epilogue = EpilogueOf(plan.epilogue),
+                                 .split = split.params()};
   const Pointer slots[] = {in[0],
                            in[1],
                            in[2],
                            plan.has_zeros ? in[3] : Pointer(),
                            plan.epilogue.has_bias ? in[plan.bias_input()] : Pointer(),
                            plan.epilogue.has_residual ? in.back() : Pointer(),
-                           io.outputs[0]};
+                           io.outputs[0],
+                           split.slot()};
   const int64_t reach = std::max({in[0].size(), in[1].size(), io.outputs[0].size(), plan.block});
   device.LaunchItems(device.ForElements(Body::kBlockMatMul, kFloat32, 1, 0, reach), params, slots,
                      ProductGroupSize(device));
+  split.Finish(plan.epilogue, plan.n, slots[4], slots[5], io.outputs[0]);
 }
 
 }  // namespace

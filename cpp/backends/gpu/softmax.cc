@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "backends/gpu/arguments.h"
 #include "backends/gpu/kernels.h"
 
@@ -49,8 +51,7 @@ void LaunchParts(const GpuDevice& device, const SoftmaxPlan& plan, const Operand
 Refusal CheckHugeRows(const GpuDevice& device, const SoftmaxPlan& plan) {
   if (plan.inner != 1) return "the axis is not the innermost";
   if (plan.length < 4 * kMinPartLength) return "one group takes a row quickly";
-  return plan.outer < int64_t{4} * device.facts().compute_units ? kAccept
-                                                                : "there are rows for all groups";
+  return plan.outer < 4 * device.units() ? kAccept : "there are rows for all groups";
 }
 
 void RunHugeRows(const GpuDevice& device, const SoftmaxPlan& plan, const Operands& io) {
@@ -65,12 +66,39 @@ void RunLongRows(const GpuDevice& device, const SoftmaxPlan& plan, const Operand
   LaunchParts(device, plan, io, plan.length);
 }
 
+constexpr int64_t kColumnPart = 32;
+
+Refusal CheckFewColumns(const GpuDevice& device, const SoftmaxPlan& plan) {
+  if (device.is_cpu()) return "the device is a CPU";
+  if (plan.length < 4 * kColumnPart) return "the axis is short";
+  return plan.outer * plan.inner < device.parallelism() ? kAccept
+                                                        : "there are columns for all items";
+}
+
+void RunFewColumns(const GpuDevice& device, const SoftmaxPlan& plan, const Operands& io) {
+  const DType dtype = io.outputs[0].dtype;
+  const KernelId kernel = device.ForElements(Body::kSoftmaxParts, dtype, 1, 0, ElementCount(plan));
+  Pointer slots[] = {io.inputs[0], io.outputs[0], Pointer(), Pointer()};
+  const auto launch = [&](int64_t length, Long phase) {
+    const int64_t items = plan.outer * CeilDiv(length, kColumnPart) * plan.inner;
+    if (phase != kScaleParts)
+      slots[3] = device.queue().Temporary(2 * items * AccumulatorBytes(dtype), nullptr);
+    device.LaunchItems(
+        kernel, SoftmaxParams{items, length, DividerOf(plan.inner), kColumnPart, phase}, slots, 64);
+    slots[2] = std::exchange(slots[3], Pointer());
+  };
+  for (int64_t length = plan.length; length > 1; length = CeilDiv(length, kColumnPart))
+    launch(length, length == plan.length ? kSumParts : kMergeParts);
+  launch(plan.length, kScaleParts);
+}
+
 }  // namespace
 
 void RegisterSoftmax(GpuTable& table) {
   table.Add<RunItems, CheckItemRows>("short", kFloatTypes);
   table.Add<RunHugeRows, CheckHugeRows>("huge", kFloatTypes);
   table.Add<RunLongRows, CheckLongRows>("long", kFloatTypes);
+  table.Add<RunFewColumns, CheckFewColumns>("columns", kFloatTypes);
   table.Add<RunItems>("strided", kFloatTypes);
 }
 

@@ -139,9 +139,14 @@ Refusal CheckConvTiles(const GpuDevice& device, const ConvPlan& plan) {
 }
 
 void RunConvTiles(const GpuDevice& device, const ConvPlan& plan, const Operands& io) {
-  const ConvParams params = ConvParamsOf(plan, kProductTileRows, kProductTileColumns);
-  device.LaunchGroups(KernelFor(device, Body::kConvTiles, plan.window, io, 1), params,
-                      ProductSlots(plan.epilogue, io), params.count, kProductTileItems);
+  ConvParams params = ConvParamsOf(plan, kProductTileRows, kProductTileColumns);
+  const SplitSums split(device, io.outputs[0], params.count, plan.depth(), 2 * kProductTileDepth);
+  params.split = split.params();
+  const auto [x, weights, bias, residual, dst] = ProductSlots(plan.epilogue, io);
+  const Pointer slots[] = {x, weights, bias, residual, dst, split.slot()};
+  device.LaunchGroups(KernelFor(device, Body::kConvTiles, plan.window, io, 1), params, slots,
+                      params.count * split.parts(), kProductTileItems);
+  split.Finish(plan.epilogue, plan.filters, bias, residual, io.outputs[0]);
 }
 
 void RunConv(const GpuDevice& device, const ConvPlan& plan, const Operands& io) {
@@ -169,7 +174,8 @@ ConvParams ConvParamsOf(const ConvPlan& plan, int64_t tile_pixels, int64_t strip
           .channels = w.channels,
           .filters = plan.filters,
           .group_filters = plan.group_filters(),
-          .epilogue = EpilogueOf(plan.epilogue)};
+          .epilogue = EpilogueOf(plan.epilogue),
+          .split = {}};
 }
 
 void RegisterWindows(GpuTable& table) {

@@ -7,8 +7,8 @@ KERNEL(AddNParams, 2 + kMaxPieces) {
   GLOBAL Vec* carry = (GLOBAL Vec*)SLOT(1);
 
   Vec sum = p.carries_in != 0 ? carry[i] : Zero();
-  UNROLL
-  for (int k = 0; k < kMaxPieces; ++k) {
+  // Without the count, AMD's compiler keeps the loop, and copies the arguments to index them.
+  _Pragma("unroll 32") for (int k = 0; k < kMaxPieces; ++k) {
     if (k >= p.term_count) break;
     GLOBAL const T* src = (GLOBAL const T*)SLOT(2 + k);
     const Index stride = p.terms == kPaddedTerms ? (Index)p.values[k] : (Index)p.strides[k];

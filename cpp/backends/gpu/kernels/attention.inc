@@ -1,8 +1,12 @@
 // Slots: Q, K, V, the mask, dst. An item takes one query and kAttentionColumns of the values, and
 // goes through the keys with an online softmax. When the largest score grows, its sums shrink.
+// In variant 1 a group takes that, and its items share the keys.
 KERNEL(AttentionParams, 5) {
-  enum { kVectors = kAttentionColumns / kWidth };
-  Index head = GlobalId();
+  enum { kVectors = kAttentionColumns / kWidth, kState = kVectors + 2 };
+  LOCAL_ARRAY(Vec, shared, kVariant == 1 ? kAttentionLanes / 2 * kState : 1);
+  const Index lane = kVariant == 1 ? Lane() : 0;
+  const Index lanes = kVariant == 1 ? GroupSize() : 1;
+  Index head = kVariant == 1 ? GroupId() : GlobalId();
   if (head >= (Index)p.count) return;
   const Index column = TakeDigit(&head, p.strips) * kAttentionColumns;
   const Index row = head;
@@ -19,7 +23,7 @@ KERNEL(AttentionParams, 5) {
   for (int j = 0; j < kVectors; ++j) sums[j] = Zero();
   Acc most = LowestFinite();
   Vec total = Zero();
-  for (Index key = 0; key < keys; ++key) {
+  for (Index key = lane; key < keys; key += lanes) {
     const Index at = mask_row + key * (Index)p.mask_key_stride;
     const bool is_masked = p.mask == kMaskKeeps && ((GLOBAL const Byte*)SLOT(3))[at] == 0;
     const Acc bias = p.mask == kMaskAdds ? ((GLOBAL const T*)SLOT(3))[at] : (Acc)0;
@@ -32,7 +36,7 @@ KERNEL(AttentionParams, 5) {
       dot.whole = Fma(Load(q + c), Load(k + c), dot.whole);
     Acc score = 0;
     UNROLL
-    for (int lane = 0; lane < kWidth; ++lane) score += dot.lanes[lane];
+    for (int j = 0; j < kWidth; ++j) score += dot.lanes[j];
     score = is_masked ? FromBits(p.masked_score) : score * FromBits(p.scale) + bias;
 
     const bool grows = score > most;
@@ -48,6 +52,30 @@ KERNEL(AttentionParams, 5) {
       if (j * kWidth < columns) sums[j] = Fma(sums[j], factor, weight * Load(v + j * kWidth));
     }
   }
+
+  // The upper half of the items hand their sums to the lower half, until one has them all.
+  for (Index apart = lanes / 2; kVariant == 1 && apart > 0; apart /= 2) {
+    LOCAL Vec* state = shared + lane % apart * kState;
+    if (lane >= apart && lane < 2 * apart) {
+      UNROLL
+      for (int j = 0; j < kVectors; ++j) state[j] = sums[j];
+      state[kVectors] = total;
+      state[kVectors + 1] = (Vec)(most);
+    }
+    Barrier();
+    if (lane < apart) {
+      VecLanes larger;
+      larger.whole = AtLeast(state[kVectors + 1], (Vec)(most));
+      const Vec own = Exp((Vec)(most)-larger.whole);
+      const Vec other = Exp(state[kVectors + 1] - larger.whole);
+      UNROLL
+      for (int j = 0; j < kVectors; ++j) sums[j] = Fma(sums[j], own, state[j] * other);
+      total = Fma(total, own, state[kVectors] * other);
+      most = larger.lanes[0];
+    }
+    Barrier();
+  }
+  if (lane > 0) return;
 
   VecLanes totals;
   totals.whole = total;

@@ -8,7 +8,8 @@
 //   Load, Store             between elements and a Vec, aligned unless the vector is a CPU's 16
 //                           elements of 2 or 4 bytes; LoadOne and StoreOne move one Acc
 //   FromBits                an Acc from an argument
-//   GlobalId, GroupId, Lane, GroupSize, Barrier, MulHi, Exp, Fma, LowestFinite
+//   GlobalId, GroupId       only in the kernel itself
+//   Lane, GroupSize, Barrier, MulHi, Exp, Fma, LowestFinite
 //   Select(test, a, b)      `test ? a : b` in each lane
 //   MATH1(name, x), MATH2   one of OpenCL's built-in functions, on Vecs
 //
@@ -162,13 +163,12 @@ typedef struct {
   Index x;
 } Corner;
 
-FUNCTION Corner CornerOf(const ConvParams* conv, Index pixel) {
-  Corner corner;
-  corner.x =
+// It does not return the corner: Mesa 25 miscompiles the assignment of a struct to an array's item.
+FUNCTION void FindCorner(const ConvParams* conv, Index pixel, Corner* corner) {
+  corner->x =
       TakeDigit(&pixel, conv->across) * (Index)conv->columns.stride - (Index)conv->columns.before;
-  corner.y = TakeDigit(&pixel, conv->down) * (Index)conv->rows.stride - (Index)conv->rows.before;
-  corner.image_row = pixel * (Index)conv->rows.input;
-  return corner;
+  corner->y = TakeDigit(&pixel, conv->down) * (Index)conv->rows.stride - (Index)conv->rows.before;
+  corner->image_row = pixel * (Index)conv->rows.input;
 }
 
 // Where a tap of the window starts in the input. Negative for the padding.
@@ -185,4 +185,11 @@ FUNCTION void FinishSum(EpilogueParams epilogue, Vec sum, Index at, Index column
   if (epilogue.has_bias != 0) sum += Load(bias + column);
   if (epilogue.has_residual != 0) sum += Load(residual + at);
   Store(Activated(sum, epilogue.activation), dst + at);
+}
+
+// True if the sum is one part of several, and has been kept for sum_parts.inc.
+FUNCTION bool KeptPart(SplitParams split, Index part, Vec sum, Index at, GLOBAL char* parts) {
+  if (split.parts.divisor == 1) return false;
+  *(GLOBAL Vec*)((GLOBAL Acc*)parts + (part * (Index)split.outputs + at)) = sum;
+  return true;
 }

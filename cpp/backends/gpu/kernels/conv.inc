@@ -16,7 +16,7 @@ KERNEL(ConvParams, 5) {
   Vec totals[kPixels];
   UNROLL
   for (int k = 0; k < kPixels; ++k) {
-    corners[k] = CornerOf(&p, Smaller(i * kPixels + k, (Index)p.pixels - 1));
+    FindCorner(&p, Smaller(i * kPixels + k, (Index)p.pixels - 1), &corners[k]);
     totals[k] = Zero();
   }
   for (Index row = 0; row < (Index)p.rows.size; ++row) {

@@ -1,10 +1,13 @@
 #include "backends/gpu/kernels/product_tiles.inc"
 
-// Slots: src, weights, bias, residual, dst. A tile's rows are pixels, and its columns are filters.
-KERNEL(ConvParams, 5) {
+// Slots: src, weights, bias, residual, dst, parts. A tile's rows are pixels, and its columns are
+// filters.
+KERNEL(ConvParams, 6) {
   LOCAL_ARRAY(Acc, inputs, kProductTileDepth * kProductTilePitch);
   LOCAL_ARRAY(Acc, weights, kProductTileDepth * kProductTileColumns);
   Index tile = GroupId();
+  const Index part = TakeDigit(&tile, p.split.parts);
+  const Index end = Smaller((part + 1) * (Index)p.split.terms, (Index)p.depth);
   const Index first_filter = TakeDigit(&tile, p.strips) * kProductTileColumns;
   const Index group = TakeDigit(&tile, p.groups);
   const Index first_pixel = tile * kProductTileRows;
@@ -18,7 +21,7 @@ KERNEL(ConvParams, 5) {
     UNROLL
     for (int k = 0; k < 16; ++k) totals[k] = 0;
 
-    for (Index done = 0; done < (Index)p.depth; done += kProductTileDepth) {
+    for (Index done = part * (Index)p.split.terms; done < end; done += kProductTileDepth) {
       for (Index i = Lane(); i < kProductTileDepth * kProductTileRows; i += GroupSize()) {
         const Index pixel = i / kProductTileDepth;
         Index term = done + i % kProductTileDepth;
@@ -26,7 +29,9 @@ KERNEL(ConvParams, 5) {
         if (pixel < pixels && term < (Index)p.depth) {
           const Index channel = TakeDigit(&term, p.group_channels);
           const Index column = TakeDigit(&term, p.window_columns);
-          const Index tap = TapOffset(&p, CornerOf(&p, first_pixel + pixel), term, column);
+          Corner corner;
+          FindCorner(&p, first_pixel + pixel, &corner);
+          const Index tap = TapOffset(&p, corner, term, column);
           if (tap >= 0) value = LoadOne(src + tap + channel);
         }
         inputs[i % kProductTileDepth * kProductTilePitch + pixel] = value;
@@ -41,9 +46,10 @@ KERNEL(ConvParams, 5) {
       const Index row = TileRow(turn + Lane(), k);
       const Index column = TileColumn(turn + Lane(), k);
       if (row >= pixels || column >= filters) continue;
-      FinishSum(p.epilogue, totals[k], (first_pixel + row) * (Index)p.filters + filter + column,
-                filter + column, (GLOBAL const T*)SLOT(2), (GLOBAL const T*)SLOT(3),
-                (GLOBAL T*)SLOT(4));
+      const Index at = (first_pixel + row) * (Index)p.filters + filter + column;
+      if (KeptPart(p.split, part, totals[k], at, SLOT(5))) continue;
+      FinishSum(p.epilogue, totals[k], at, filter + column, (GLOBAL const T*)SLOT(2),
+                (GLOBAL const T*)SLOT(3), (GLOBAL T*)SLOT(4));
     }
   }
 }

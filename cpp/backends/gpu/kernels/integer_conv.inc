@@ -26,7 +26,7 @@ KERNEL(IntegerConvParams, 8) {
   Int sums[kPixels];
   UNROLL
   for (int k = 0; k < kPixels; ++k) {
-    corners[k] = CornerOf(&p.conv, Smaller(i * kPixels + k, (Index)p.conv.pixels - 1));
+    FindCorner(&p.conv, Smaller(i * kPixels + k, (Index)p.conv.pixels - 1), &corners[k]);
     sums[k] = 0;
   }
   for (Index row = 0; row < (Index)p.conv.rows.size; ++row) {

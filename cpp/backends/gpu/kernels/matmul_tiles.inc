@@ -1,10 +1,12 @@
 #include "backends/gpu/kernels/product_tiles.inc"
 
-// Slots: A, B, bias, residual, dst.
-KERNEL(MatMulParams, 5) {
+// Slots: A, B, bias, residual, dst, parts.
+KERNEL(MatMulParams, 6) {
   LOCAL_ARRAY(Acc, tile_a, kProductTileDepth * kProductTilePitch);
   LOCAL_ARRAY(Acc, tile_b, kProductTileDepth * kProductTileColumns);
   Index matrix = GroupId();
+  const Index part = TakeDigit(&matrix, p.split.parts);
+  const Index end = Smaller((part + 1) * (Index)p.split.terms, (Index)p.k);
   const Index first_column = TakeDigit(&matrix, p.strips) * kProductTileColumns;
   const Index first_row = TakeDigit(&matrix, p.bands) * kProductTileRows;
   const Index columns = (Index)p.n - first_column;
@@ -19,7 +21,7 @@ KERNEL(MatMulParams, 5) {
     UNROLL
     for (int k = 0; k < 16; ++k) totals[k] = 0;
 
-    for (Index done = 0; done < (Index)p.k; done += kProductTileDepth) {
+    for (Index done = part * (Index)p.split.terms; done < end; done += kProductTileDepth) {
       for (Index i = Lane(); i < kProductTileDepth * kProductTileRows; i += GroupSize()) {
         const Index row = i / kProductTileDepth;
         const Index term = i % kProductTileDepth;
@@ -38,8 +40,10 @@ KERNEL(MatMulParams, 5) {
       const Index row = TileRow(turn + Lane(), k);
       const Index column = TileColumn(turn + Lane(), k);
       if (row >= rows || column >= columns) continue;
-      FinishSum(p.epilogue, totals[k], corner + row * (Index)p.n + column, first_column + column,
-                (GLOBAL const T*)SLOT(2), (GLOBAL const T*)SLOT(3), (GLOBAL T*)SLOT(4));
+      const Index place = corner + row * (Index)p.n + column;
+      if (KeptPart(p.split, part, totals[k], place, SLOT(5))) continue;
+      FinishSum(p.epilogue, totals[k], place, first_column + column, (GLOBAL const T*)SLOT(2),
+                (GLOBAL const T*)SLOT(3), (GLOBAL T*)SLOT(4));
     }
   }
 }

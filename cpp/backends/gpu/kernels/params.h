@@ -12,6 +12,7 @@ enum {
   kTileColumns = 4,
   // The rows that an item of a product takes; twice that with a CPU's vectors. A convolution's rows
   // are its pixels, and its columns are its filters.
+  kAttentionLanes = 32,  // The items that share the keys of one query.
   kProductItemRows = 4,
   kProductTileRows = 32,  // What a group takes, in steps of kProductTileDepth terms.
   kProductTileColumns = 64,
@@ -190,7 +191,7 @@ typedef struct {
   MapCode code;
 } MapParams;
 
-enum { kWholeRows, kSumParts, kScaleParts };
+enum { kWholeRows, kSumParts, kScaleParts, kMergeParts };
 typedef struct {
   Long count;
   Long length;
@@ -310,6 +311,20 @@ typedef struct {
   Long activation;
 } EpilogueParams;
 
+// A product with few outputs cuts its sums into parts, each with items of its own.
+typedef struct {
+  Divider parts;
+  Long terms;  // In a part.
+  Long outputs;
+} SplitParams;
+
+typedef struct {
+  Long count;
+  Long parts;
+  Divider columns;
+  EpilogueParams epilogue;
+} SumPartsParams;
+
 typedef struct {
   Long count;
   Divider strips;  // Of the columns: one for each item, or for each group of items.
@@ -323,6 +338,7 @@ typedef struct {
   Long b_step;
   LoopNest batch;  // In elements.
   EpilogueParams epilogue;
+  SplitParams split;
 } MatMulParams;
 
 typedef struct {
@@ -341,6 +357,7 @@ typedef struct {
   Long filters;
   Long group_filters;
   EpilogueParams epilogue;
+  SplitParams split;  // Only tiles have parts.
 } ConvParams;
 
 typedef struct {
@@ -373,6 +390,7 @@ typedef struct {
   Long block;
   Long has_zeros;
   EpilogueParams epilogue;
+  SplitParams split;
 } BlockMatMulParams;
 
 // NOLINTEND(modernize-use-using, performance-enum-size)
