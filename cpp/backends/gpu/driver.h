@@ -19,10 +19,12 @@ struct DeviceFacts {
   bool has_float64;
   int32_t compute_units;
   int32_t max_group_size;
-  int32_t dlpack_id;  // As a kDLOneAPI device. Negative if buffers are handles, not addresses.
+  int32_t dlpack_id;  // Negative if buffers are handles, not addresses.
   int64_t local_bytes;
   int64_t memory_bytes;
   int64_t max_buffer_bytes;
+  int32_t dlpack_type = 14;    // kDLOneAPI
+  bool is_integrated = false;  // It shares the host's memory.
 };
 
 enum class Body : uint8_t {

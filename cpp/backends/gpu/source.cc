@@ -116,6 +116,27 @@ std::string SourceOf(const KernelLaunch& launch, std::string_view prelude) {
   return source;
 }
 
+void ForEachKernel(const std::function<void(const KernelLaunch&)>& visit) {
+  for (uint8_t body = 0; body < std::size(kBodies); ++body) {
+    for (uint8_t element = 0; element < kScalarTypeCount; ++element) {
+      MapParams map{};
+      map.code.input_count = 2;
+      map.code.input_types[0] = map.code.input_types[1] = map.code.steps[0].result = element;
+      map.code.step_count = 1;
+      map.code.steps[0].fn = static_cast<uint8_t>(Fn::kAdd);
+      map.code.steps[0].arity = 2;
+      map.code.steps[0].in[1] = 1;
+      for (const uint8_t width : {1, 2, 4, 16}) {
+        for (uint8_t form = 0; form < 2 * (kBodies[body].last_variant + 1); ++form) {
+          const KernelId id{static_cast<Body>(body), static_cast<ScalarType>(element), width,
+                            form % 2 == 1, static_cast<uint8_t>(form / 2)};
+          if (Exists(id)) visit({id, &map, sizeof(map), kMaxPieces + 2, nullptr, 0, false, 0});
+        }
+      }
+    }
+  }
+}
+
 std::string SourceKey(const KernelLaunch& launch) {
   const uint32_t id = launch.kernel.Key();
   std::string key(reinterpret_cast<const char*>(&id), sizeof(id));

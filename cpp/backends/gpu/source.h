@@ -1,6 +1,7 @@
 // The text of a kernel, for a driver that compiles at run time.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -19,6 +20,10 @@ std::string NameOf(KernelId kernel);
 //   IS_INTEGER, IS_HALF, IS_BFLOAT, IS_FLOAT or IS_DOUBLE
 //   MAP_INPUTS, MAP_CODE    for a map, its inputs and its steps
 std::string SourceOf(const KernelLaunch& launch, std::string_view prelude);
+
+// Calls visit(launch) for every kernel that can be built. Only what its source needs is set, and a
+// map adds two arrays.
+void ForEachKernel(const std::function<void(const KernelLaunch&)>& visit);
 
 // Launches with equal keys have equal sources. A key is much quicker to make.
 std::string SourceKey(const KernelLaunch& launch);

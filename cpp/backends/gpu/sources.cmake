@@ -1,8 +1,9 @@
-# Writes two headers into ${generated}: the text of the kernel bodies, which OpenCL compiles at run
-# time, and a digest of all that the library and a plugin must agree on.
+# Writes two headers into ${generated}: the text of the kernel bodies, which OpenCL and CUDA compile at
+# run time, and a digest of all that the library and a plugin must agree on.
 
 file(GLOB kernel_files CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/kernels/*)
-set(embedded ${kernel_files} ${PROJECT_SOURCE_DIR}/cpp/backends/opencl/prelude.inc)
+set(embedded ${kernel_files} ${PROJECT_SOURCE_DIR}/cpp/backends/opencl/prelude.inc
+    ${PROJECT_SOURCE_DIR}/cpp/backends/cuda/prelude.inc)
 set(agreed ${kernel_files} ${CMAKE_CURRENT_LIST_DIR}/driver.h ${CMAKE_CURRENT_LIST_DIR}/bodies.def
     ${PROJECT_SOURCE_DIR}/cpp/kernels/functions.def)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${embedded} ${agreed})

@@ -41,6 +41,7 @@ inline constexpr cl_uint CL_DEVICE_MEM_BASE_ADDR_ALIGN = 0x1019;
 inline constexpr cl_uint CL_DEVICE_SINGLE_FP_CONFIG = 0x101B;
 inline constexpr cl_uint CL_DEVICE_GLOBAL_MEM_SIZE = 0x101F;
 inline constexpr cl_uint CL_DEVICE_LOCAL_MEM_SIZE = 0x1023;
+inline constexpr cl_uint CL_DEVICE_HOST_UNIFIED_MEMORY = 0x1035;
 inline constexpr cl_uint CL_DEVICE_ENDIAN_LITTLE = 0x1026;
 inline constexpr cl_uint CL_DEVICE_AVAILABLE = 0x1027;
 inline constexpr cl_uint CL_DEVICE_COMPILER_AVAILABLE = 0x1028;
@@ -60,6 +61,7 @@ inline constexpr cl_ulong CL_DEVICE_TYPE_GPU = 1 << 2;
 inline constexpr cl_ulong CL_DEVICE_TYPE_ALL = 0xFFFFFFFF;
 inline constexpr cl_ulong CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT = 1 << 7;
 inline constexpr cl_ulong CL_MEM_READ_WRITE = 1 << 0;
+inline constexpr cl_ulong CL_MEM_ALLOC_HOST_PTR = 1 << 4;
 
 struct Api {
   cl_int (*clGetPlatformIDs)(cl_uint, cl_platform_id*, cl_uint*);

@@ -1,6 +1,9 @@
 #include "backends/opencl/discovery.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 
@@ -72,7 +75,8 @@ FoundDevice Describe(cl_platform_id platform, cl_device_id device) {
       .dlpack_id = -1,
       .local_bytes = size(CL_DEVICE_LOCAL_MEM_SIZE),
       .memory_bytes = size(CL_DEVICE_GLOBAL_MEM_SIZE),
-      .max_buffer_bytes = size(CL_DEVICE_MAX_MEM_ALLOC_SIZE)};
+      .max_buffer_bytes = size(CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+      .is_integrated = Info<cl_uint>(device, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0};
   name.copy(facts.name, sizeof(facts.name) - 1);
   if (Info<cl_uint>(device, CL_DEVICE_ADDRESS_BITS) <
       64) {  // A launch may have an item for each byte.
@@ -82,6 +86,20 @@ FoundDevice Describe(cl_platform_id platform, cl_device_id device) {
           Join(Text(platform, CL_PLATFORM_NAME), "\n", Text(platform, CL_PLATFORM_VERSION), "\n",
                name, "\n", Text(device, CL_DEVICE_VERSION), "\n", Text(device, CL_DRIVER_VERSION)),
           (single & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0, facts};
+}
+
+// A driver that is installed may still be hidden from the loader.
+const char* Remedy() {
+  const auto exists = [](const char* path) { return access(path, F_OK) == 0; };
+  if (exists("/dev/nvidiactl") && !exists("/etc/OpenCL/vendors/nvidia.icd"))
+    return "; for the NVIDIA GPU, use \"cuda\", or put libnvidia-opencl.so.1 in "
+           "/etc/OpenCL/vendors/nvidia.icd";
+  const char* given = std::getenv("OCL_ICD_VENDORS");  // NOLINT(concurrency-mt-unsafe)
+  const std::string mesa = Join(given != nullptr ? given : "/etc/OpenCL/vendors", "/rusticl.icd");
+  if (exists(mesa.c_str()) &&
+      std::getenv("RUSTICL_ENABLE") == nullptr)  // NOLINT(concurrency-mt-unsafe)
+    return "; Mesa shows a GPU only if RUSTICL_ENABLE names its driver, such as radeonsi or iris";
+  return "; install your GPU's OpenCL driver, or the package pocl-opencl-icd for the CPU";
 }
 
 // Having none is an error code to OpenCL.
@@ -97,10 +115,8 @@ std::vector<Id> ListIds(Query query) {
 }  // namespace
 
 std::vector<FoundDevice> FindDevices() {
-  constexpr const char* kRemedy =
-      "; install your GPU's OpenCL driver, or the package pocl-opencl-icd for the CPU";
   const std::vector<cl_platform_id> platforms = ListIds<cl_platform_id>(Cl().clGetPlatformIDs);
-  Require<DeviceError>(!platforms.empty(), "no OpenCL platform", kRemedy);
+  Require<DeviceError>(!platforms.empty(), "no OpenCL platform", Remedy());
 
   // Loaders list platforms in different orders, and an id should mean one device in every process.
   std::multimap<std::pair<bool, std::string>, FoundDevice> found;
@@ -123,7 +139,7 @@ std::vector<FoundDevice> FindDevices() {
       }
     }
   }
-  Require<DeviceError>(!found.empty(), "no usable OpenCL device", left_out, kRemedy);
+  Require<DeviceError>(!found.empty(), "no usable OpenCL device", left_out, Remedy());
   std::vector<FoundDevice> ordered;
   ordered.reserve(found.size());
   for (const auto& [rank, device] : found) ordered.push_back(device);

@@ -3,6 +3,7 @@
 #include <bit>
 #include <unordered_map>
 
+#include "backends/gpu/guarded.h"
 #include "backends/gpu/params.h"
 #include "backends/gpu/source.h"
 #include "backends/opencl/programs.h"
@@ -17,6 +18,7 @@ using gpu::Status;
 constexpr int kMaxSlots = gpu::kMaxPieces + 2;
 // Some drivers start nothing until they are flushed, and on those a flush is a system call.
 constexpr int64_t kItemsPerFlush = int64_t{1} << 16;
+constexpr size_t kMaxLaunchItems = size_t{1} << 31;  // ROCm refuses twice as many.
 
 struct BuiltKernel {
   cl_kernel kernel = nullptr;
@@ -44,22 +46,12 @@ State& Shared() {
   return *state;
 }
 
-thread_local std::string last_error;
-
 template <typename Body>
 Status Guarded(Body body) noexcept {
-  try {
-    body();
-    return Status::kOk;
-  } catch (const CallError& error) {
-    last_error = error.what();
-    const bool memory = error.code == CL_MEM_OBJECT_ALLOCATION_FAILURE ||
-                        error.code == CL_OUT_OF_HOST_MEMORY || error.code == CL_INVALID_BUFFER_SIZE;
-    return memory ? Status::kOutOfMemory : Status::kFailed;
-  } catch (const std::exception& error) {
-    last_error = error.what();
-    return Status::kFailed;
-  }
+  return gpu::Guarded<CallError>(body, [](cl_int code) {
+    return code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY ||
+           code == CL_INVALID_BUFFER_SIZE;
+  });
 }
 
 OpenDevice& Opened(void* device) { return *static_cast<OpenDevice*>(device); }
@@ -92,7 +84,11 @@ Status Open(int32_t index, void** device) {
 Status Allocate(void* device, int64_t bytes, void** handle) {
   return Guarded([&] {
     cl_int code = CL_SUCCESS;
-    *handle = Cl().clCreateBuffer(Opened(device).context, CL_MEM_READ_WRITE, bytes, nullptr, &code);
+    // PoCL would otherwise allocate at the first use, and abort if it cannot.
+    const bool is_host = Opened(device).found.facts.kind == gpu::DeviceKind::kCpu;
+    *handle = Cl().clCreateBuffer(Opened(device).context,
+                                  CL_MEM_READ_WRITE | (is_host ? CL_MEM_ALLOC_HOST_PTR : 0), bytes,
+                                  nullptr, &code);
     Check(code == CL_OUT_OF_RESOURCES ? CL_MEM_OBJECT_ALLOCATION_FAILURE : code, "clCreateBuffer");
   });
 }
@@ -157,9 +153,16 @@ Status Launch(void* handle, const gpu::KernelLaunch* launch) {
     const size_t items = launch->counts_groups
                              ? launch->count * group
                              : RoundUp(launch->count, static_cast<int64_t>(group));
-    Check(Cl().clEnqueueNDRangeKernel(device.queue, built.kernel, 1, nullptr, &items, &group, 0,
-                                      nullptr, nullptr),
-          "clEnqueueNDRangeKernel");
+    for (size_t first = 0; first < items; first += kMaxLaunchItems) {
+      const size_t count = std::min(items - first, kMaxLaunchItems);
+      const cl_int code =
+          Cl().clEnqueueNDRangeKernel(device.queue, built.kernel, 1, first > 0 ? &first : nullptr,
+                                      &count, &group, 0, nullptr, nullptr);
+      // Not as a CallError, which may be tried again, once a part is queued.
+      if (first > 0 && code != CL_SUCCESS)
+        throw std::runtime_error(CallError("clEnqueueNDRangeKernel", code).what());
+      Check(code, "clEnqueueNDRangeKernel");
+    }
     device.unflushed_items += static_cast<int64_t>(items);
     if (device.unflushed_items < kItemsPerFlush) return;
     device.unflushed_items = 0;
@@ -177,7 +180,7 @@ Status Finish(void* device) {
 
 const gpu::Driver& GetDriver(const std::string& cache_folder) {
   static constexpr gpu::Driver kDriver{.fingerprint = kKernelFingerprint,
-                                       .last_error = [] { return last_error.c_str(); },
+                                       .last_error = gpu::LastError,
                                        .list = List,
                                        .open = Open,
                                        .allocate = Allocate,

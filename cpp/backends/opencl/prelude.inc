@@ -40,7 +40,10 @@ typedef INDEX Index;
 enum { kWidth = WIDTH, kVariant = VARIANT };
 
 FUNCTION Index GlobalId() { return (Index)get_global_id(0); }
-FUNCTION Index GroupId() { return (Index)get_group_id(0); }
+// A huge launch comes in parts, each with an offset.
+FUNCTION Index GroupId() {
+  return (Index)(get_group_id(0) + get_global_offset(0) / get_local_size(0));
+}
 FUNCTION Index Lane() { return (Index)get_local_id(0); }
 FUNCTION Index GroupSize() { return (Index)get_local_size(0); }
 #define Barrier() barrier(CLK_LOCAL_MEM_FENCE)
@@ -92,21 +95,15 @@ FUNCTION Acc FromBits(Ulong bits) { return (Acc)bits; }
 #endif
 
 typedef WIDE(STORED) InMemory
-    __attribute__((aligned(sizeof(T) * (WIDTH == 16 && sizeof(T) > 1 ? 1 : WIDTH))));
+    __attribute__((aligned(sizeof(T) * ((WIDTH == 16) & (sizeof(T) > 1) ? 1 : WIDTH))));
 
 #if defined(IS_HALF)
 // These need no extension.
 FUNCTION Acc LoadOne(GLOBAL const T* src) { return vload_half(0, (GLOBAL const half*)src); }
 FUNCTION void StoreOne(Acc v, GLOBAL T* dst) { vstore_half_rte(v, 0, (GLOBAL half*)dst); }
-#if WIDTH == 4
-#define LOAD_HALVES vloada_half4
-#define STORE_HALVES vstorea_half4_rte
-#else
-#define LOAD_HALVES WIDE(vload_half)
-#define STORE_HALVES PASTE(WIDE(vstore_half), _rte)
-#endif
-FUNCTION Vec Load(GLOBAL const T* src) { return LOAD_HALVES(0, (GLOBAL const half*)src); }
-FUNCTION void Store(Vec v, GLOBAL T* dst) { STORE_HALVES(v, 0, (GLOBAL half*)dst); }
+// By way of their bits, since NVIDIA's vload_half4 loads 16 bits at a time.
+FUNCTION Vec Load(GLOBAL const T* src) { return FromHalves(*(GLOBAL const InMemory*)src); }
+FUNCTION void Store(Vec v, GLOBAL T* dst) { *(GLOBAL InMemory*)dst = ToHalves(v); }
 #elif defined(IS_BFLOAT)
 FUNCTION Acc LoadOne(GLOBAL const T* src) { return as_float((uint)*src << 16); }
 FUNCTION Vec Load(GLOBAL const T* src) {

@@ -51,11 +51,14 @@ std::string BinaryOf(cl_program program) {
 
 }  // namespace
 
+std::string SourceFor(const gpu::KernelLaunch& launch) {
+  return BufferMacros(launch.slot_count) + gpu::SourceOf(launch, "backends/opencl/prelude.inc");
+}
+
 // A kernel keeps its program alive.
 cl_kernel BuildKernel(cl_context context, const FoundDevice& device, const gpu::ProgramCache& cache,
                       const gpu::KernelLaunch& launch) {
-  const std::string source =
-      BufferMacros(launch.slot_count) + gpu::SourceOf(launch, "backends/opencl/prelude.inc");
+  const std::string source = SourceFor(launch);
   const std::string options = Join(
       "-cl-std=CL1.2 -w", device.divides_exactly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
   const std::string key = Join(device.identity, "\n", options, "\n", source);

@@ -6,6 +6,8 @@
 
 namespace opkiln::opencl {
 
+std::string SourceFor(const gpu::KernelLaunch& launch);
+
 // A failed build throws a CallError that holds the log.
 cl_kernel BuildKernel(cl_context context, const FoundDevice& device, const gpu::ProgramCache& cache,
                       const gpu::KernelLaunch& launch);

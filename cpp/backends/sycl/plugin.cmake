@@ -1,6 +1,7 @@
 # Builds the SYCL driver with DPC++, whatever compiler builds the rest.
 
-set(sycl_flags -fsycl -fsycl-device-code-split=per_kernel -O2 -fPIC -fvisibility=hidden)
+set(sycl_flags -fsycl -fsycl-device-code-split=per_kernel -O2 -fPIC -fvisibility=hidden
+    -foffload-fp32-prec-div -foffload-fp32-prec-sqrt)
 # icpx defaults to fast maths, and to indices that fit 32 bits.
 set(sycl_compile_flags -std=c++20 -fp-model=precise -ffp-contract=off -fno-strict-aliasing
     -Wall -Wno-psabi -Wno-overriding-option -fno-sycl-id-queries-fit-in-int -I${PROJECT_SOURCE_DIR}/cpp -I${generated})
