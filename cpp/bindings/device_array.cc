@@ -44,7 +44,10 @@ PyObject* CallAsStrided(Call& call, PyArguments args) {
 
 // (x, versioned)
 PyObject* CallExportDLPack(Call&, PyArguments args) {
-  return ExportDLPack(py::cast<DeviceArray&>(args[0]), args[1] == Py_True).release().ptr();
+  return ExportDLPack(py::cast<DeviceArray&>(args[0]), args[1] == Py_True,
+                      static_cast<Exported>(ToInt(args[2], "form")))
+      .release()
+      .ptr();
 }
 
 }  // namespace
@@ -124,7 +127,7 @@ void DefineDeviceArray(py::module_& module) {
   DefineFunction<CallDownload, 1>(module, "download", "asarray");
   DefineFunction<CallAsStrided, 4>(module, "as_strided");
   DefineFunction<CallAdopt, 1>(module, "adopt", "asarray");
-  DefineFunction<CallExportDLPack, 2>(module, "export_dlpack", "__dlpack__");
+  DefineFunction<CallExportDLPack, 3>(module, "export_dlpack", "__dlpack__");
 }
 
 }  // namespace opkiln

@@ -3,6 +3,9 @@
 
 #include <pybind11/stl.h>
 
+#include "backends/cuda/programs.h"
+#include "backends/gpu/source.h"
+#include "backends/opencl/programs.h"
 #include "bindings/arguments.h"
 #include "bindings/function.h"
 #include "runtime/device_kernels.h"
@@ -20,7 +23,8 @@ py::tuple DescribeDevice(const gpu::Accelerator& device) {
   }
   const py::object name =
       Steal(PyUnicode_DecodeUTF8(facts.name, std::ssize(std::string_view(facts.name)), "replace"));
-  return py::make_tuple(device.id(), name, kKinds[static_cast<int>(facts.kind)], dtypes);
+  return py::make_tuple(device.id(), name, kKinds[static_cast<int>(facts.kind)], dtypes,
+                        facts.is_integrated);
 }
 
 // The driver's devices, and why it has none.
@@ -60,6 +64,15 @@ void DefineDevices(py::module_& module) {
   DefineFunction<CallSynchronize, 1>(module, "synchronize");
 
   // For the tests.
+  module.def("kernel_sources", [](const std::string& driver) {
+    py::list sources;
+    gpu::ForEachKernel([&](const gpu::KernelLaunch& launch) {
+      sources.append(
+          py::make_tuple(gpu::NameOf(launch.kernel), launch.kernel.variant,
+                         driver == "cuda" ? cuda::SourceFor(launch) : opencl::SourceFor(launch)));
+    });
+    return sources;
+  });
   module.def("device_kernel_names", [] { return DeviceKernels::Get().table.names(); });
   module.def("device_cached_bytes",
              [](py::handle device) { return ToDevice(device.ptr())->idle_bytes(); });

@@ -4,6 +4,7 @@
 
 #include "bindings/dtypes.h"
 #include "core/dims.h"
+#include "core/memory.h"
 #include "core/scalar.h"
 #include "runtime/devices.h"
 
@@ -32,7 +33,8 @@ py::object ViewOf(const DLTensor& tensor, bool writable, py::object owner, Name 
   const DLDeviceType device = tensor.device.device_type;
   Require<TypeError>(device == kDLCPU || device == kDLCUDAHost || device == kDLROCMHost, name,
                      " is on DLPack device type ", static_cast<int>(device),
-                     device == kDLOneAPI ? "; pass it through asarray" : "; move it to the CPU");
+                     device == kDLOneAPI || device == kDLCUDA ? "; pass it through asarray"
+                                                              : "; move it to the CPU");
   RequireRank(tensor, name);
   py::object descr = DescrFor(tensor.dtype, name);
   const int64_t item_bytes = PyDataType_ELSIZE(AsDescr(descr));
@@ -156,21 +158,23 @@ struct Export {
       std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
 
   Managed managed;
-  gpu::Buffer buffer;
+  std::shared_ptr<void> owner;
   std::vector<int64_t> shape;
   std::vector<int64_t> strides;
 };
 
+// Gives the array's layout, at `data` on `device`.
 template <typename Managed>
-py::object CapsuleOf(const DeviceArray& array) {
+py::object CapsuleOf(const DeviceArray& array, std::shared_ptr<void> owner, void* data,
+                     DLDevice device, bool is_copy) {
   auto exported = std::make_unique<Export<Managed>>();
-  exported->buffer = array.buffer;
+  exported->owner = std::move(owner);
   exported->shape = array.shape;
   for (const int64_t stride : array.strides)
     exported->strides.push_back(stride / std::max<int64_t>(array.item_bytes(), 1));
   Managed& managed = exported->managed;
-  managed.dl_tensor = {.data = static_cast<std::byte*>(array.buffer->handle) + array.offset,
-                       .device = {kDLOneAPI, DLPackDeviceOf(array).second},
+  managed.dl_tensor = {.data = data,
+                       .device = device,
                        .ndim = array.dims().rank(),
                        .dtype = DLPackTypeOf(AsDescr(array.descr)),
                        .shape = exported->shape.data(),
@@ -180,7 +184,8 @@ py::object CapsuleOf(const DeviceArray& array) {
   managed.deleter = [](Managed* self) { delete static_cast<Export<Managed>*>(self->manager_ctx); };
   if constexpr (std::is_same_v<Managed, DLManagedTensorVersioned>) {
     managed.version = {1, 0};
-    managed.flags = array.writable ? 0 : DLPACK_FLAG_BITMASK_READ_ONLY;
+    managed.flags = (array.writable ? 0 : DLPACK_FLAG_BITMASK_READ_ONLY) |
+                    (is_copy ? DLPACK_FLAG_BITMASK_IS_COPIED : 0);
   } else if (!array.writable) {
     throw py::buffer_error("a read-only array needs DLPack 1.0");
   }
@@ -211,7 +216,9 @@ DeviceArray ImportDeviceDLPack(py::handle producer, Name name) {
   const Exclusive alone;
   Devices::Get().ForEach([&](gpu::Accelerator& candidate) {
     const int32_t id = candidate.facts().dlpack_id;
-    if (tensor.device.device_type == kDLOneAPI && id >= 0 && id == tensor.device.device_id)
+    const DLDeviceType type = tensor.device.device_type;
+    if ((type == kDLCUDAManaged ? kDLCUDA : type) == candidate.facts().dlpack_type && id >= 0 &&
+        id == tensor.device.device_id)
       device = &candidate;
   });
   Require<ValueError>(device != nullptr, name, " is on DLPack device (",
@@ -240,15 +247,22 @@ std::pair<int, int> DLPackDeviceOf(const DeviceArray& array) {
   if (id < 0)
     throw py::buffer_error(
         Join("an array on ", array.device->id(), " has no DLPack form; use to_numpy"));
-  return {kDLOneAPI, id};
+  return {array.device->facts().dlpack_type, id};
 }
 
-py::object ExportDLPack(const DeviceArray& array, bool versioned) {
-  {
-    const WithoutGil released;  // The consumer has a queue of its own.
-    array.device->Finish();
+py::object ExportDLPack(const DeviceArray& array, bool versioned, Exported form) {
+  const auto capsule = versioned ? CapsuleOf<DLManagedTensorVersioned> : CapsuleOf<DLManagedTensor>;
+  if (form == Exported::kHostCopy) {
+    const std::shared_ptr<void> memory = AllocateAligned(array.bytes());
+    {
+      const WithoutGil released;
+      array.device->Download(*array.buffer, memory.get(), array.bytes());
+    }
+    return capsule(array, memory, memory.get(), {kDLCPU, 0}, true);
   }
-  return versioned ? CapsuleOf<DLManagedTensorVersioned>(array) : CapsuleOf<DLManagedTensor>(array);
+  const auto [type, id] = DLPackDeviceOf(array);
+  return capsule(array, array.buffer, static_cast<std::byte*>(array.buffer->handle) + array.offset,
+                 {static_cast<DLDeviceType>(type), id}, form == Exported::kCopy);
 }
 
 }  // namespace opkiln

@@ -14,6 +14,8 @@ DeviceArray ImportDeviceDLPack(py::handle producer, Name name);
 
 // These raise BufferError for a device that DLPack cannot name.
 std::pair<int, int> DLPackDeviceOf(const DeviceArray& array);
-py::object ExportDLPack(const DeviceArray& array, bool versioned);
+// For a copy of either kind, the array is a new, dense one. This does not wait for the queue.
+enum class Exported : uint8_t { kShared, kCopy, kHostCopy };
+py::object ExportDLPack(const DeviceArray& array, bool versioned, Exported form);
 
 }  // namespace opkiln

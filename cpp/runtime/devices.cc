@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/cuda/driver.h"
 #include "backends/opencl/driver.h"
 #include "kernel_fingerprint.h"
 
@@ -43,6 +44,10 @@ const gpu::Driver* FindOpenCl(const std::string& cache_folder, std::string&) {
   return &opencl::GetDriver(cache_folder);
 }
 
+const gpu::Driver* FindCuda(const std::string& cache_folder, std::string&) {
+  return &cuda::GetDriver(cache_folder);
+}
+
 struct DriverKind {
   std::string_view name;
   // The driver, or null and the reason.
@@ -60,6 +65,7 @@ constexpr DriverKind kDriverKinds[] = {
      .after_error = "); install your GPU's driver, or opkiln's sycl extra for the CPU, and check "
                     "ONEAPI_DEVICE_SELECTOR"},
     {.name = "opencl", .find = FindOpenCl},
+    {.name = "cuda", .find = FindCuda},
 };
 
 }  // namespace

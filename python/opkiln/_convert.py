@@ -90,11 +90,13 @@ def export_dlpack(producer: Any) -> object:
     kind = getattr(getattr(producer, "dtype", None), "name", None)
     if kind in ("string", "resource", "variant") or str(kind).startswith(("qint", "quint")):
         raise TypeError(f"has dtype {kind}, which DLPack cannot carry")
+    # Left out, the stream would be CUDA's legacy default too, but PyTorch then waits for nothing.
+    stream = {"stream": 1} if getattr(producer, "is_cuda", False) is True else {}
     try:
         try:
-            return producer.__dlpack__(max_version=(1, 0))
+            return producer.__dlpack__(max_version=(1, 0), **stream)
         except TypeError:  # It predates DLPack 1.0.
-            return producer.__dlpack__()
+            return producer.__dlpack__(**stream)
     except (BufferError, RuntimeError) as error:
         raise TypeError(f"cannot be read through DLPack: {error}") from error
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,9 @@ from opkiln._typing import AnyDType, ArrayLike, DeviceLike, HostArray, Result
 __all__ = ["Device", "asarray", "devices", "synchronize", "to_numpy"]
 
 _DLPACK_CPU = (1, 0)
-_DLPACK_ONE_API = 14
+_DLPACK_DRIVERS = {2: "cuda", 13: "cuda", 14: "sycl"}  # By DLPack's types of device.
+_SHARED, _COPY, _HOST_COPY = range(3)
+_GPU_DRIVERS = "cuda", "opencl", "sycl"  # The best first, for a GPU that several of them have.
 _MAX_SHOWN_BYTES = 1 << 20
 
 
@@ -26,16 +29,33 @@ def devices() -> list[Device]:
     return [_drivers.host(), *(d for name in _drivers.NAMES for d in _drivers.load(name).devices)]
 
 
+def _best_gpu() -> Device:
+    integrated, reasons = [], []
+    for name in _GPU_DRIVERS:
+        found, why_none = _drivers.load(name)
+        reasons.append(f"{name}: {why_none or 'none of its devices is one'}")
+        for device in found:
+            if device.kind == "gpu" and not device._is_integrated:
+                return device
+        integrated += [device for device in found if device.kind == "gpu"]
+    if not integrated:
+        raise DeviceError(f"device is 'gpu', but there is none. {'. '.join(reasons)}")
+    return integrated[0]
+
+
 def resolve(device: object) -> Device:
     if not isinstance(device, str | Device):
         raise TypeError(f"device is {describe(device)}; it must be a Device or a device's id")
     wanted = str(device)
     if wanted == "cpu":
         return _drivers.host()
+    if wanted == "gpu":
+        return _best_gpu()
     name = wanted.partition(":")[0]
     if name not in _drivers.NAMES:
         raise ValueError(
-            f"device is {wanted!r}; it must be 'cpu', 'sycl', 'opencl' or an id such as 'opencl:0'"
+            f"device is {wanted!r}; it must be 'cpu', 'gpu', 'cuda', 'sycl', 'opencl' or an id such "
+            "as 'opencl:0'"
         )
     found, why_none = _drivers.load(name)
     if not found:
@@ -48,8 +68,18 @@ def resolve(device: object) -> Device:
     raise ValueError(f"device is {wanted!r}, but {name} has only {', '.join(map(str, found))}")
 
 
-def _is_on_sycl(x: Any) -> bool:
-    return hasattr(x, "__dlpack_device__") and x.__dlpack_device__()[0] == _DLPACK_ONE_API
+def _adopted(x: Any) -> Any:
+    """Return another library's array as an Array, if it is on a device."""
+    driver = hasattr(x, "__dlpack_device__") and _DLPACK_DRIVERS.get(x.__dlpack_device__()[0])
+    if not driver:
+        return x
+    resolve(driver)
+    # SYCL's producers do not wait for their own queues. CUDA's put their work ahead of our stream.
+    if hasattr(x, "sycl_queue"):
+        x.sycl_queue.wait()
+    elif getattr(x, "is_xpu", False):
+        sys.modules["torch"].xpu.synchronize(x.device)
+    return _core.adopt(x)
 
 
 def _moved(x: Any, dtype: AnyDType, device: DeviceLike) -> Result:
@@ -59,11 +89,8 @@ def _moved(x: Any, dtype: AnyDType, device: DeviceLike) -> Result:
         if target not in (None, x.device) or (wanted is not None and wanted != x.dtype):
             raise TypeError(f"x is {x!r} on {x.device}, which cannot be moved or converted")
         return x
-    if not isinstance(x, Array | np.ndarray) and _is_on_sycl(x):
-        resolve("sycl")
-        if hasattr(x, "sycl_queue"):  # Its producer does not wait for its own queue.
-            x.sycl_queue.wait()
-        x = _core.adopt(x)
+    if not isinstance(x, Array | np.ndarray):
+        x = _adopted(x)
     if isinstance(x, Array):
         target = target or x.device
         if target == x.device and (wanted is None or wanted.newbyteorder("=") == x.dtype):
@@ -79,9 +106,9 @@ def _moved(x: Any, dtype: AnyDType, device: DeviceLike) -> Result:
 def asarray(x: ArrayLike, /, dtype: AnyDType = None, *, device: DeviceLike = None) -> Result:
     """Return `x` as an array of `dtype` on `device`, by default its own. It copies only if it must.
 
-    `device` is a Device, an id, or "sycl" or "opencl" for that driver's first GPU, else its first
-    device. The result is a NumPy array for "cpu", and otherwise an Array. A dense dpctl or dpnp
-    array is shared. A change of dtype is made on the host.
+    `device` is a Device, an id, "gpu" for the best GPU, or a driver's name for its first GPU, else
+    its first device. The result is a NumPy array for "cpu", and otherwise an Array. A dense array
+    of PyTorch or CuPy on CUDA, or of dpctl or dpnp, is shared. A change of dtype is made on the host.
 
     Examples
     --------
@@ -136,10 +163,18 @@ def array_to_dlpack(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> object:
-    """The capsule is ready for any `stream`: the array's own queue is waited for."""
+    """The capsule is ready for any `stream`. The queue is waited for, unless it is that stream."""
+    versioned = max_version is not None and max_version[0] >= 1
     if dl_device == _DLPACK_CPU and copy is not False:
-        return to_numpy(x).__dlpack__(max_version=max_version)
-    if dl_device not in (None, x.__dlpack_device__()):
+        return _core.export_dlpack(_core.tile(x, (), None), versioned, _HOST_COPY)
+    own = x.__dlpack_device__()
+    if dl_device not in (None, own):
         raise BufferError(f"an array on {x.device} cannot go to DLPack device {dl_device}")
+    is_cuda = _DLPACK_DRIVERS[own[0]] == "cuda"
+    if is_cuda and (stream == 0 or not isinstance(stream, int | None)):
+        raise ValueError(f"__dlpack__: stream is {stream!r}; it must be None, -1, 1, 2 or a handle")
     exported = _core.tile(x, (), None) if copy else x
-    return _core.export_dlpack(exported, max_version is not None and max_version[0] >= 1)
+    # None and 1 are CUDA's legacy default stream, which is the queue. -1 asks for no wait.
+    if not (is_cuda and stream in (None, 1, -1)):
+        synchronize(x.device)
+    return _core.export_dlpack(exported, versioned, _COPY if copy else _SHARED)

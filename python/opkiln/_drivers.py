@@ -1,9 +1,10 @@
-"""The SYCL and OpenCL drivers, which load on first use, and their devices."""
+"""The SYCL, OpenCL and CUDA drivers, which load on first use, and their devices."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import glob
 import os
 import sys
 import threading
@@ -29,9 +30,12 @@ class Device:
     """Somewhere that ops can run. `devices` lists them."""
 
     __module__ = "opkiln"
-    __slots__ = ("_dtype_names", "_id", "_kind", "_name")
+    __slots__ = ("_dtype_names", "_id", "_is_integrated", "_kind", "_name")
 
-    def __init__(self, id: str, name: str, kind: str, dtype_names: Sequence[str]) -> None:
+    def __init__(
+        self, id: str, name: str, kind: str, dtype_names: Sequence[str], is_integrated: bool = False
+    ) -> None:
+        self._is_integrated = is_integrated
         self._id = id
         self._name = name
         self._kind = kind
@@ -39,7 +43,7 @@ class Device:
 
     @property
     def id(self) -> str:
-        """Such as "cpu", "sycl:0" or "opencl:1"."""
+        """Such as "cpu", "cuda:0" or "opencl:1"."""
         return self._id
 
     @property
@@ -99,7 +103,7 @@ def _sycl_plugin() -> str:
 
 
 # Each driver, with the path that it is loaded with: its plugin, or where it keeps its programs.
-_PATHS = {"sycl": _sycl_plugin, "opencl": _program_cache}
+_PATHS = {"sycl": _sycl_plugin, "opencl": _program_cache, "cuda": _program_cache}
 NAMES = tuple(_PATHS)
 
 
@@ -125,10 +129,27 @@ def _register_intel_runtime() -> None:
         del os.environ["OCL_ICD_FILENAMES"]
 
 
+def _load_nvrtc() -> None:
+    """Open the NVRTC of the `cuda` extra or of PyTorch, which the system's loader cannot find."""
+    import ctypes
+
+    with contextlib.suppress(OSError):
+        # Without a driver, there is no need. The tests' stand-in for one is its own NVRTC.
+        if hasattr(ctypes.CDLL("libcuda.so.1"), "nvrtcVersion"):
+            return
+        for folder in sys.path:
+            for name in ("libnvrtc-builtins.so.*", "libnvrtc.so.*"):
+                for path in glob.glob(os.path.join(glob.escape(folder), "nvidia/*/lib", name)):
+                    ctypes.CDLL(path)
+
+
 @functools.cache
 def load(name: str) -> Driver:
     path = _PATHS[name]()
     with _loading:
-        _register_intel_runtime()
+        if name == "cuda":
+            _load_nvrtc()
+        else:
+            _register_intel_runtime()
         found, why_none = _core.load_driver(name, os.fsencode(path))
     return Driver([Device(*facts) for facts in found], why_none)

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from opkiln import _devices
+from opkiln import _devices, _drivers
 from opkiln._errors import DeviceError, describe
 
 CPU, CUDA, OPKILN = "CPUExecutionProvider", "CUDAExecutionProvider", "OpkilnExecutionProvider"
@@ -20,7 +20,7 @@ class Choice(NamedTuple):
 
 
 def _nvidia_gpus() -> list[str]:
-    return [d.id for d in _devices.devices() if d.kind == "gpu" and "NVIDIA" in d.name.upper()]
+    return [device.id for device in _drivers.load("cuda").devices]
 
 
 def get_all_providers() -> list[str]:
