@@ -7,7 +7,8 @@ PIP := $(BIN)/python -m pip install --quiet
 export PATH := $(BIN):$(PATH)
 export ORT_DISABLE_TELEMETRY := 1
 
-# DEVICES is cpu, opencl, sycl or all. Each driver that it names is installed, and must work.
+# DEVICES is cpu, opencl, sycl, cuda, or all for OpenCL and SYCL. Each driver that it names is
+# installed, and must work. With no NVIDIA GPU, cuda is a stand-in that runs its kernels on the host.
 DEVICES ?= cpu
 DRIVERS := $(filter-out cpu,$(subst all,sycl opencl,$(DEVICES)))
 ifneq ($(filter sycl,$(DRIVERS)),)
@@ -20,6 +21,16 @@ OPKILN_ICPX ?= $(abspath $(DPCPP))/bin/icpx
 export OPKILN_ICPX
 endif
 endif
+STAND_IN := build/cuda-stand-in
+ifneq ($(filter cuda,$(DRIVERS)),)
+ifeq ($(shell nvidia-smi -L 2>/dev/null | grep ^GPU),)
+$(info There is no NVIDIA GPU, so CUDA is tested on the stand-in.)
+CUDA := $(STAND_IN)/libcuda.so.1
+export LD_LIBRARY_PATH := $(abspath $(STAND_IN))$(addprefix :,$(LD_LIBRARY_PATH))
+else
+CUDA := $(VENV)/.cuda
+endif
+endif
 COMMA := ,
 export OPKILN_TEST_DEVICES := cpu$(subst $() ,,$(addprefix $(COMMA),$(DRIVERS)))
 
@@ -27,7 +38,7 @@ PYTEST := -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 CPP_FILES = $(shell find cpp tests benchmarks -name '*.cc' -o -name '*.c' -o -name '*.h' -o -name '*.inc')
 
 .PHONY: demo install test test-long test-asan test-arm test-oldest test-newest test-free-threaded wheels
-.PHONY: sanitize sanitize-address sanitize-thread asan-module lint format bench peers opencl sycl clean
+.PHONY: sanitize sanitize-address sanitize-thread asan-module lint format bench peers opencl sycl cuda clean
 
 demo: install $(VENV)/.demo
 	$(BIN)/python examples/demo.py
@@ -158,13 +169,18 @@ opencl:
 
 sycl: $(OPKILN_ICPX) $(VENV)/.sycl
 
+cuda: $(CUDA)
+
+$(STAND_IN)/libcuda.so.1: $(wildcard tests/cuda/*) cpp/backends/cuda/api.h
+	CXX=$(CXX) tests/cuda/build.sh $(STAND_IN)
+
 %/bin/icpx:
 	micromamba create --quiet --yes --prefix $* --channel conda-forge dpcpp_impl_linux-64=2025.3.2
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.demo $(VENV)/.dev $(VENV)/.lint $(VENV)/.sycl: $(VENV)/.%: requirements-%.txt | $(BIN)/python
+$(VENV)/.cuda $(VENV)/.demo $(VENV)/.dev $(VENV)/.lint $(VENV)/.sycl: $(VENV)/.%: requirements-%.txt | $(BIN)/python
 	$(PIP) -r $< && touch $@
 
 $(VENV)/.dev: requirements-test.txt
