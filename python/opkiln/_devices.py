@@ -54,8 +54,8 @@ def resolve(device: object) -> Device:
     name = wanted.partition(":")[0]
     if name not in _drivers.NAMES:
         raise ValueError(
-            f"device is {wanted!r}; it must be 'cpu', 'gpu', 'cuda', 'sycl', 'opencl' or an id such "
-            "as 'opencl:0'"
+            f"device is {wanted!r}; it must be 'cpu', 'gpu', 'cuda', 'sycl', 'opencl' or an id "
+            "such as 'opencl:0'"
         )
     found, why_none = _drivers.load(name)
     if not found:
@@ -108,7 +108,8 @@ def asarray(x: ArrayLike, /, dtype: AnyDType = None, *, device: DeviceLike = Non
 
     `device` is a Device, an id, "gpu" for the best GPU, or a driver's name for its first GPU, else
     its first device. The result is a NumPy array for "cpu", and otherwise an Array. A dense array
-    of PyTorch or CuPy on CUDA, or of dpctl or dpnp, is shared. A change of dtype is made on the host.
+    of PyTorch or CuPy on CUDA, or of dpctl or dpnp, is shared. A change of dtype is made on the
+    host.
 
     Examples
     --------
