@@ -207,11 +207,10 @@ _FEW_SAMPLES = {
 COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
 CASTABLE = dtypes.BOOL_AND_REAL + dtypes.COMPLEX
 
+_WITH_BOOLS = dtypes.BOOL_AND_REAL + dtypes.COMPLEX
 SPECS = [
-    binary("add", add, dtypes.ARITHMETIC),
-    binary(
-        "multiply", multiply, dtypes.ARITHMETIC, example=lambda make: Args(make(37, 1), make(37, 4))
-    ),
+    binary("add", add, _WITH_BOOLS),
+    binary("multiply", multiply, _WITH_BOOLS, example=lambda make: Args(make(37, 1), make(37, 4))),
     binary("subtract", subtract, dtypes.ARITHMETIC, **_FEW_SAMPLES),
     binary("divide", divide, dtypes.BOOL_AND_REAL, tolerance=_exact_on_the_host, **_FEW_SAMPLES),
     binary("maximum", _extreme(np.less), dtypes.BOOL_AND_REAL, **_FEW_SAMPLES),
