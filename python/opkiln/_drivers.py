@@ -130,12 +130,13 @@ def _register_intel_runtime() -> None:
 
 
 def _load_nvrtc() -> None:
-    """Open the NVRTC of the `cuda` extra or of PyTorch, which the system's loader cannot find."""
+    """Open the NVRTC of the `cuda` extra or of PyTorch, if the system's loader finds none."""
     import ctypes
 
     with contextlib.suppress(OSError):
-        # Without a driver, there is no need. The tests' stand-in for one is its own NVRTC.
-        if hasattr(ctypes.CDLL("libcuda.so.1"), "nvrtcVersion"):
+        ctypes.CDLL("libcuda.so.1")  # Without a driver there is no need.
+        with contextlib.suppress(OSError):
+            ctypes.CDLL("libnvrtc.so.12")
             return
         for folder in sys.path:
             for name in ("libnvrtc-builtins.so.*", "libnvrtc.so.*"):

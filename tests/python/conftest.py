@@ -1,7 +1,7 @@
 """Hypothesis profiles, the devices, and fixtures that change a global setting and put it back.
 
-OPKILN_TEST_DEVICES lists the devices to test, with commas: "cpu" (the default), "sycl", "opencl"
-or an id such as "opencl:1". The run fails if one is missing.
+OPKILN_TEST_DEVICES lists the devices to test, with commas: "cpu" (the default), "sycl", "opencl",
+"cuda" or an id such as "opencl:1". The run fails if one is missing.
 """
 
 import contextlib

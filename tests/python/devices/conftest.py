@@ -6,7 +6,7 @@ from support import devices
 from support.processes import run
 
 _DRIVERS = {device.id.partition(":")[0] for device in devices.under_test()}
-collect_ignore_glob = [f"test_{name}_*.py" for name in ("sycl", "opencl") if name not in _DRIVERS]
+collect_ignore_glob = [f"test_{name}_*.py" for name in {"sycl", "opencl", "cuda"} - _DRIVERS]
 
 
 @pytest.fixture

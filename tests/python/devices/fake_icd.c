@@ -2,6 +2,7 @@
 // OpenCL 1.2 does not allow. FAKE_* variables set its limits, and `fake_fail` makes its calls fail.
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl_icd.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -122,6 +123,8 @@ static cl_int GetDeviceInfo(cl_device_id id, cl_device_info name, size_t room, v
     case CL_DEVICE_AVAILABLE:
     case CL_DEVICE_ENDIAN_LITTLE:
       return VALUE(cl_bool, CL_TRUE);
+    case CL_DEVICE_HOST_UNIFIED_MEMORY:
+      return VALUE(cl_bool, CL_FALSE);
     case CL_DEVICE_COMPILER_AVAILABLE:
       return VALUE(cl_bool, Setting("FAKE_COMPILER", 1));
     case CL_DEVICE_MAX_COMPUTE_UNITS:
@@ -268,7 +271,8 @@ static cl_int EnqueueKernel(cl_command_queue queue, cl_kernel kernel, cl_uint ra
   size_t argument_bytes = 0;
   for (int i = 0; i < kMaxArguments; ++i) argument_bytes += ((Object*)kernel)->argument_bytes[i];
   if (argument_bytes > 1024) return CL_INVALID_KERNEL_ARGS;
-  if (*items == 0) return CL_INVALID_GLOBAL_WORK_SIZE;
+  // ROCm has this limit.
+  if (*items == 0 || *items > UINT32_MAX) return CL_INVALID_GLOBAL_WORK_SIZE;
   if (*group == 0 || *group > KernelGroupLimit() || *items % *group != 0)
     return CL_INVALID_WORK_GROUP_SIZE;
   if (*group > ItemLimit()) return CL_INVALID_WORK_ITEM_SIZE;

@@ -2,8 +2,10 @@
 
 import contextlib
 import copy
+import ctypes
 import pickle
 import re
+import types
 
 import numpy as np
 import pytest
@@ -121,12 +123,28 @@ class TestArray:
         with contextlib.suppress(TypeError):
             assert not ok.asarray([0], device=accelerator)
 
-    def test_only_sycl_has_dlpack(self, x):
-        if x.device.id.startswith("sycl"):
-            assert x.__dlpack_device__()[0] == 14
+    def test_only_opencl_has_no_dlpack(self, x):
+        kind = {"sycl": 14, "cuda": 2}.get(x.device.id.partition(":")[0])
+        if kind:
+            assert x.__dlpack_device__()[0] == kind
         else:
             with pytest.raises(BufferError, match="to_numpy"):
                 x.__dlpack__()
+
+    @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+    def test_a_copy_for_the_host_says_that_it_is_one(self, x, dtype):
+        view = ok.astype(x, dtype).T
+        capsule = view.__dlpack__(max_version=(1, 0), dl_device=(1, 0))
+        address_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+            ("PyCapsule_GetPointer", ctypes.pythonapi)
+        )
+        flags = ctypes.c_uint64.from_address(address_in(capsule, b"dltensor_versioned") + 24)
+        assert flags.value == 2  # IS_COPIED
+
+        producer = types.SimpleNamespace(
+            __dlpack__=lambda **_: capsule, __dlpack_device__=lambda: (1, 0)
+        )
+        assert_identical(ok.asarray(producer), ok.to_numpy(view))
 
 
 class TestAsarray:

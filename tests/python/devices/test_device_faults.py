@@ -54,7 +54,7 @@ def test_mixed_devices(x, op, call):
     ],
 )
 def test_an_unknown_device(op, call):
-    for name in ("cuda", "cpu:0", ""):
+    for name in ("metal", "cpu:0", ""):
         with raises_from(op, ValueError, repr(name), "opencl"):
             call(name)
     with raises_from(op, TypeError, "device"):
@@ -92,6 +92,26 @@ def test_out_of_memory(x):
         ok.fill(1 << 50, 0, "uint8", device=x.device)
     with raises_from("fill", ValueError):
         ok.fill((1 << 40, 1 << 40), 0, device=x.device)
+
+
+@pytest.mark.no_asan
+def test_running_out_of_address_space_is_an_error(on_accelerator):
+    """A CPU's runtime that allocates at the first use could only abort."""
+    code = """
+        import resource
+        ok.to_numpy(ok.fill(64, 1, "uint8", device=device))
+        if ok.fill(1, 1, device=device).device.kind == "cpu":
+            used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (used + (256 << 20),) * 2)
+            try:
+                ok.to_numpy(ok.fill(512 << 20, 1, "uint8", device=device)[:1])
+            except MemoryError:
+                pass
+            else:
+                raise SystemExit("the limit had no effect")
+        print(ok.to_numpy(ok.fill(64, 2, "uint8", device=device)).sum())
+    """
+    assert output_of(code, **on_accelerator) == "128"
 
 
 def test_a_forked_child_has_the_cpu_only(on_accelerator):

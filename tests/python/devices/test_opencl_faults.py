@@ -97,6 +97,20 @@ def test_without_a_platform(on_fake, tmp_path):
     assert re.fullmatch(r"DeviceError: asarray: .*no OpenCL platform; install.*\ncpu", shown)
 
 
+def test_mesa_without_its_switch(on_fake, tmp_path, monkeypatch):
+    monkeypatch.delenv("RUSTICL_ENABLE", raising=False)
+    (tmp_path / "rusticl.icd").write_text("absent.so\n")
+    shown = on_fake("show_error(ones, 2)", OCL_ICD_VENDORS=f"{tmp_path}/")
+    assert "RUSTICL_ENABLE names its driver" in shown
+
+
+def test_gpu_is_the_best_of_any_driver_or_says_why_there_is_none(on_fake):
+    code = "show_error(lambda: print(ok.fill(1, 0, device='gpu').device.kind))"
+    assert on_fake(code) == "gpu"
+    shown = on_fake(code, FAKE_DEVICES=0, CUDA_VISIBLE_DEVICES="", CUDA_STAND_IN="no-device")
+    assert re.match(r"DeviceError: fill: device is 'gpu', but there is none. cuda: .*opencl", shown)
+
+
 @pytest.mark.parametrize(
     ("setting", "reason"),
     [
@@ -254,6 +268,39 @@ def test_launches_keep_to_the_limits(on_fake, limit, size):
         ok.relu(ones(0, 3)), ok.to_numpy(ones(0))
     """
     on_fake(code, **{limit: size})
+
+
+def test_a_launch_of_2_to_the_32_items_is_split(on_fake):
+    code = """
+        x = ok.fill((1 << 24, 8, 8), 1, "uint8", device="opencl")
+        before = count("clEnqueueNDRangeKernel")
+        ok.transpose(x, (0, 2, 1))
+        print(count("clEnqueueNDRangeKernel") - before)
+    """
+    assert on_fake(code, FAKE_BUFFER_BYTES=1 << 31) == "2"
+
+
+def test_a_call_of_a_program_neither_uploads_nor_waits(on_fake):
+    on_fake("""
+        weights, gains = ones(3, 3, 3, 16), ones(16)
+
+        @ok.compile
+        def network(photo):
+            x = ok.resize(ok.astype(photo, "float32"), (16, 16)) / 255
+            x = ok.relu(ok.conv2d(ok.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), weights))
+            x = ok.take(ok.concat([x, x * 2], 1), [0, -1, 5], axis=1)
+            x = ok.layer_norm(ok.where(x > 0, x, -1.0), gains)
+            x = ok.add_n([x, ok.attention(x, x, x)], weights=[0.5, 2])
+            return ok.top_k(ok.softmax(ok.mean(x, axis=(1, 2))), 5)
+
+        calls = "clEnqueueWriteBuffer", "clEnqueueReadBuffer", "clFinish", "clEnqueueNDRangeKernel"
+        photo = ones(1, 40, 40, 3, dtype="uint8")
+        network(photo)
+        before = [count(call) for call in calls]
+        network(photo)
+        *transfers, launches = (count(call) - was for call, was in zip(calls, before))
+        assert transfers == [0, 0, 0] and launches > 0, transfers
+    """)
 
 
 def test_a_new_shape_builds_nothing(on_fake):
