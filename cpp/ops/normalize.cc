@@ -42,8 +42,9 @@ Tensor Normalize(Context& ctx, Normalization kind, Tensors operands, double epsi
 Tensor LogSoftmax(Context& ctx, const Tensor& x, int64_t axis, DType dtype) {
   RequireFloat(dtype, "x");
   const int64_t axes[] = {NormalizeAxis(axis, x.rank())};
-  // Along a short last axis, a row does not fill a vector.
-  if (axes[0] + 1 == x.rank() && x.shape.back() >= kMinPlainRow)
+  // A short row does not fill a vector. A huge one would stay on one thread or work-group.
+  constexpr int64_t kHugeRow = 1 << 19;
+  if (axes[0] + 1 == x.rank() && x.shape.back() >= kMinPlainRow && x.shape.back() < kHugeRow)
     return Normalize(ctx, Normalization::kLogSoftmax, One(x), 0, dtype);
 
   const DType wide = AccumulatorOf(dtype);

@@ -9,8 +9,11 @@ namespace opkiln {
 namespace {
 
 std::string Describe(Tensors tensors, const char* plural) {
-  if (tensors.size() != 1) return Join(tensors.size(), " ", plural);
-  return Join(tensors[0].dtype, tensors[0].shape);
+  constexpr size_t kMaxShown = 5;
+  if (tensors.empty() || tensors.size() > kMaxShown) return Join(tensors.size(), " ", plural);
+  std::string text;
+  for (const Tensor& x : tensors) text += Join(text.empty() ? "" : ", ", x.dtype, x.shape);
+  return text;
 }
 
 template <typename Refused>

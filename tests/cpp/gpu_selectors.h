@@ -202,10 +202,19 @@ class GpuSelectors : public testing::Test {
     if (Holds(kSummable, element)) Run(ScanPlan{3, 5, width, false}, {x}, {x});
     if (Holds(kWideFloats, element)) {
       const NestLoop head{1, {}};
-      Run(
-          AttentionPlan{
-              15, 15, width, width, {&head, 1}, {width, width, width}, 0, MaskKind::kNone, true, 1},
-          {x, x, x}, {x});
+      for (const int64_t keys : {15, 100}) {
+        Run(AttentionPlan{15,
+                          keys,
+                          width,
+                          width,
+                          {&head, 1},
+                          {width, width, width},
+                          0,
+                          MaskKind::kNone,
+                          true,
+                          1},
+            {x, x, x}, {x});
+      }
       Run(ResamplePlan{3, 5, 5, width, 2}, {x, Flat(10), Flat(10)}, {x});
     }
     if (element == kUInt8) {
@@ -216,10 +225,10 @@ class GpuSelectors : public testing::Test {
       Run(BlockMatMulPlan{15, 1, width, 4, 16, false}, {x, x, x}, {Flat(15)});
     if (!IsFloat(DTypeOf(element))) return;
     Run(NormalizePlan{Normalization::kLayer, 15, width}, {x}, {x});
-    MatMul(5, width, 3);
+    for (const int64_t rows : {1, 5}) MatMul(rows, width, 3);
     for (const int64_t groups : {1, 3}) Conv(SquareWindow(1, 32, 6, 3, 1), groups * width, groups);
     for (const int64_t length : {1, 100, 100'000}) Softmax(1, length * width);
-    Softmax(2, 5, 2 * width);
+    for (const int64_t length : {5, 1000}) Softmax(2, length, 2 * width);
     for (const int64_t stride : {1, 2, 3}) Depthwise(SquareWindow(1, 32, width, 3, stride));
   }
 

@@ -69,13 +69,14 @@ TEST_F(GpuSelectors, JoinRowsThatAreAnyDistanceApart) {
   }
 }
 
-TEST_F(GpuSelectors, MultiplyInTheSameWayForAnyRowsAndBatch) {
-  for (const int64_t m : {1, 1000}) {
-    EXPECT_EQ(MatMul(m, 64, 64), "matmul.tiles");
-    EXPECT_EQ(MatMul(m, 64, 64, {{7, {0, 4}}}), "matmul.tiles");
-    EXPECT_EQ(only().count, 7 * CeilDiv(m, gpu::kProductTileRows));
-    EXPECT_EQ(MatMul(m, 8, 64), "matmul.direct");
-  }
+TEST_F(GpuSelectors, SplitTheSumsOfAProductOnlyIfItHasFewTiles) {
+  EXPECT_EQ(MatMul(1000, 64, 64, {{7, {0, 4}}}), "matmul.tiles");
+  EXPECT_EQ(only().count, 7 * CeilDiv(1000, gpu::kProductTileRows));
+  EXPECT_EQ(MatMul(32, 64, 1 << 14), "matmul.tiles");
+  ASSERT_EQ(queue.launches.size(), 2U);
+  EXPECT_GE(queue.launches[0].count, facts.compute_units);
+  EXPECT_EQ(MatMul(1, 64, 64), "matmul.vector");
+  EXPECT_EQ(MatMul(1000, 8, 64), "matmul.direct");
   facts = kProcessor;
   EXPECT_EQ(MatMul(1000, 64, 64), "matmul.direct");
 }
@@ -267,7 +268,7 @@ TEST_F(GpuSelectors, UseLongIndicesOnlyPastTheReachOfShortOnes) {
   Conv(SquareWindow(1, 1 << 10, 1, 1, 1), 1 << 12);
   EXPECT_TRUE(only().kernel.long_index);
   Conv(SquareWindow(1, 1, 1 << 20, 1, 1), 1 << 12);
-  EXPECT_TRUE(only().kernel.long_index);
+  EXPECT_TRUE(queue.launches[0].kernel.long_index);
   Joined(2, int64_t{1} << 30, 1);
   EXPECT_TRUE(only().kernel.long_index);
 }

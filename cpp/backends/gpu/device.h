@@ -75,10 +75,8 @@ class GpuDevice {
   }
   // About how many items keep the device busy.
   int64_t parallelism() const { return units() * (is_cpu() ? 4 : 1024); }
-  // A CPU that pretends to be a GPU pretends to be a large one.
-  int64_t units() const {
-    return pretence_.gpu && facts_.kind == DeviceKind::kCpu ? 132 : facts_.compute_units;
-  }
+  // The GPU of a pretence is a large one.
+  int64_t units() const { return pretence_.gpu ? 132 : facts_.compute_units; }
 
   // Whether positions up to `reach` need 64 bits. It leaves room for the kernels' sums of two.
   bool NeedsLongIndex(int64_t reach) const { return pretence_.huge || reach > kMaxShortReach; }
@@ -98,6 +96,8 @@ class GpuDevice {
   template <typename Params>
   void LaunchItems(KernelId kernel, const Params& params, std::span<const Pointer> slots,
                    int32_t group_size = kGroupSize) const {
+    // Smaller groups, down to a warp, spread few items over more of a GPU's units.
+    while (!is_cpu() && group_size > 32 && params.count < group_size * units()) group_size /= 2;
     Launch({kernel, &params, sizeof(Params), 0, nullptr, params.count, false, group_size}, slots);
   }
   // `group_size` is for a GPU. On a CPU, a group is one item.

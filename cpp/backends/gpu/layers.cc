@@ -78,7 +78,11 @@ void RunAttention(const GpuDevice& device, const AttentionPlan& plan, const Oper
   kernel.variant = kByGroups ? 1 : 0;
   const int64_t strips = CeilDiv(plan.value_depth, kAttentionColumns);
   const int64_t rows = IterationCount(inner) * plan.queries;
-  const AttentionParams params{.count = rows * strips,
+  const bool splits = kByGroups && rows * strips < device.units();
+  const int64_t parts = splits ? std::clamp<int64_t>(CeilDiv(2 * device.units(), rows * strips), 1,
+                                                     CeilDiv(plan.keys, kAttentionLanes))
+                               : 1;
+  const AttentionParams params{.count = rows * strips * parts,
                                .strips = DividerOf(strips),
                                .queries = DividerOf(plan.queries),
                                .keys = plan.keys,
@@ -89,20 +93,31 @@ void RunAttention(const GpuDevice& device, const AttentionPlan& plan, const Oper
                                .v_stride = plan.row_strides[kV],
                                .mask_stride = plan.row_strides[kMask],
                                .mask_key_stride = plan.mask_key_stride,
-                               .mask = static_cast<Long>(plan.mask),
+                               .mask = static_cast<Int>(plan.mask),
                                .causal = plan.causal ? 1 : 0,
-                               .softmax = static_cast<Long>(plan.softmax),
+                               .softmax = static_cast<Int>(plan.softmax),
+                               .parts = static_cast<Int>(parts),
+                               .merged_parts = 0,
                                .scale = BitsOf(plan.scale, dtype),
                                .masked_score = BitsOf(plan.masked_score, dtype),
                                .q_and_k = nest_of(kQ),
                                .v_and_mask = nest_of(kV)};
+  AttentionParams merge = params;
+  merge.count = rows * strips;
+  merge.parts = 1;
+  merge.merged_parts = parts;
+  const int64_t state_bytes = (kAttentionColumns + 2 * kernel.width) * dtype.bytes;
+  const Pointer states =
+      parts > 1 ? device.queue().Temporary(params.count * state_bytes, nullptr) : Pointer();
   NestOdometer at(outer, 0);
   for (int64_t done = 0; done < IterationCount(outer); ++done, at.Next()) {
-    Pointer slots[5];
+    Pointer slots[6];
+    slots[5] = states;
     for (size_t i = 0; i < io.inputs.size(); ++i) slots[i] = Pointer(io.inputs[i]) + at.offset(i);
     slots[4] = Pointer(io.outputs[0]) + done * rows * plan.value_depth * dtype.bytes;
     if (kByGroups) {
       device.LaunchGroups(kernel, params, slots, params.count, kAttentionLanes);
+      if (parts > 1) device.LaunchGroups(kernel, merge, slots, merge.count, kAttentionLanes);
     } else {
       device.LaunchItems(kernel, params, slots, kAttentionItems);
     }

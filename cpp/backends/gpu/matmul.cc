@@ -28,10 +28,10 @@ void ForEachProduct(const GpuDevice& device, const MatMulPlan& plan, const Opera
   const int64_t item_bytes = io.outputs[0].dtype.bytes;
   const int64_t strips = CeilDiv(plan.n, columns);
   const int64_t bands = CeilDiv(plan.m, rows);
-  const int64_t groups = plan.batch.size() > kMaxLoops
-                             ? device.units()
-                             : CeilDiv(IterationCount(plan.batch) * bands * strips, group_tasks);
-  const SplitSums split(device, io.outputs[0], groups, plan.k,
+  // Parts are laid out for one launch, so a batch that needs several stays whole.
+  const int64_t tasks =
+      plan.batch.size() > kMaxLoops ? INT64_MAX : IterationCount(plan.batch) * bands * strips;
+  const SplitSums split(device, io.outputs[0], tasks, group_tasks, plan.k,
                         group_tasks == 1 ? 2 * kProductTileDepth : kProductTileDepth);
   const std::array<Pointer, 5> given = ProductSlots(plan.epilogue, io);
   int64_t done_bytes = 0;

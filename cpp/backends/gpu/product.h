@@ -25,9 +25,9 @@ inline int32_t ProductGroupSize(const GpuDevice& device) { return device.is_cpu(
 // A product whose outputs would leave compute units idle cuts its sums into parts.
 class SplitSums {
  public:
-  // Whole, it has `groups`. A part is a multiple of `step` terms.
-  SplitSums(const GpuDevice& device, const Tensor& out, int64_t groups, int64_t depth,
-            int64_t step);
+  // Whole, it has `tasks`, and a group takes `group_tasks`. A part is a multiple of `step` terms.
+  SplitSums(const GpuDevice& device, const Tensor& out, int64_t tasks, int64_t group_tasks,
+            int64_t depth, int64_t step);
 
   const SplitParams& params() const { return params_; }
   int64_t parts() const { return params_.parts.divisor; }

@@ -48,8 +48,7 @@ void RunIntegerConv(const GpuDevice& device, const IntegerConvPlan& plan, const 
 void RunBlockMatMul(const GpuDevice& device, const BlockMatMulPlan& plan, const Operands& io) {
   const Tensors in = io.inputs;
   const int64_t items = CeilDiv(plan.m, kProductItemRows) * plan.n;
-  const SplitSums split(device, io.outputs[0], CeilDiv(items, ProductGroupSize(device)), plan.k,
-                        plan.block);
+  const SplitSums split(device, io.outputs[0], items, ProductGroupSize(device), plan.k, plan.block);
   const BlockMatMulParams params{.count = items * split.parts(),
                                  .n = DividerOf(plan.n),
                                  .m = plan.m,

@@ -48,7 +48,10 @@ void LaunchReduce(const GpuDevice& device, const ReducePlan& plan, const Operand
   const DType dtype = io.outputs[0].dtype;
   const int64_t vectors = is_rows ? 1 : CeilDiv(plan.inner, kernel.width);
   const int64_t terms = is_rows ? plan.length / kernel.width : plan.length;
-  const int64_t least = is_rows ? kMinRowPartTerms : kMinColumnPartTerms;
+  int64_t least = is_rows ? kMinRowPartTerms : kMinColumnPartTerms;
+  // Shorter parts keep a GPU's units busy when there are few.
+  if (!device.is_cpu() && plan.outer * vectors * terms < kMinRowPartTerms * device.units())
+    least /= 4;
   const int64_t part_terms = splits ? RoundUp(CeilDiv(terms, kMaxReduceParts), least) : terms;
   const int64_t parts = CeilDiv(terms, part_terms);
   ReduceParams params{.tasks = plan.outer * parts * vectors,

@@ -97,6 +97,7 @@ def test_the_cases_reach_every_candidate_and_launch_shape(accelerator):
     assert set(re.findall(r"\d groups of (\d+)", text)) >= {"1", "32", "256"}
     split = {t.candidate for t in found if t.pretence == "gpu" and len(launches[t]) > 1}
     assert split >= {"reduce.rows", "reduce.columns", "softmax.huge", "pool.global"}
+    assert split >= {"softmax.columns", "matmul.vector", "matmul.tiles", "conv.tiles"}
 
 
 def test_every_workload_can_be_planned(accelerator):

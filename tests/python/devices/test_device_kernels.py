@@ -21,6 +21,9 @@ IS_FOR_A_CPU = {
     "split.copies": True,
     "map.narrow": True,
     "matmul.tiles": False,
+    "matmul.vector": False,
+    "attention.groups": False,
+    "softmax.columns": False,
     "conv.tiles": False,
 }
 ODD_ITEMS = [np.dtype("S3"), np.dtype("c16")]  # These are only moved.

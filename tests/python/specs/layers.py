@@ -275,6 +275,10 @@ SPECS = [
         ],
         operands=["q", "k", "v", "mask"],
         empty_samples=lambda make: [Args(make(2, 0, 3), make(2, 5, 3), make(2, 5, 4))],
+        small_samples=lambda make: [
+            Args(make(2, 2, 4), make(1, keys, 4), make(1, keys, 4), make.mask(2, keys), scale=0.01)
+            for keys in (7, 40)
+        ],
         drawn=_draw_attention,
         overlapping={"all": lambda a, b: Args(a, b[:5], b[:5])},
     ),

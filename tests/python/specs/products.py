@@ -120,12 +120,15 @@ def _matmul_samples(make):
     yield Args(make(2, 1, 13, 9), make(3, 9, 36))
     yield Args(make(37, 9), make(5, 9, 4))  # The narrow matrices are put side by side.
     yield Args(make(67, 3, 4), make(67, 4, 2))
+    yield Args(make(1, 301), make(301, 68))
 
 
 def _small_matmul_samples(make):
     for width in SMALL_WIDTHS:
         yield Args(make(2, 1, 5, 3), make(2, 3, 32 + width))
     yield Args(make(2, 5, 3), make(3))
+    for rows in (1, 5):  # A GPU splits these sums.
+        yield Args(make(rows, 70), make(70, 16))
 
 
 def _draw_matmul(draw, make):

@@ -30,6 +30,7 @@ def _softmax_samples(make):
 
 
 def _small_softmax_samples(make):
+    yield Args(make(130, 2), 0)
     for width in SMALL_WIDTHS:
         yield Args(make(3, width))
         yield Args(make(2, 13 * width))

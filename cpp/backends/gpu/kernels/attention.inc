@@ -1,13 +1,38 @@
-// Slots: Q, K, V, the mask, dst. An item takes one query and kAttentionColumns of the values, and
-// goes through the keys with an online softmax. When the largest score grows, its sums shrink.
-// In variant 1 a group takes that, and its items share the keys.
-KERNEL(AttentionParams, 5) {
+// Adds the state of other keys to this item's: its sums, their total and the largest score.
+#define ABSORB(state)                                                                   \
+  {                                                                                     \
+    VecLanes larger;                                                                    \
+    larger.whole = AtLeast((state)[kVectors + 1], (Vec)(most));                         \
+    const Vec own = Exp((Vec)(most) - larger.whole);                                    \
+    const Vec other = Exp((state)[kVectors + 1] - larger.whole);                        \
+    UNROLL                                                                              \
+    for (int j = 0; j < kVectors; ++j) sums[j] = Fma(sums[j], own, (state)[j] * other); \
+    total = Fma(total, own, (state)[kVectors] * other);                                 \
+    most = larger.lanes[0];                                                             \
+  }
+#define KEEP(state)                                          \
+  {                                                          \
+    UNROLL                                                   \
+    for (int j = 0; j < kVectors; ++j) (state)[j] = sums[j]; \
+    (state)[kVectors] = total;                               \
+    (state)[kVectors + 1] = (Vec)(most);                     \
+  }
+
+// Slots: Q, K, V, the mask, dst, parts. An item takes one query and kAttentionColumns of the
+// values, and goes through the keys with an online softmax. When the largest score grows, its sums
+// shrink. In variant 1 the items of a group share the keys. If several groups do, each keeps its
+// state as a part, and a second launch merges those.
+KERNEL(AttentionParams, 6) {
   enum { kVectors = kAttentionColumns / kWidth, kState = kVectors + 2 };
   LOCAL_ARRAY(Vec, shared, kVariant == 1 ? kAttentionLanes / 2 * kState : 1);
   const Index lane = kVariant == 1 ? Lane() : 0;
   const Index lanes = kVariant == 1 ? GroupSize() : 1;
-  Index head = kVariant == 1 ? GroupId() : GlobalId();
-  if (head >= (Index)p.count) return;
+  const Index parts = kVariant == 1 ? (Index)p.parts : 1;
+  const Index merged = kVariant == 1 ? (Index)p.merged_parts : 0;
+  const Index task = kVariant == 1 ? GroupId() : GlobalId();
+  if (task >= (Index)p.count) return;
+  const Index part = task % parts;
+  Index head = task / parts;
   const Index column = TakeDigit(&head, p.strips) * kAttentionColumns;
   const Index row = head;
   const Index query = TakeDigit(&head, p.queries);
@@ -23,7 +48,9 @@ KERNEL(AttentionParams, 5) {
   for (int j = 0; j < kVectors; ++j) sums[j] = Zero();
   Acc most = LowestFinite();
   Vec total = Zero();
-  for (Index key = lane; key < keys; key += lanes) {
+  for (Index k = lane; k < merged; k += lanes)
+    ABSORB((GLOBAL const Vec*)SLOT(5) + (task * merged + k) * kState)
+  for (Index key = part * lanes + lane; merged == 0 && key < keys; key += parts * lanes) {
     const Index at = mask_row + key * (Index)p.mask_key_stride;
     const bool is_masked = p.mask == kMaskKeeps && ((GLOBAL const Byte*)SLOT(3))[at] == 0;
     const Acc bias = p.mask == kMaskAdds ? ((GLOBAL const T*)SLOT(3))[at] : (Acc)0;
@@ -56,26 +83,16 @@ KERNEL(AttentionParams, 5) {
   // The upper half of the items hand their sums to the lower half, until one has them all.
   for (Index apart = lanes / 2; kVariant == 1 && apart > 0; apart /= 2) {
     LOCAL Vec* state = shared + lane % apart * kState;
-    if (lane >= apart && lane < 2 * apart) {
-      UNROLL
-      for (int j = 0; j < kVectors; ++j) state[j] = sums[j];
-      state[kVectors] = total;
-      state[kVectors + 1] = (Vec)(most);
-    }
+    if (lane >= apart && lane < 2 * apart) KEEP(state)
     Barrier();
-    if (lane < apart) {
-      VecLanes larger;
-      larger.whole = AtLeast(state[kVectors + 1], (Vec)(most));
-      const Vec own = Exp((Vec)(most)-larger.whole);
-      const Vec other = Exp(state[kVectors + 1] - larger.whole);
-      UNROLL
-      for (int j = 0; j < kVectors; ++j) sums[j] = Fma(sums[j], own, state[j] * other);
-      total = Fma(total, own, state[kVectors] * other);
-      most = larger.lanes[0];
-    }
+    if (lane < apart) ABSORB(state)
     Barrier();
   }
   if (lane > 0) return;
+  if (parts > 1) {
+    KEEP((GLOBAL Vec*)SLOT(5) + task * kState)
+    return;
+  }
 
   VecLanes totals;
   totals.whole = total;
@@ -98,3 +115,6 @@ KERNEL(AttentionParams, 5) {
       Store(Select(total == Zero(), Zero(), sums[j] / total), dst + j * kWidth);
   }
 }
+
+#undef ABSORB
+#undef KEEP

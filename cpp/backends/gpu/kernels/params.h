@@ -286,9 +286,11 @@ typedef struct {
   Long v_stride;
   Long mask_stride;
   Long mask_key_stride;
-  Long mask;
-  Long causal;
-  Long softmax;
+  Int mask;
+  Int causal;
+  Int softmax;
+  Int parts;          // The groups that share the keys of a query.
+  Long merged_parts;  // Above 0, this launch merges that many, and reads no keys.
   Ulong scale;
   Ulong masked_score;
   LoopNest q_and_k;  // The heads.
