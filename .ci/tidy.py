@@ -1,4 +1,4 @@
-"""Run clang-tidy over cpp/ and tests/cpp/, as a configured build compiles them.
+"""Run clang-tidy over the library and its tests, as a configured build compiles them.
 
 Most of a file's time goes to its headers, so this checks the build's unity translation units and
 not each source. To clang-tidy a source is then one more header, which the header filter lets in.
@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-FOLDERS = (ROOT / "cpp", ROOT / "tests" / "cpp")
+FOLDERS = (ROOT / "cpp", ROOT / "tests" / "cpp", ROOT / "tests" / "cuda")
 SYCL_DRIVER = ROOT / "cpp" / "backends" / "sycl" / "plugin.cc"
 # The vector code is compiled once per instruction set. A build has one of these two.
 SIMD_TARGETS = ("AVX2", "NEON_WITHOUT_AES")
