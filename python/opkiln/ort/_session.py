@@ -59,6 +59,9 @@ class NodeArg:
     type: str
     shape: list[int | str | None]  # A free dimension is its name, or None.
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
 
 @dataclasses.dataclass
 class ModelMetadata:

@@ -1,5 +1,7 @@
 """Small models, written in ONNX's text syntax, and their check against onnx's evaluator."""
 
+from unittest import mock
+
 import numpy as np
 import onnx
 import onnx.parser
@@ -7,6 +9,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 import opkiln.onnx
+from opkiln.onnx import _stored
 
 
 def normal(*shape):
@@ -38,9 +41,11 @@ def check(nodes, x, *, device="cpu", reference=None, **options):
     model = opkiln.onnx.load(proto, device=device)
 
     results = model.run(inputs).values()
+    with mock.patch.object(_stored, "LEAST_BYTES", 5):  # Large weights are read another way.
+        as_large = opkiln.onnx.load(proto, device=device).run(inputs).values()
 
     expected = ReferenceEvaluator(proto).run(None, inputs) if reference is None else reference
-    for result, wanted in zip(results, expected, strict=True):
+    for result, wanted in zip([*results, *as_large], [*expected] * 2, strict=True):
         assert (result.shape, result.dtype) == (wanted.shape, wanted.dtype)
         # Folding and the order of a sum move a result by a few units of the largest one's last bit.
         slack = 0 if wanted.dtype.kind != "f" else 16 * np.finfo(wanted.dtype).eps
