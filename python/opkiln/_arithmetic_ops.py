@@ -42,7 +42,7 @@ def sign(x: ArrayLike, /, out: Out = None) -> Result:
 
 
 def square(x: ArrayLike, /, out: Out = None) -> Result:
-    """Return `x * x`.
+    """Return `x * x`. Bools count as int8.
 
     Examples
     --------
@@ -53,7 +53,7 @@ def square(x: ArrayLike, /, out: Out = None) -> Result:
 
 
 def reciprocal(x: ArrayLike, /, out: Out = None) -> Result:
-    """Return `1 / x`, in the dtype of `x`.
+    """Return `1 / x`, in the dtype of `x`. Integers truncate, 0 gives 0, and bools count as int8.
 
     Examples
     --------
@@ -64,7 +64,7 @@ def reciprocal(x: ArrayLike, /, out: Out = None) -> Result:
 
 
 def floor(x: ArrayLike, /, out: Out = None) -> Result:
-    """Round `x` down.
+    """Round `x` down, in its own dtype.
 
     Examples
     --------
@@ -75,7 +75,7 @@ def floor(x: ArrayLike, /, out: Out = None) -> Result:
 
 
 def ceil(x: ArrayLike, /, out: Out = None) -> Result:
-    """Round `x` up.
+    """Round `x` up, in its own dtype.
 
     Examples
     --------
@@ -86,7 +86,7 @@ def ceil(x: ArrayLike, /, out: Out = None) -> Result:
 
 
 def trunc(x: ArrayLike, /, out: Out = None) -> Result:
-    """Round `x` towards zero.
+    """Round `x` towards zero, in its own dtype.
 
     Examples
     --------
@@ -97,7 +97,11 @@ def trunc(x: ArrayLike, /, out: Out = None) -> Result:
 
 
 def round(x: ArrayLike, /, decimals: SupportsIndex = 0, out: Out = None) -> Result:
-    """Round `x` to `decimals` places. A tie goes to the even digit.
+    """Round `x` to `decimals` places, in its own dtype. A tie goes to the even digit.
+
+    As in NumPy, it scales by a power of ten, rounds and scales back, and integers go through
+    float64 for that. A `decimals` whose power overflows is a ValueError: past 38 in float32 and the
+    half types, or 308 in float64.
 
     Examples
     --------
@@ -108,7 +112,7 @@ def round(x: ArrayLike, /, decimals: SupportsIndex = 0, out: Out = None) -> Resu
 
 
 def floor_divide(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
-    """Return `a // b`. An integer divided by zero gives 0.
+    """Return `a // b`. An integer divided by zero gives 0, and bools count as int8.
 
     Examples
     --------
@@ -119,7 +123,9 @@ def floor_divide(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
 
 
 def remainder(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
-    """Return `a % b`, which has the sign of `b`. An integer divisor of zero gives 0.
+    """Return `a % b`, which has the sign of `b`.
+
+    An integer divisor of zero gives 0, and bools count as int8.
 
     Examples
     --------
@@ -130,7 +136,9 @@ def remainder(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
 
 
 def fmod(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
-    """Return the remainder of `a / b` with the sign of `a`. An integer divisor of zero gives 0.
+    """Return the remainder of `a / b` that has the sign of `a`.
+
+    An integer divisor of zero gives 0, and bools count as int8.
 
     Examples
     --------
@@ -141,7 +149,10 @@ def fmod(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
 
 
 def pow(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
-    """Return `a ** b`. A negative integer exponent gives 0, unless `a` is 1 or -1.
+    """Return `a ** b`.
+
+    Integers stay integers, and bools count as int8. A negative integer exponent gives 0, unless `a`
+    is 1 or -1, where NumPy raises an error.
 
     Examples
     --------

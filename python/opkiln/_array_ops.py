@@ -14,8 +14,9 @@ def concat(
 ) -> Result:
     """Join `arrays` along an existing axis, or flattened if `axis` is None.
 
-    The result has the inputs' common dtype. Given `dtype` or `out` (not both), the inputs are cast
-    to it within their kind, as by `numpy.concatenate`.
+    Their shapes may differ only on `axis`. Scalars are taken only if it is None. The result has the
+    inputs' common dtype. Given `dtype` or `out`, the inputs are cast to that dtype by NumPy's
+    `same_kind` rule. Giving both is a TypeError.
 
     Examples
     --------
@@ -54,7 +55,8 @@ def concat_offset(shapes: Sequence[Ints], axis: SupportsIndex = 0) -> list[tuple
 def split(x: ArrayLike, /, indices_or_sections: Shape, axis: SupportsIndex = 0) -> list[Result]:
     """Cut `x` into so many equal sections, or at the given indices, as `numpy.split` does.
 
-    The pieces are contiguous copies, not views.
+    A number of sections must divide the axis. Indices act as slice bounds: they may be negative,
+    past the end or out of order. The pieces are contiguous copies, not views.
 
     Examples
     --------
@@ -85,7 +87,9 @@ def fill(
 ) -> Result:
     """Return an array of `shape` that holds `fill_value`, which is broadcast.
 
-    Without `dtype`, the result has the value's. A Python number takes that of `out`.
+    With `dtype`, the value is converted as by `numpy.full`, and an `out` must have that dtype.
+    Without, the result has the value's dtype, but a Python number is weak beside `out`: 7 fills a
+    uint8 or float32 `out`, while 7.5 into uint8 is a TypeError.
 
     Examples
     --------
@@ -97,7 +101,7 @@ def fill(
 
 
 def zeros_like(x: ArrayLike, /, dtype: AnyDType = None, *, device: DeviceLike = None) -> Result:
-    """Return zeros with the shape of `x`, and its dtype unless another is given.
+    """Return zero bytes with the shape of `x`, and by default its dtype and device.
 
     Examples
     --------
@@ -108,7 +112,7 @@ def zeros_like(x: ArrayLike, /, dtype: AnyDType = None, *, device: DeviceLike = 
 
 
 def tile(x: ArrayLike, /, reps: Shape, *, out: Out = None) -> Result:
-    """Repeat `x` along each axis, as `numpy.tile` does.
+    """Repeat `x` `reps[i]` times along axis `i`, as `numpy.tile` does.
 
     Whichever of `reps` and the shape of `x` is shorter gets leading ones.
 
@@ -124,8 +128,13 @@ def tile(x: ArrayLike, /, reps: Shape, *, out: Out = None) -> Result:
 def add_n(arrays: Arrays, /, *, weights: ArrayLike | None = None, out: Out = None) -> Result:
     """Sum `arrays`, which have one shape, in one pass and from left to right.
 
-    With `weights`, one number per array, each array is first multiplied by its weight. Half types
-    accumulate in float32 and are rounded once. Integers wrap, and take no weights.
+    Nothing broadcasts. Inputs that are all float32, all float64 or all of one integer dtype give
+    the bits of `a + b + c + ...`. Half types accumulate in float32 and are rounded once.
+
+    `weights` has one number per array, and does not affect the result's dtype. Each weight is
+    rounded to that dtype (to float32 for the half types), and each product is rounded before it is
+    added, so every instruction set gives the same sum. Weights on integers, and complex weights on
+    real inputs, are a TypeError.
 
     Examples
     --------
@@ -140,7 +149,8 @@ def take(
 ) -> Result:
     """Return the entries of `x` at `indices` along `axis`, or of the flattened `x` without one.
 
-    A negative index counts from the end. One that is out of range is an IndexError.
+    A negative index counts from the end. One that is out of range is an IndexError. The indices may
+    be on the host even if `x` is on a device. There, the call waits until they are checked.
 
     Examples
     --------
@@ -156,6 +166,9 @@ def take_along_axis(
 ) -> Result:
     """Pick from each line of `x` along `axis` the items that its line of `indices` names.
 
+    The two have one rank, and broadcast along the other axes. If `axis` is None, `indices` is a
+    vector into the flattened `x`. Indices are checked as in `take`.
+
     Examples
     --------
     >>> take_along_axis([[1, 2], [3, 4]], [[1], [0]])
@@ -169,6 +182,9 @@ def pad_stack(
     arrays: Arrays, /, fill_value: ArrayLike = 0, *, side: str = "right", out: Out = None
 ) -> Result:
     """Stack arrays of one rank, each padded on its "right" or "left" to the largest shape.
+
+    This makes a batch of ragged arrays. Every axis is padded with `fill_value`, and the dtype is
+    that of `stack`.
 
     Examples
     --------

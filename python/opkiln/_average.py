@@ -54,10 +54,12 @@ def average(
 ) -> Result:
     """Return the weighted mean of arrays, or of each entry of mappings, which may be nested.
 
-    Each entry keeps its shape and dtype. Given `dtype`, every entry has that, and the items' dtypes
-    may differ. Half types accumulate in float32, and integers are rounded to nearest. A list or
-    tuple of items in memory takes one pass. Any other iterable is read one item at a time, so
-    memory does not grow with the count.
+    Each entry keeps its shape and dtype, so integers are rounded to nearest:
+    `average([1, 2, 3, 4])` is 2, where NumPy's is 2.5. Given `dtype`, every entry has that, and the
+    items' dtypes may differ. Half types accumulate in float32.
+
+    A list or tuple of items in memory takes one pass. Any other iterable is read one item at a
+    time, so memory does not grow with the count.
 
     Raises
     ------

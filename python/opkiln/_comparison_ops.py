@@ -1,4 +1,8 @@
-"""Comparisons, and choosing by their results."""
+"""Comparisons, and choosing by their results.
+
+As in NumPy, integers compare exactly: a Python integer need not fit the other operand's dtype, and
+int64 beside uint64 is not rounded.
+"""
 
 from __future__ import annotations
 
@@ -73,7 +77,9 @@ def greater_equal(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
 
 
 def where(condition: ArrayLike, a: ArrayLike, b: ArrayLike, /, *, out: Out = None) -> Result:
-    """Return `a` where `condition` is not zero and `b` elsewhere. All three broadcast.
+    """Return `a` where `condition` is not zero, and `b` elsewhere.
+
+    All three broadcast, and `a` and `b` are promoted together.
 
     Examples
     --------

@@ -161,10 +161,19 @@ def compile(fn: Any = ..., /, *, precision: Precision = "default") -> Any:
     """Return `fn` as a function that runs its ops as a program, on arrays of any kind.
 
     `fn` is traced, as by `Program`, once for each new signature: the shapes, dtypes and device of
-    the array arguments, and the values of the others, which must be hashable. The last 64 traces
-    are kept. They share each array that `fn` closes over, and its packed form.
+    the array arguments, and the types and values of the others. The last 64 traces are kept.
 
-    `precision` is as in `Program`. Without `fn`, it returns a decorator.
+    An array argument is a NumPy array, an Array or a DLPack tensor, by position or by keyword. Any
+    other, a NumPy scalar included, reaches `fn` as it is and must be hashable. A tuple may not hold
+    arrays.
+
+    The arrays that `fn` closes over are read when it is traced. All traces hold those with equal
+    contents once, and their packed forms once. One on the host follows the arguments to their
+    device.
+
+    The result has `profile(*args, **kwargs)`, and works with `explain`, as a program does. Called
+    on stand-ins, it just calls `fn`. `precision` is as in `Program`. Without `fn`, it returns a
+    decorator.
 
     Examples
     --------

@@ -10,7 +10,10 @@ from opkiln._errors import describe
 
 
 def set_num_threads(n: SupportsIndex) -> None:
-    """Let each call use up to `n` threads, the caller's included. Results do not depend on it."""
+    """Let each call in the process use up to `n` threads, the caller's included.
+
+    Small calls use fewer. Results do not depend on it.
+    """
     _core.set_num_threads(n)
 
 
@@ -20,15 +23,22 @@ def get_num_threads() -> int:
 
 
 def empty_cache() -> None:
-    """Give the buffers that wait for reuse back to the system."""
+    """Give back the memory that waits for reuse, on the host and on devices.
+
+    That is the workspaces of programs and models, and the buffers of freed results.
+    """
     _core.empty_cache()
 
 
 def explain(fn: Callable[..., object], /, *args: object, **kwargs: object) -> str:
     """Describe each kernel that `fn(*args, **kwargs)` would launch, and why faster ones refused.
 
-    `fn` is an op, or a function that calls ops. No kernel runs: inside `fn` the ops return zeros,
-    and leave `out` alone. The text is for people, and may change between releases.
+    `fn` is an op, or a function that calls ops. The text is for people, and may change between
+    releases.
+
+    No kernel runs. Inside `fn`, ops check their arguments as usual, return zeros of the right shape
+    and dtype, and leave `out` alone, so code that branches on their values may take another path.
+    Ops that other threads call run normally, and so do a `RunningAverage`'s `add` and `merge`.
     """
     if not callable(fn):
         raise TypeError(f"explain: fn is {describe(fn)}; it must be callable")

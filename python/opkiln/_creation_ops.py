@@ -93,6 +93,8 @@ def arange(
 ) -> Result:
     """Return the numbers from `start` up to `stop`, or from 0 up to `start`, as NumPy does.
 
+    They must be real. `numpy.arange` computes them on the host.
+
     Examples
     --------
     >>> arange(1, 7, 2)

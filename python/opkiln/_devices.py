@@ -25,7 +25,10 @@ _MAX_SHOWN_BYTES = 1 << 20
 
 
 def devices() -> list[Device]:
-    """Return the devices that ops can run on, with "cpu" first. `opkiln info` says why any lack."""
+    """Return the devices that ops can run on, with "cpu" first.
+
+    It loads every driver. `opkiln info` says why one has no device.
+    """
     return [_drivers.host(), *(d for name in _drivers.NAMES for d in _drivers.load(name).devices)]
 
 
@@ -108,8 +111,8 @@ def asarray(x: ArrayLike, /, dtype: AnyDType = None, *, device: DeviceLike = Non
 
     `device` is a Device, an id, "gpu" for the best GPU, or a driver's name for its first GPU, else
     its first device. The result is a NumPy array for "cpu", and otherwise an Array. A dense array
-    of PyTorch or CuPy on CUDA, or of dpctl or dpnp, is shared. A change of dtype is made on the
-    host.
+    of PyTorch or CuPy on CUDA, or of dpctl or dpnp, is shared. A change of dtype, or a move between
+    two devices, goes by way of the host.
 
     Examples
     --------

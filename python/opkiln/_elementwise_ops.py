@@ -23,6 +23,9 @@ def add(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
 def multiply(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
     """Return `a * b`, broadcast and promoted as in NumPy. Integers wrap.
 
+    A complex product rounds each of its four real products. NumPy fuses them on some processors, so
+    its last bits may differ.
+
     Examples
     --------
     >>> multiply([1.0, 2.0], 0.5)
@@ -78,8 +81,8 @@ def minimum(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
 def astype(x: ArrayLike, dtype: AnyDType, /, *, out: Out = None) -> Result:
     """Return a copy of `x` as `dtype`, converted on its own device.
 
-    A float becomes an integer by truncating. Beyond the integer's range it saturates, and NaN
-    becomes 0.
+    An integer wraps. A float becomes an integer by truncating. Beyond the integer's range it
+    saturates, and NaN becomes 0.
 
     Examples
     --------
@@ -94,7 +97,9 @@ def add_padded(
 ) -> Result:
     """Sum `arrays`, whose last axes may differ. Missing channels count as zero.
 
-    The result has `channels` channels, by default as many as the widest input. Nothing broadcasts.
+    This is the residual connection between layers of two widths. Each input is padded at the end of
+    its last axis, and nothing broadcasts. The result has `channels` channels, by default as many as
+    the widest input. A wider input is a ValueError.
 
     Examples
     --------
@@ -109,8 +114,11 @@ def relu(
 ) -> Result:
     """Return `x` where it is positive and `alpha * x` elsewhere, and then at most `clip`.
 
-    `alpha` is one number, or one per index of the last axis. Where it is 0, every `x <= 0` gives
-    +0. NaN stays NaN.
+    `alpha` is one number (leaky ReLU), or one per index of the last axis (PReLU), of any sign and
+    size. It never changes the result's dtype, so a non-zero `alpha` on integers is a TypeError.
+    Where it is 0, every `x <= 0` gives +0. NaN stays NaN.
+
+    `clip` is one number, such as 6 for ReLU6. It is promoted with `x`, as a bound of `clip()` is.
 
     Examples
     --------
@@ -125,6 +133,10 @@ def clip(
 ) -> Result:
     """Raise `x` to at least `min`, and then lower it to at most `max`, as `numpy.clip` does.
 
+    So `max` wins where they cross. A bound is None, a scalar, or an array that broadcasts with `x`,
+    and is promoted with it. A NaN bound gives NaN. A Python integer past its own end of an integer
+    dtype's range is no bound.
+
     Examples
     --------
     >>> clip([1, 5, 9], 2, 6)
@@ -134,7 +146,7 @@ def clip(
 
 
 def sigmoid(x: ArrayLike, /, *, out: Out = None) -> Result:
-    """Return `1 / (1 + exp(-x))`, which no value overflows.
+    """Return `1 / (1 + exp(-x))`. It does not overflow, and the infinities give exactly 0 and 1.
 
     Examples
     --------
@@ -149,6 +161,9 @@ def hard_sigmoid(
 ) -> Result:
     """Return `alpha * x + beta`, clipped to [0, 1].
 
+    `alpha` and `beta` are one number each, and never change the result's dtype. The defaults, 1/6
+    and 1/2, are PyTorch's. ONNX's `alpha` is 0.2.
+
     Examples
     --------
     >>> hard_sigmoid([-6.0, 0.0, 1.5, 6.0])
@@ -158,7 +173,7 @@ def hard_sigmoid(
 
 
 def hard_swish(x: ArrayLike, /, *, out: Out = None) -> Result:
-    """Return `x * clip((x + 3) / 6, 0, 1)`, and zero for -inf.
+    """Return `x * clip((x + 3) / 6, 0, 1)`, except that -inf gives -0 and not NaN.
 
     Examples
     --------

@@ -12,7 +12,9 @@ from opkiln._typing import ArrayLike, Ints, Out, Result, Shape
 def reshape(x: ArrayLike, /, shape: Shape) -> Result:
     """Give the elements of `x`, in row-major order, a new shape. One dimension may be -1.
 
-    The result is a view of `x` where the strides allow one, and otherwise a copy.
+    The result is a view where the strides allow one. A view shares the memory of `x`, its
+    writability and its dtype, even a byte-swapped one. Otherwise it is a copy, in native byte
+    order.
 
     Examples
     --------
@@ -44,12 +46,18 @@ def pad(
     constant_values: ArrayLike = 0,
     out: Out = None,
 ) -> Result:
-    """Surround `x`, as `numpy.pad` does.
-
-    `mode` is "constant", "edge", "reflect", "symmetric" or "wrap".
+    """Surround `x` with constants or with its own items, as `numpy.pad` does.
 
     `pad_width` and `constant_values` are each one number, a (before, after) pair, or one pair per
-    axis.
+    axis. The values are converted to the dtype of `x`, and those of later axes take the corners. A
+    width may exceed the axis, and a negative one is a ValueError. With a width of 2, each `mode`
+    makes this of `[1, 2, 3]`:
+
+    - "constant": `0 0 1 2 3 0 0`. Only this mode can pad an empty axis.
+    - "edge": `1 1 1 2 3 3 3`
+    - "reflect": `3 2 1 2 3 2 1`
+    - "symmetric": `2 1 1 2 3 3 2`
+    - "wrap": `2 3 1 2 3 1 2`
 
     Examples
     --------
@@ -60,7 +68,7 @@ def pad(
 
 
 def flip(x: ArrayLike, /, axis: Shape | None = None, *, out: Out = None) -> Result:
-    """Return a contiguous copy of `x`, reversed along `axis` or else along all.
+    """Return a contiguous copy of `x`, reversed along one axis, several, or by default all.
 
     Examples
     --------
@@ -84,6 +92,8 @@ def broadcast_to(x: ArrayLike, /, shape: Shape, *, out: Out = None) -> Result:
 
 def squeeze(x: ArrayLike, /, axis: Shape | None = None) -> Result:
     """Return a view of `x` without `axis`, whose length must be 1, or else without all such axes.
+
+    `axis` is one axis or several. Naming a longer one is a ValueError.
 
     Examples
     --------

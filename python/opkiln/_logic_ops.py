@@ -1,4 +1,8 @@
-"""Tests for special values, and logic on truths and on bits."""
+"""Tests for special values, and logic on truths and on bits.
+
+The tests and the logical ops return bools. The bitwise ops take integers and bools, and the shifts
+count bools as int8. A shift by the dtype's width or more is too large.
+"""
 
 from __future__ import annotations
 

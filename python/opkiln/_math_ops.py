@@ -1,4 +1,9 @@
-"""The mathematical functions. Each gives integers the narrowest float that holds them."""
+"""The mathematical functions.
+
+As in NumPy, integers give the narrowest float that holds them: float16 for 8 bits, float32 for 16
+and float64 for more. Angles are in radians. An argument outside a function's domain gives NaN, with
+no warning.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +12,7 @@ from opkiln._typing import ArrayLike, Out, Result
 
 
 def sqrt(x: ArrayLike, /, out: Out = None) -> Result:
-    """Return the square root of `x`. Integers give the narrowest float that holds them.
+    """Return the square root of `x`.
 
     Examples
     --------
@@ -18,7 +23,7 @@ def sqrt(x: ArrayLike, /, out: Out = None) -> Result:
 
 
 def erf(x: ArrayLike, /, out: Out = None) -> Result:
-    """Return the error function of `x`. Integers give the narrowest float that holds them.
+    """Return the error function of `x`.
 
     Examples
     --------

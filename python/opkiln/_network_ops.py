@@ -9,7 +9,10 @@ from opkiln._typing import ArrayLike, Out, Result
 
 
 def gelu(x: ArrayLike, /, approximate: str = "none", *, out: Out = None) -> Result:
-    """Return `x` times the normal distribution function of `x`, or with "tanh" its usual fit.
+    """Return `x` times the normal distribution function of `x`.
+
+    `approximate="tanh"` gives the usual fit, as in PyTorch. Integers give the narrowest float that
+    holds them.
 
     Examples
     --------
@@ -20,7 +23,7 @@ def gelu(x: ArrayLike, /, approximate: str = "none", *, out: Out = None) -> Resu
 
 
 def silu(x: ArrayLike, /, *, out: Out = None) -> Result:
-    """Return `x * sigmoid(x)`.
+    """Return `x * sigmoid(x)`. Integers are taken as in `gelu`.
 
     Examples
     --------
@@ -31,7 +34,7 @@ def silu(x: ArrayLike, /, *, out: Out = None) -> Result:
 
 
 def softplus(x: ArrayLike, /, *, out: Out = None) -> Result:
-    """Return `log(1 + exp(x))`, which does not overflow.
+    """Return `log(1 + exp(x))`, which does not overflow. Integers are taken as in `gelu`.
 
     Examples
     --------
@@ -42,7 +45,7 @@ def softplus(x: ArrayLike, /, *, out: Out = None) -> Result:
 
 
 def log_softmax(x: ArrayLike, /, axis: SupportsIndex = -1, *, out: Out = None) -> Result:
-    """Return the logarithm of `softmax(x, axis)`, which does not underflow.
+    """Return the logarithm of `softmax(x, axis)`, which stays finite where that underflows.
 
     Examples
     --------
@@ -63,6 +66,9 @@ def layer_norm(
 ) -> Result:
     """Return `(x - mean) / sqrt(variance + eps) * weight + bias`, over the last axis.
 
+    `weight` and `bias` are vectors as long as that axis, and are promoted with `x`. `eps` cannot be
+    negative.
+
     Examples
     --------
     >>> layer_norm([1.0, 3.0], eps=0)
@@ -75,6 +81,8 @@ def rms_norm(
     x: ArrayLike, /, weight: ArrayLike | None = None, *, eps: float = 1e-6, out: Out = None
 ) -> Result:
     """Return `x / sqrt(mean(x * x) + eps) * weight`, over the last axis.
+
+    `weight` and `eps` are as for `layer_norm`.
 
     Examples
     --------
@@ -97,10 +105,18 @@ def attention(
 ) -> Result:
     """Return `softmax(scale * q @ k.mT + mask) @ v`, in memory that is linear in the lengths.
 
-    Each is (..., heads, length, dim), and `k` and `v` may have a whole fraction of the heads of
-    `q`. A mask of bools keeps what is true. `causal` lets the last query see every key, and each
-    earlier one a key less. A query that sees nothing gives zeros. `scale` is by default `1 /
-    sqrt(dim)`.
+    The result is (..., heads, queries, value_dim). A query that sees no key gives zeros.
+
+    - `q` is (..., heads, queries, dim). The leading axes of `q`, `k` and `v` broadcast, and a
+      matrix is one head.
+    - `k` is (..., key_heads, keys, dim). `key_heads` divides `heads`, and each serves a run of
+      adjacent query heads.
+    - `v` is (..., key_heads, keys, value_dim).
+    - `mask` broadcasts to (..., heads, queries, keys). Bools keep what is true, and floats are
+      added.
+    - `causal` lets the last query see every key, and each earlier one a key less, which suits a
+      cache. PyTorch aligns the first query instead. It may be combined with `mask`.
+    - `scale` is by default `1 / sqrt(dim)`.
 
     Examples
     --------

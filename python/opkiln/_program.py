@@ -95,12 +95,13 @@ class Trace:
 class Program:
     """Record the ops that `fn` calls, to replay them on inputs like `example_inputs`.
 
-    `fn` is called once, with stand-ins that have `shape`, `dtype`, `ndim` and `device`. It may only
-    pass them to ops, without `out`, and returns one result or a tuple. The other arrays that it
-    gives to those ops are copied and frozen.
+    `fn` is called once, with stand-ins that have no values, but have the attributes, operators and
+    indexing of an Array. It may pass them to ops, without `out`, and returns one result or a tuple
+    or list of them. The other arrays that it gives to those ops are copied and frozen.
 
-    A replay fuses and packs what eager calls cannot, and allocates only its results. Several
-    threads may call a program at once.
+    A replay runs no Python. It fuses and packs what eager calls cannot, and allocates only its
+    results. Several threads may call a program at once, and on the CPU so may a forked child.
+    Ctrl-C stops it between two steps. It cannot be pickled.
 
     With `precision="exact"`, an output depends only on the inputs that it reads. With `"fast"`,
     products with constant weights may be taken in bfloat16.
@@ -127,7 +128,11 @@ class Program:
         self._trace = Trace("Program", fn, example_inputs, resources)
 
     def __call__(self, *inputs: ArrayLike) -> Result:
-        """Return what `fn` would. The inputs have the examples' shapes, dtypes and device."""
+        """Return what `fn` would, in new arrays even if `fn` returned an input or a constant.
+
+        The inputs may have any layout, but must have the examples' shapes, dtypes and device.
+        Another is a ValueError, and another number of them a TypeError.
+        """
         return self._trace.run(inputs)
 
     def profile(self, *inputs: ArrayLike) -> list[Step]:

@@ -1,4 +1,9 @@
-"""Ops that combine the items along some axes. Without an `axis`, they take all."""
+"""Ops that combine the items along some axes.
+
+`axis` is one axis, several, or None for all. With `keepdims`, the reduced axes stay, with a length
+of 1. `dtype` sets the result's dtype, and the items are cast to it. Sums and variances do not drift
+with the length, or with a large mean.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +22,10 @@ def sum(
     keepdims: bool = False,
     out: Out = None,
 ) -> Result:
-    """Return the sum along `axis`. Bools and integers are added in 64 bits, unless `dtype` says.
+    """Return the sum along `axis`, which is 0 for no items.
+
+    By default floats keep their dtype, bools and signed integers give int64, and unsigned ones
+    uint64.
 
     Examples
     --------
@@ -36,7 +44,7 @@ def prod(
     keepdims: bool = False,
     out: Out = None,
 ) -> Result:
-    """Return the product along `axis`, in the dtype that `sum` would give.
+    """Return the product along `axis`, in the dtype that `sum` would give. It is 1 for no items.
 
     Examples
     --------
@@ -55,7 +63,9 @@ def mean(
     keepdims: bool = False,
     out: Out = None,
 ) -> Result:
-    """Return the mean along `axis`. Bools and integers give float64, unless `dtype` says.
+    """Return the mean along `axis`, which is NaN for no items.
+
+    By default floats keep their dtype, and the others give float64. `dtype` must be a float.
 
     Examples
     --------
@@ -68,7 +78,7 @@ def mean(
 def max(
     x: ArrayLike, /, axis: Shape | None = None, *, keepdims: bool = False, out: Out = None
 ) -> Result:
-    """Return the largest item along `axis`. It is NaN if any is.
+    """Return the largest item along `axis`. It is NaN if any is, and a ValueError for no items.
 
     Examples
     --------
@@ -81,7 +91,7 @@ def max(
 def min(
     x: ArrayLike, /, axis: Shape | None = None, *, keepdims: bool = False, out: Out = None
 ) -> Result:
-    """Return the smallest item along `axis`. It is NaN if any is.
+    """Return the smallest item along `axis`. It is NaN if any is, and a ValueError for no items.
 
     Examples
     --------
@@ -101,7 +111,10 @@ def var(
     keepdims: bool = False,
     out: Out = None,
 ) -> Result:
-    """Return the variance along `axis`, with `correction` taken off the number of items.
+    """Return the variance along `axis`, in the dtype that `mean` would give.
+
+    It divides by the number of items less `correction`, which is NumPy's `ddof`. It is NaN for no
+    items.
 
     Examples
     --------
@@ -134,7 +147,7 @@ def std(
 def all(
     x: ArrayLike, /, axis: Shape | None = None, *, keepdims: bool = False, out: Out = None
 ) -> Result:
-    """Return whether no item along `axis` is zero.
+    """Return whether no item along `axis` is zero, which is true of no items.
 
     Examples
     --------
@@ -147,7 +160,7 @@ def all(
 def any(
     x: ArrayLike, /, axis: Shape | None = None, *, keepdims: bool = False, out: Out = None
 ) -> Result:
-    """Return whether some item along `axis` is not zero.
+    """Return whether some item along `axis` is not zero, which is false of no items.
 
     Examples
     --------
@@ -162,6 +175,9 @@ def argmax(
 ) -> Result:
     """Return the first position of the largest item along `axis`, or of a NaN.
 
+    The result is int64. `axis` is one axis, or None for the flattened `x`. No items are a
+    ValueError.
+
     Examples
     --------
     >>> argmax([[1, 5], [3, 2]], axis=1)
@@ -174,6 +190,8 @@ def argmin(
     x: ArrayLike, /, axis: SupportsIndex | None = None, *, keepdims: bool = False, out: Out = None
 ) -> Result:
     """Return the first position of the smallest item along `axis`, or of a NaN.
+
+    The rest is as for `argmax`.
 
     Examples
     --------
@@ -194,6 +212,9 @@ def cumulative_sum(
 ) -> Result:
     """Return the running sums along `axis`, or of the flattened `x`, in the dtype of `sum`.
 
+    `include_initial` puts a zero first. It is serial along the axis, so one long vector uses one
+    thread.
+
     Examples
     --------
     >>> cumulative_sum([1, 2, 3], include_initial=True)
@@ -207,7 +228,9 @@ def top_k(
 ) -> Result:
     """Return the `k` largest or smallest items along `axis`, in order, and their int64 positions.
 
-    Of equal items, the one at the lower position comes first. NaN is the largest.
+    The most extreme comes first. Of equal items, the one at the lower position comes first, and NaN
+    is the largest. A `k` that is negative or longer than the axis is a ValueError. A device makes
+    `k` passes over each row, so keep it small there.
 
     Examples
     --------

@@ -50,9 +50,12 @@ def max_pool2d(
 
     `window`, `stride` and `dilation` are an integer or (height, width); the stride defaults to the
     window. `padding` is "valid", "same", an integer, (height, width) or
-    ((top, bottom), (left, right)). `ceil_mode` keeps a last window that hangs over the edge.
+    `((top, bottom), (left, right))`, and never wins. `ceil_mode` keeps a last window that hangs
+    over the edge.
 
-    With `return_indices`, also return the position `y * width + x` of each window's first maximum.
+    With `return_indices` it returns `(values, indices)`, and `out` takes the values only. An index
+    is the int64 position `y * width + x` of the window's first maximum, in row-major order. Of
+    several NaNs it is the first's, where PyTorch gives the last's.
 
     Examples
     --------
@@ -76,7 +79,9 @@ def avg_pool2d(
 ) -> Result:
     """Return the mean of each window of the NHWC images `x`. The geometry is as for `max_pool2d`.
 
-    With `count_include_pad`, cells of padding count as zeros. Cells past the padding never count.
+    With `count_include_pad`, cells of padding count as zeros. Cells past the padding, which
+    `ceil_mode` can reach, never count. It sums before it divides, so a sum that overflows gives
+    infinity even if the mean would fit.
 
     Examples
     --------
@@ -98,12 +103,16 @@ def depthwise_conv2d(
     activation: str | None = None,
     out: Out = None,
 ) -> Result:
-    """Correlate each channel of the NHWC images `x` with its own filters.
+    """Correlate each channel of the NHWC images `x` with its own filters, which are not flipped.
 
     `weights` is (height, width, channels), or (height, width, channels, M) for M filters per
-    channel; filter m of channel c gives channel `c * M + m`. Then `bias` is added, and
-    `activation` applied: None, "relu", "relu6" or "hard_swish". The geometry is as for
-    `max_pool2d`.
+    channel; filter m of channel c gives channel `c * M + m`. Then `bias`, with one number for each
+    channel of the result, is added, and `activation` applied: None, "relu", "relu6" or
+    "hard_swish". The geometry is as for `max_pool2d`.
+
+    `x`, `weights` and `bias` are promoted together, so float64 weights make a float32 image
+    float64. The weights are read on each call, with no packing step. Taps that fall on padding are
+    skipped and not multiplied by zero, which shows only with an infinite or NaN weight.
 
     Examples
     --------
@@ -128,8 +137,13 @@ def conv2d(
 ) -> Result:
     """Correlate the NHWC images `x` with `weights` of (height, width, channels // groups, filters).
 
-    With `groups`, the channels and the filters are each cut into so many blocks, and a filter reads
-    only its own block's channels. The rest is as for `depthwise_conv2d`.
+    For PyTorch's or ONNX's weights, pass `weights.transpose(2, 3, 1, 0)`. They are read on each
+    call, and a `Program` packs them once. With `groups`, the channels and the filters are each cut
+    into so many equal blocks, and a filter reads only its own block's channels.
+
+    Padding counts as zeros that are multiplied, so an infinite weight over it gives NaN. The
+    exception is `groups == channels > 1`, which runs as `depthwise_conv2d`. The geometry, `bias`,
+    `activation` and promotion are as for that op.
 
     Examples
     --------
@@ -149,6 +163,9 @@ def linear(
     out: Out = None,
 ) -> Result:
     """Return `activation(x @ weights + bias)`, for `weights` of (channels, filters).
+
+    `x` is (..., channels). For the weights of a `torch.nn.Linear`, pass their transpose. `bias`,
+    `activation` and promotion are as for `conv2d`. With no channels, every sum is 0.
 
     Examples
     --------
@@ -173,8 +190,12 @@ def conv_transpose2d(
 ) -> Result:
     """Return the transposed convolution of NHWC images, with PyTorch's geometry.
 
-    `weights` is (height, width, channels, filters // groups). `padding` is cropped from the result,
-    and `output_padding` is added at its bottom and right.
+    `weights` is (height, width, channels, filters // groups). For PyTorch's, pass
+    `weights.transpose(2, 3, 0, 1)`. `bias` has one number per filter.
+
+    `padding` is cropped from the result, and has any form that `max_pool2d` takes but "same".
+    `output_padding` is added at the bottom and right, and is less than the stride or the dilation.
+    An axis has `(input - 1) * stride + (size - 1) * dilation + 1` outputs before those two.
 
     Examples
     --------
@@ -199,7 +220,11 @@ def resize(
     """Resize an HWC image or NHWC images, of uint8 or floats, to `size`, a (height, width).
 
     "nearest", "linear" and "cubic" give the values of PyTorch's "nearest-exact", "bilinear" and
-    "bicubic". Use `antialias` to shrink a photo.
+    "bicubic". Use `antialias` to shrink a photo: it widens the filter, so that every pixel counts.
+    "nearest" with `antialias` or `align_corners` is a ValueError.
+
+    The result has the dtype of `x`. A uint8 result is within 1 of the float one, rounded and
+    clipped. A cubic result in floats may overshoot the range of `x`.
 
     Examples
     --------

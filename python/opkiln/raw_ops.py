@@ -61,7 +61,7 @@ def Const(value: ArrayLike, dtype: AnyDType, name: str | None = None) -> Result:
 
 @_raw.raw_op
 def Fill(dims: Ints, value: ArrayLike, name: str | None = None) -> Result:
-    """Return an array of shape `dims` that holds the scalar `value`."""
+    """Return an array that holds the scalar `value`, and whose shape is the vector `dims`."""
     return _raw.fill(dims, value, _defaults)
 
 
@@ -73,7 +73,7 @@ def ZerosLike(x: ArrayLike, name: str | None = None) -> Result:
 
 @_raw.raw_op
 def AddN(inputs: Sequence[ArrayLike], name: str | None = None) -> Result:
-    """Sum `inputs` from left to right."""
+    """Sum one or more `inputs` from left to right."""
     return _raw.add_n(inputs, _defaults)
 
 
