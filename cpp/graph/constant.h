@@ -30,7 +30,8 @@ class Storage {
         yield_(std::move(yield)),
         size_(size),
         half_type_(half_type) {}
-  // One that lets go of `data` once it is told how to restore that.
+  // One that lets go of `data` once it is told how to restore that. Mapping the model's file would
+  // save the same memory, but a file that is then cut short would kill the process.
   static std::shared_ptr<Storage> Yielding(Bytes data, int64_t size);
 
   // `restore` gives its bytes from a form that is kept anyway, so the original can go.

@@ -72,7 +72,8 @@ void* BufferCache::Allocate(size_t bytes) noexcept {
   if (bytes > std::numeric_limits<size_t>::max() / 2) return nullptr;
   const size_t capacity = AlignUp(bytes, kPage);
   {
-    // The newest buffer that fits is the likeliest to be in the processor's caches.
+    // A buffer fits if it has at most a quarter to spare. The newest that does is the likeliest to
+    // be in the processor's caches.
     const std::scoped_lock lock(mutex_);
     for (Header* header = newest_; header != nullptr; header = header->older) {
       if (header->capacity < capacity || header->capacity > capacity + capacity / 4) continue;

@@ -1,8 +1,9 @@
 // How a matrix product C[m, n] = A[m, k] B[k, n] is cut up for the registers, caches and threads.
 //
-//   panel        a few vectors of columns (NR), whose sums for up to six rows (MR) fit the
-//   registers depth block  up to 256 terms of the sums (KC), so that a panel's part of B stays in
-//   the cache row block    up to 240 rows (MC), which pass over that part of B together
+// - A panel is a few vectors of columns (NR), whose sums for up to six rows (MR) fit the registers.
+// - A depth block is up to 256 terms of the sums (KC), so that a panel's part of B stays in the
+//   cache, and a long sum has subtotals.
+// - A row block is up to 240 rows (MC), which pass over that part of B together.
 #pragma once
 
 #include <functional>
