@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import benchmarks
-from benchmarks import chart, device_report, report, runner
+from benchmarks import device_report, report, runner
 from benchmarks.contenders import CONTENDERS, PEERS
 from benchmarks.sets import ALL, SETS, devices
 from benchmarks.timing import Table
@@ -39,7 +39,6 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="FILE.json",
         help="for tuning: time only opkiln, and take the other times from an earlier --json",
     )
-    add("--chart", type=Path, metavar="FILE.svg", help="draw the first set's families here")
     add("--busy", action="store_true", help="keep another process spinning on one of the cores")
     add("--seconds", type=float, default=0.12, help="timing per case and round")
     add("--rounds", type=int, default=1, help="multiplies the number of turns")
@@ -113,8 +112,6 @@ def run_on_host(args: argparse.Namespace) -> bool:
         if "opkiln" in contenders:
             print()
             goals_met &= report.print_summary(members, table)
-    if args.chart:
-        chart.draw(next(iter(selection.values())), table, args.chart)
     return goals_met
 
 
