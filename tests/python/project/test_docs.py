@@ -1,8 +1,10 @@
-"""The examples in the README and in docs/ run, and the API page matches the package."""
+"""The examples in the README and in docs/ run, and the generated pages are current."""
 
 import doctest
 import inspect
 import re
+import subprocess
+import sys
 import textwrap
 
 import pytest
@@ -54,10 +56,38 @@ def without_annotations(function):
 @pytest.mark.parametrize(
     "module", [ok, ok.raw_ops, ok.tf.raw_ops], ids=lambda module: module.__name__
 )
-def test_the_api_page_gives_every_public_name_and_signature(module):
-    text = (REPOSITORY / "docs" / "api.md").read_text(encoding="utf-8")
+def test_the_manual_gives_every_public_name_and_signature(module):
+    index = (REPOSITORY / "docs" / "api.md").read_text(encoding="utf-8")
+    reference = (REPOSITORY / "docs" / "reference.md").read_text(encoding="utf-8")
+    prefix = "" if module is ok else "raw_ops."
     for name in module.__all__:
         value = getattr(module, name)
-        assert re.search(rf"\b{name}\b", text), name
+        assert re.search(rf"\b{name}\b", index), name
         if inspect.isfunction(value):
-            assert f"`{value.__name__}{without_annotations(value)}`" in text
+            assert f"`{prefix}{value.__name__}{without_annotations(value)}`" in reference
+
+
+def test_the_generated_pages_and_charts_are_current():
+    command = [sys.executable, "-m", "tools.manual", "--check"]
+    run = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+
+
+def test_the_site_and_the_readme_list_every_page():
+    """The site's strict build checks the links within pages, but not its own menu."""
+    pages = {page.relative_to(REPOSITORY).as_posix() for page in PAGES}
+    menu = (REPOSITORY / "zensical.toml").read_text(encoding="utf-8")
+    assert set(re.findall(r'"([\w/-]+\.md)"', menu)) == pages
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert set(re.findall(r"^\| \[.*?\]\((.*?)\)", readme, re.MULTILINE)) == pages - {"README.md"}
+
+
+def test_links_to_files_lead_somewhere():
+    """The site's strict build checks only the links to pages and to their headings."""
+    targets = [
+        page.parent / target
+        for page in PAGES
+        for target in re.findall(r"\]\(([\w./-]+)\)", page.read_text(encoding="utf-8"))
+    ]
+    assert targets
+    assert [target for target in targets if not target.exists()] == []
