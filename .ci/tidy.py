@@ -62,6 +62,7 @@ def check(tool: str, build: Path, unit: Path) -> subprocess.CompletedProcess[str
         f"--config-file={ROOT / '.clang-tidy'}",  # The build may be outside the repository.
         f"--header-filter=^({folders})/",
         "--extra-arg=-Wno-unknown-warning-option",  # The flags are g++'s.
+        *(f"--removed-arg={flag}" for flag in ("-fschedule-insns", "-fsched-pressure")),
         str(unit),
         *(sycl_flags(build) if unit == SYCL_DRIVER else []),
     ]

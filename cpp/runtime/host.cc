@@ -48,7 +48,7 @@ std::string Host::Explain(const Plan& plan, const Operands& io) const {
 }
 
 int Host::LimitThreads(int threads) {
-  return std::exchange(own_threads_, std::clamp(threads, 0, ThreadPool::kMaxThreads));
+  return std::exchange(own_threads, std::clamp(threads, 0, ThreadPool::kMaxThreads));
 }
 
 void Host::set_threads(int64_t threads) {

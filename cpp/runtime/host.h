@@ -57,7 +57,7 @@ class Host {
   std::string Explain(const Plan& plan, const Operands& io) const;
 
   CpuDevice device() const { return {*tables_, threads(), eager_}; }
-  int threads() const { return own_threads_ > 0 ? own_threads_ : threads_.load(); }
+  int threads() const { return own_threads > 0 ? own_threads : threads_.load(); }
   // Gives the calling thread a count of its own, or with 0 none. Returns the one before.
   static int LimitThreads(int threads);
   void set_threads(int64_t threads);
@@ -69,7 +69,7 @@ class Host {
  private:
   Host();
 
-  static inline constinit thread_local int own_threads_ = 0;
+  static inline constinit thread_local int own_threads = 0;
   CpuTable table_;
   std::atomic<const SimdTables*> tables_;
   std::atomic<int> threads_{1};

@@ -31,7 +31,7 @@ struct Function {
   RunningThread* running;
 };
 struct Module : Function {};
-struct Program {
+struct NvrtcProgram {
   std::string source;
   std::string log;
   std::string image;  // Its length, and then a shared library.
@@ -221,7 +221,7 @@ int nvrtcGetNumSupportedArchs(int* count) { return Give(count, 1); }
 int nvrtcGetSupportedArchs(int* capabilities) { return Give(capabilities, 90); }
 int nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char*, int,
                        const char* const*, const char* const*) {
-  return Give(program, new Program{source, {}, {}});
+  return Give(program, new NvrtcProgram{source, {}, {}});
 }
 int nvrtcDestroyProgram(nvrtcProgram* program) {
   delete *program;

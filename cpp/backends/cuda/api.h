@@ -13,12 +13,12 @@ namespace opkiln::cuda {
 using CUresult = int;
 using CUdevice = int;
 using CUdeviceptr = unsigned long long;  // NOLINT(google-runtime-int)
-using CUcontext = struct Context*;
+using CUcontext = struct CudaContext*;
 using CUmodule = struct Module*;
 using CUfunction = struct Function*;
 using CUstream = struct Stream*;
 using nvrtcResult = int;
-using nvrtcProgram = struct Program*;
+using nvrtcProgram = struct NvrtcProgram*;
 
 inline constexpr int CUDA_SUCCESS = 0;
 inline constexpr int CUDA_ERROR_OUT_OF_MEMORY = 2;

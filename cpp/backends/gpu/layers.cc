@@ -106,7 +106,7 @@ void RunAttention(const GpuDevice& device, const AttentionPlan& plan, const Oper
   merge.count = rows * strips;
   merge.parts = 1;
   merge.merged_parts = parts;
-  const int64_t state_bytes = (kAttentionColumns + 2 * kernel.width) * dtype.bytes;
+  const int64_t state_bytes = (kAttentionColumns + int64_t{2} * kernel.width) * dtype.bytes;
   const Pointer states =
       parts > 1 ? device.queue().Temporary(params.count * state_bytes, nullptr) : Pointer();
   NestOdometer at(outer, 0);

@@ -141,7 +141,7 @@ Refusal CheckConvTiles(const GpuDevice& device, const ConvPlan& plan) {
 void RunConvTiles(const GpuDevice& device, const ConvPlan& plan, const Operands& io) {
   ConvParams params = ConvParamsOf(plan, kProductTileRows, kProductTileColumns);
   const SplitSums split(device, io.outputs[0], params.count, 1, plan.depth(),
-                        2 * kProductTileDepth);
+                        int64_t{2} * kProductTileDepth);
   params.split = split.params();
   const auto [x, weights, bias, residual, dst] = ProductSlots(plan.epilogue, io);
   const Pointer slots[] = {x, weights, bias, residual, dst, split.slot()};

@@ -15,10 +15,10 @@ using cl_uint = uint32_t;
 using cl_ulong = uint64_t;
 using cl_platform_id = struct Platform*;
 using cl_device_id = struct Device*;
-using cl_context = struct Context*;
+using cl_context = struct ClContext*;
 using cl_command_queue = struct CommandQueue*;
 using cl_mem = struct Mem*;
-using cl_program = struct Program*;
+using cl_program = struct ClProgram*;
 using cl_kernel = struct Kernel*;
 using cl_event = struct Event*;
 

@@ -140,9 +140,10 @@ std::span<Resized> ResizedAxes(Context& ctx, const Arguments& args, const Method
   Require<ValueError>((by_sizes ? sizes.rank() : std::ssize(scales)) == axes.rank(), "there are ",
                       scales.size(), " scales and ", sizes.rank(), " sizes for axes ", axes);
   const bool crops = method.coordinates == Coordinates::kCropped && !roi.empty();
-  Require<ValueError>(!crops || (std::ssize(roi) == 2 * int64_t{axes.rank()} &&
-                                 std::ranges::all_of(roi, [](double v) { return v - v == 0; })),
-                      "roi must have a finite start and end for each of axes ", axes);
+  Require<ValueError>(
+      !crops || (std::ssize(roi) == 2 * int64_t{axes.rank()} &&
+                 std::ranges::all_of(roi, [](double v) { return std::isfinite(v); })),
+      "roi must have a finite start and end for each of axes ", axes);
 
   const std::span<Resized> all = ctx.arena().New<Resized>(shape.rank());
   for (int i = 0; i < shape.rank(); ++i) all[i] = {&method, shape[i], shape[i]};
