@@ -99,6 +99,22 @@ std::string MapMacros(const MapCode& code) {
   return Join(text, steps, "\n");
 }
 
+// A map that reads each operand of `fn` from an array of its own.
+MapParams MapOfOneStep(Fn fn, ScalarType type) {
+  MapParams map{};
+  map.code.step_count = 1;
+  MapStep& step = map.code.steps[0];
+  step.fn = static_cast<Byte>(fn);
+  step.result =
+      static_cast<Byte>(InfoOf(fn).signature == Signature::kPredicate ? ScalarType::kBool : type);
+  map.code.input_count = step.arity = static_cast<Byte>(InfoOf(fn).arity);
+  for (Byte k = 0; k < step.arity; ++k) {
+    step.in[k] = k;
+    map.code.input_types[k] = static_cast<Byte>(OperandType(fn, type, k));
+  }
+  return map;
+}
+
 }  // namespace
 
 std::string NameOf(KernelId kernel) {
@@ -117,22 +133,26 @@ std::string SourceOf(const KernelLaunch& launch, std::string_view prelude) {
 }
 
 void ForEachKernel(const std::function<void(const KernelLaunch&)>& visit) {
+  const auto visit_with = [&](KernelId kernel, Fn fn) {
+    const MapParams map = MapOfOneStep(fn, kernel.element);
+    visit({kernel, &map, sizeof(map), kMaxPieces + 2, nullptr, 0, false, 0});
+  };
   for (uint8_t body = 0; body < std::size(kBodies); ++body) {
     for (uint8_t element = 0; element < kScalarTypeCount; ++element) {
-      MapParams map{};
-      map.code.input_count = 2;
-      map.code.input_types[0] = map.code.input_types[1] = map.code.steps[0].result = element;
-      map.code.step_count = 1;
-      map.code.steps[0].fn = static_cast<uint8_t>(Fn::kAdd);
-      map.code.steps[0].arity = 2;
-      map.code.steps[0].in[1] = 1;
       for (const uint8_t width : {1, 2, 4, 16}) {
         for (uint8_t form = 0; form < 2 * (kBodies[body].last_variant + 1); ++form) {
           const KernelId id{static_cast<Body>(body), static_cast<ScalarType>(element), width,
                             form % 2 == 1, static_cast<uint8_t>(form / 2)};
-          if (Exists(id)) visit({id, &map, sizeof(map), kMaxPieces + 2, nullptr, 0, false, 0});
+          if (Exists(id)) visit_with(id, Fn::kAdd);
         }
       }
+    }
+  }
+  for (int index = 0; index < kFnCount; ++index) {
+    const auto fn = static_cast<Fn>(index);
+    for (const ScalarType type : {ScalarType::kInt32, ScalarType::kFloat32, ScalarType::kFloat64}) {
+      if (fn != Fn::kAdd && Holds(InfoOf(fn).types, type))
+        visit_with({.body = Body::kMap, .element = type, .width = 4}, fn);
     }
   }
 }

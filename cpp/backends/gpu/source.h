@@ -21,8 +21,8 @@ std::string NameOf(KernelId kernel);
 //   MAP_INPUTS, MAP_CODE    for a map, its inputs and its steps
 std::string SourceOf(const KernelLaunch& launch, std::string_view prelude);
 
-// Calls visit(launch) for every kernel that can be built. Only what its source needs is set, and a
-// map adds two arrays.
+// Calls visit(launch) for every kernel that can be built. Only what its source needs is set. Each
+// form of a map adds two arrays, and each other function has a map of int32, float32 and float64.
 void ForEachKernel(const std::function<void(const KernelLaunch&)>& visit);
 
 // Launches with equal keys have equal sources. A key is much quicker to make.
