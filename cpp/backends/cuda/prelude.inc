@@ -10,13 +10,14 @@
 #else
 #define IN_PLACE
 #endif
-// A grid holds under 2^31 blocks, so more take several launches.
-#define KERNEL(Params, slots)                                 \
-  struct Slots {                                              \
-    char* at[slots];                                          \
-  };                                                          \
-  extern "C" __global__ void __launch_bounds__(kMaxGroupSize) \
-      run(const IN_PLACE Params p, const IN_PLACE Slots buffers, const Long first_group)
+// A grid holds under 2^31 blocks, so more take several launches. There are no launch bounds: 256
+// threads fit a block with any number of registers, and ptxas would spill to fit one more block.
+#define KERNEL(Params, slots)                                                           \
+  struct Slots {                                                                        \
+    char* at[slots];                                                                    \
+  };                                                                                    \
+  extern "C" __global__ void run(const IN_PLACE Params p, const IN_PLACE Slots buffers, \
+                                 const Long first_group)
 #define SLOT(i) buffers.at[i]
 #define GroupId() ((Index)(first_group + blockIdx.x))
 #define GlobalId() (GroupId() * GroupSize() + Lane())

@@ -50,7 +50,7 @@ FUNCTION void FinishRow(const ReduceParams* reduce, Vec result, GLOBAL const T* 
   for (int apart = kWidth / 2; apart > 0; apart /= 2) {
     VecLanes later = folded;
     UNROLL
-    for (int k = 0; k < apart; ++k) later.lanes[k] = folded.lanes[k + apart];
+    for (int k = 0; k < kWidth / 2; ++k) later.lanes[k] = folded.lanes[k + apart];
     folded.whole = Merged(reduce->kind, folded.whole, later.whole);
   }
   for (Index i = (Index)reduce->length / kWidth * kWidth; i < (Index)reduce->length; ++i)
