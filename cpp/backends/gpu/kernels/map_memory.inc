@@ -142,8 +142,7 @@ FUNCTION LaneOffsets LaneOffsetsOf(Source source) {
     bits.whole = v;                                                                               \
     UNROLL                                                                                        \
     for (int k = 0; k < kWidth; ++k) {                                                            \
-      if (k >= place.lanes) break;                                                                \
-      dst[k] = bits.lanes[k];                                                                     \
+      if (k < place.lanes) dst[k] = bits.lanes[k];                                                \
     }                                                                                             \
   }
 DEFINE_MOVES(uchar, Read8, Write8, Whole8, Lanes8)
