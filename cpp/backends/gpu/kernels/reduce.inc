@@ -34,7 +34,8 @@ FUNCTION Vec SumOfShare(GLOBAL const char* src, bool are_parts, Share share) {
 
 FUNCTION Vec FoldOfShare(Long kind, GLOBAL const char* src, bool are_parts, Share share) {
   if (kind == kSumOfTerms) return SumOfShare(src, are_parts, share);
-  Vec result = kind == kProductOfTerms ? One() : TermAt(src, are_parts, 0);
+  Vec result = One();  // With `?:` here, Mesa 25's llvmpipe crashes as it compiles for bytes.
+  if (kind != kProductOfTerms) result = TermAt(src, are_parts, 0);
   for (Index i = share.first; i < share.end; i += share.step)
     result = Merged(kind, result, TermAt(src, are_parts, i * share.stride));
   return result;
