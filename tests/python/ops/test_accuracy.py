@@ -11,6 +11,7 @@ import pytest
 
 from support import devices, dtypes
 from support.calls import Call
+from support.subnormals import flushed
 
 pytestmark = pytest.mark.arithmetic
 
@@ -101,6 +102,8 @@ def check(op, x):
         exact = reference(x.astype("f8" if x.dtype == "f4" else np.longdouble))
         rounded = exact.astype(x.dtype)
         differs = (result != rounded) & ~(np.isnan(result) & np.isnan(rounded)) & np.isfinite(x)
+        if devices.flushes(x.dtype):
+            differs &= flushed(result) != flushed(reference(flushed(x).astype("f8")).astype("f4"))
         if op == "gelu" and not devices.on_host():  # There the device's erfc is subnormal.
             differs &= (x > -1) | (np.abs(exact) > 32 * np.finfo(x.dtype).smallest_normal)
         x, result = x[differs], result[differs]

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from support import dtypes
+from support import devices, dtypes
 from support.calls import Call
 from support.checks import assert_identical
 from support.dtypes import random_array, special_floats
@@ -67,7 +67,8 @@ def test_exact_values(device, dtype, op, options, x, expected):
 @pytest.mark.parametrize(("dtype", "x"), [("f4", -95), ("f8", -720)])
 def test_a_sigmoid_underflows_gradually(device, dtype, x):
     result = Call("sigmoid", np.full(67, x, dtype)).run()
-    assert ((result > 0) & (result < np.finfo(dtype).tiny)).all()
+    assert ((result > 0) | devices.flushes(dtype)).all()
+    assert ((result >= 0) & (result < np.finfo(dtype).tiny)).all()
 
 
 @pytest.mark.parametrize("dtype", dtypes.HALVES, ids=str)

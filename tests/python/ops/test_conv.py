@@ -39,6 +39,17 @@ def test_every_filter_count_stays_inside_out(device, rng, dtype, image):
 
 
 @pytest.mark.work_groups
+@pytest.mark.parametrize("count", [1, 3, 4, 8, 15])
+def test_few_filters_read_each_pixel_from_its_own_window(device, rng, count):
+    """Mesa 25 miscompiles one way of keeping the windows' corners in an array."""
+    for groups in (1, 2):
+        arrays = operands(rng, (2, 5, 7, 6), 3, groups * count, groups=groups)
+        check_exactly("conv2d", *arrays, padding="same", groups=groups)
+    x, weights, bias = operands(rng, (1, 1, 11, 6), 1, count)
+    check_exactly("linear", x[0, 0], weights[0, 0], bias)
+
+
+@pytest.mark.work_groups
 @pytest.mark.parametrize("window", [1, 3])
 def test_every_pixel_count_stays_inside_out(device, threads, rng, window):
     for width in [*range(1, 27), 63, 64, 65, 129, 257]:

@@ -10,6 +10,7 @@ from specs.functions import SPECS as FUNCTIONS
 from support import devices, dtypes
 from support.calls import Call
 from support.checks import assert_identical, raises_from
+from support.subnormals import flushed
 
 UNARY = [spec.name for spec in FUNCTIONS if len(spec.operands) == 1]
 BINARY = [spec.name for spec in FUNCTIONS if len(spec.operands) == 2]
@@ -55,8 +56,12 @@ def test_a_function_of_one_float_is_precise_at_all_sizes(device, rng, op):
 def test_a_function_of_two_floats_is_precise_at_all_sizes(device, rng, op):
     for dtype in tried(op, dtypes.FLOATS):
         a, b = all_sizes(rng, dtype), all_sizes(rng, dtype)
-        Call(op, a, b).check()
-        Call(op, np.abs(a), rng.permutation(b)).check()
+        for x, y in [(a, b), (np.abs(a), rng.permutation(b))]:
+            if op in ("floor_divide", "remainder") and devices.flushes(dtype):
+                # Both start from fmod. Where that is flushed, the division seems exact.
+                with np.errstate(all="ignore"):
+                    x = np.where(flushed(np.fmod(x, y)) == 0, y, x)
+            Call(op, x, y).check()
 
 
 def test_the_tanh_form_of_gelu_is_precise_at_all_sizes(device, rng):

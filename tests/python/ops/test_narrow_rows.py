@@ -21,7 +21,7 @@ def dtype(request):
 def row_counts(rng):
     """Fewer rows than fill a vector, a few vectors, and enough to repay any set-up."""
     spans = [(1, 20), (20, 300), (1000, 4200)]
-    if devices.PROFILE == "quick" and not devices.on_host():
+    if devices.PROFILE != "long" and not devices.on_host():
         spans = [spans[rng.integers(3)]]  # A device has one kernel for all three.
     return [int(rng.integers(*span)) for span in spans]
 

@@ -84,6 +84,15 @@ def test_a_long_sum_does_not_drift(device, shape):
     np.testing.assert_allclose(Call("cumulative_sum", x, 1).run()[:, -1], exact, rtol=2e-6)
 
 
+@pytest.mark.work_groups
+@pytest.mark.parametrize("values", ["equal", "random"])
+def test_a_mean_of_8_million_values_keeps_its_digits(device, rng, values):
+    x = np.full(2**23, 0.1, "f4") if values == "equal" else rng.random(2**23, "f4")
+    calls = [Call("mean", x), Call("avg_pool2d", x.reshape(1, 2048, 4096, 1), (2048, 4096))]
+    for call in calls:
+        np.testing.assert_allclose(call.run(), x.mean(dtype="f8"), rtol=2e-6, err_msg=repr(call))
+
+
 @pytest.mark.parametrize("op", ["var", "std"])
 def test_a_large_mean_costs_a_spread_nothing(device, rng, op):
     for shape in [*SHAPES, (1, 200_000, 1)]:

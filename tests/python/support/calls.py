@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import opkiln as ok
 from specs import SPECS, ops_where
 from specs.spec import Maker
-from support import devices, dtypes, strategies
+from support import devices, dtypes, strategies, subnormals
 from support.checks import GuardedOutput, assert_matches, assert_result
 from support.windows import GeometryError
 
@@ -87,10 +87,20 @@ class Call:
         args, kwargs = self._arguments()
         return ok.explain(self.spec.function, *args, **kwargs, **more)
 
+    def excused(self, result, expected):
+        """Return `result` without the differences that come of a device's flushing subnormals."""
+        if not (self.spec.computes and devices.flushes("f4") and isinstance(result, np.ndarray)):
+            return result
+        operands = [x for x in self.operands() if isinstance(x, np.ndarray | np.generic)]
+        has_subnormals = any(subnormals.flushed(x).tobytes() != x.tobytes() for x in operands)
+        other = self.with_operands(subnormals.flushed).expected() if has_subnormals else expected
+        return subnormals.excused(result, expected, other)
+
     def check(self, expected=None):
         """Compare with `expected`, or else the reference. Arithmetic may give any NaN."""
         expected = self.expected() if expected is None else expected
-        assert_result(self.run(), expected, self, any_nan=self.spec.computes)
+        result = self.excused(self.run(), expected)
+        assert_result(result, expected, self, any_nan=self.spec.computes)
 
     def check_between_sentinels(self, offset_items=0, expected=None):
         expected = self.expected() if expected is None else expected
@@ -104,7 +114,8 @@ class Call:
         """Write over sentinels, which show any item that is left unwritten."""
         out = devices.placed(GuardedOutput(expected).array)
         assert self.launch(out=out) is out
-        assert_matches(devices.fetched(out), expected, self, any_nan=self.spec.computes)
+        result = self.excused(devices.fetched(out), expected)
+        assert_matches(result, expected, self, any_nan=self.spec.computes)
 
     def __repr__(self):
         words = [

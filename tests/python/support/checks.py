@@ -60,21 +60,37 @@ class Estimate:
     def __array__(self, dtype=None, copy=None):
         return self.exact.astype(self.dtype)
 
+    def _finite_error(self):
+        return np.where(np.isfinite(self.exact), self.error, 0)
+
+    def bounds(self):
+        error = self._finite_error()
+        with np.errstate(all="ignore"):
+            return [np.asarray(self.exact + e).astype(self.dtype) for e in (-error, error)]
+
+    def covers(self, actual):
+        low, high = self.bounds()
+        with np.errstate(all="ignore"):
+            within = (low <= actual) & (actual <= high)
+            return np.where(np.isnan(self.exact), np.isnan(actual), within)
+
     def assert_covers(self, actual, note=""):
         assert (actual.shape, actual.dtype) == (self.shape, self.dtype), note
-        with np.errstate(all="ignore"):
-            error = np.where(np.isfinite(self.exact), self.error, 0)
-            low, high = (np.asarray(self.exact + e).astype(self.dtype) for e in (-error, error))
-            right = np.where(
-                np.isnan(self.exact), np.isnan(actual), (low <= actual) & (actual <= high)
-            )
+        right = self.covers(actual)
         wrong = np.flatnonzero(~right)
         first = wrong[:5]
         assert wrong.size == 0, (
             f"{note}\n{wrong.size} of {right.size} items are off, first at flat indices {first}: "
             f"got {actual.ravel()[first]}, "
-            f"expected {self.exact.ravel()[first]} +- {error.ravel()[first]}"
+            f"expected {self.exact.ravel()[first]} +- {self._finite_error().ravel()[first]}"
         )
+
+
+def matching_items(actual, expected):
+    """Return where `actual` has the bits of an array, but for a NaN's, or is in an `Estimate`."""
+    if isinstance(expected, Estimate):
+        return expected.covers(actual)
+    return ~_differing_items(actual, np.asarray(expected), any_nan=True).reshape(actual.shape)
 
 
 def assert_matches(actual, expected, note="", *, any_nan=False):

@@ -78,6 +78,22 @@ def computes_in(dtype):
     return on_host() or np.dtype(dtype) in {*_current.dtypes, np.dtype(bool)}
 
 
+@functools.cache
+def _flushes(device):
+    """Mesa's llvmpipe keeps subnormals in a sum, but its mathematical functions flush them."""
+    small, low = (ok.asarray(np.full(4, value, "f4"), device=device) for value in (1e-40, -95))
+    return not all(ok.to_numpy(result).all() for result in (ok.add(small, small), ok.exp(low)))
+
+
+def flushes(dtype):
+    """Whether the current device's arithmetic may take the subnormals of `dtype` for zeros.
+
+    OpenCL allows that only in float32. bfloat16 has the same range, and is computed in it.
+    """
+    is_at_risk = np.dtype(dtype).name in ("float32", "bfloat16", "complex64")
+    return is_at_risk and not on_host() and _flushes(_current)
+
+
 def tried(candidates):
     """Return those of the dtypes in which the current device's arithmetic is tested."""
     return [dtype for dtype in candidates if is_tried(np.dtype(dtype), _current)]
