@@ -39,6 +39,7 @@ CPP_FILES = $(shell find cpp tests benchmarks -name '*.cc' -o -name '*.c' -o -na
 
 .PHONY: demo install test test-long test-asan test-arm test-oldest test-newest test-free-threaded wheels
 .PHONY: sanitize sanitize-address sanitize-thread asan-module lint format bench peers opencl sycl cuda clean
+.PHONY: check-gpu-compilers check-gpu-builds check-mesa
 
 demo: install $(VENV)/.demo
 	$(BIN)/python examples/demo.py
@@ -51,7 +52,8 @@ test: install
 	$(BUILD)/opkiln_tests --gtest_brief=1
 	$(BIN)/python $(PYTEST)
 
-test-long: install peers sanitize test-asan test-arm test-oldest test-newest test-free-threaded
+test-long: install peers sanitize test-asan test-arm test-oldest test-newest test-free-threaded \
+		check-gpu-compilers
 	HYPOTHESIS_PROFILE=long $(BIN)/python $(PYTEST) -m ""
 
 sanitize: sanitize-address sanitize-thread
@@ -96,6 +98,33 @@ test-arm: $(VENV)/.dev
 		--gtest_filter='-*Fork*:GuardedBuffer.TouchesAnInaccessiblePage'
 	qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu build/arm/opkiln_tests --gtest_brief=1 \
 		--gtest_filter='IntegerConv.*:BFloat16Conv.*'  # With the dot product instructions.
+
+# What can be checked of GPUs without one: their makers' compilers, and Mesa's OpenCL.
+GPU_TOOLS := build/gpu-compilers
+GPU_TESTS := tests/gpu_compilers
+
+check-gpu-compilers: check-gpu-builds check-mesa
+
+check-gpu-builds: install $(GPU_TOOLS)/nvidia/versions $(GPU_TOOLS)/amd/run $(GPU_TOOLS)/intel/run
+	$(BIN)/python $(PYTEST) $(GPU_TESTS) $(ARGS)
+
+# docs/development.md says why these are left out.
+NOT_ON_MESA := (within_4_ulp and gelu-) or test_memory_is_linear or test_top_k_orders
+MESA_TESTS ?= tests/python/ops tests/python/devices/test_device_kernels.py
+
+check-mesa: install $(GPU_TOOLS)/mesa/run
+	HYPOTHESIS_PROFILE=brief $(GPU_TESTS)/on_mesa.sh $(GPU_TOOLS)/mesa $(BIN)/python $(PYTEST) \
+		-k 'opencl:0 and not ($(NOT_ON_MESA))' $(MESA_TESTS) $(ARGS)
+
+$(GPU_TOOLS)/nvidia/versions: requirements-gpu-compilers.txt requirements-cuda.txt | $(BIN)/python
+	rm -rf $(@D)
+	$(PIP) --target $(@D) -r $< && cat $^ >$@
+
+$(GPU_TOOLS)/amd/run: DEBIAN := bookworm clang-15 rocm-device-libs
+$(GPU_TOOLS)/intel/run: DEBIAN := sid intel-ocloc libigc2 libigdfcl2
+$(GPU_TOOLS)/mesa/run: DEBIAN := trixie mesa-opencl-icd
+$(GPU_TOOLS)/%/run:
+	$(GPU_TESTS)/unpack_debian.sh $(@D) $(DEBIAN)
 
 # The ends of the range that pyproject.toml claims.
 OLDEST := 3.10
