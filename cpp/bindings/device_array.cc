@@ -42,10 +42,10 @@ PyObject* CallAsStrided(Call& call, PyArguments args) {
   return py::cast(array.View(view)).release().ptr();
 }
 
-// (x, versioned)
+// (x, versioned, form, to_other_queue)
 PyObject* CallExportDLPack(Call&, PyArguments args) {
   return ExportDLPack(py::cast<DeviceArray&>(args[0]), args[1] == Py_True,
-                      static_cast<Exported>(ToInt(args[2], "form")))
+                      static_cast<Exported>(ToInt(args[2], "form")), args[3] == Py_True)
       .release()
       .ptr();
 }
@@ -127,7 +127,7 @@ void DefineDeviceArray(py::module_& module) {
   DefineFunction<CallDownload, 1>(module, "download", "asarray");
   DefineFunction<CallAsStrided, 4>(module, "as_strided");
   DefineFunction<CallAdopt, 1>(module, "adopt", "asarray");
-  DefineFunction<CallExportDLPack, 3>(module, "export_dlpack", "__dlpack__");
+  DefineFunction<CallExportDLPack, 4>(module, "export_dlpack", "__dlpack__");
 }
 
 }  // namespace opkiln

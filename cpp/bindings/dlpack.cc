@@ -250,7 +250,8 @@ std::pair<int, int> DLPackDeviceOf(const DeviceArray& array) {
   return {array.device->facts().dlpack_type, id};
 }
 
-py::object ExportDLPack(const DeviceArray& array, bool versioned, Exported form) {
+py::object ExportDLPack(const DeviceArray& array, bool versioned, Exported form,
+                        bool to_other_queue) {
   const auto capsule = versioned ? CapsuleOf<DLManagedTensorVersioned> : CapsuleOf<DLManagedTensor>;
   if (form == Exported::kHostCopy) {
     const std::shared_ptr<void> memory = AllocateAligned(array.bytes());
@@ -261,7 +262,8 @@ py::object ExportDLPack(const DeviceArray& array, bool versioned, Exported form)
     return capsule(array, memory, memory.get(), {kDLCPU, 0}, true);
   }
   const auto [type, id] = DLPackDeviceOf(array);
-  return capsule(array, array.buffer, static_cast<std::byte*>(array.buffer->handle) + array.offset,
+  return capsule(array, to_other_queue ? array.device->Lend(array.buffer) : array.buffer,
+                 static_cast<std::byte*>(array.buffer->handle) + array.offset,
                  {static_cast<DLDeviceType>(type), id}, form == Exported::kCopy);
 }
 

@@ -9,13 +9,14 @@ namespace opkiln {
 // the 8-bit floats.
 py::object ImportDLPack(py::handle producer, Name name);
 
-// Another library's array on a SYCL device.
+// Another library's array on a CUDA or SYCL device.
 DeviceArray ImportDeviceDLPack(py::handle producer, Name name);
 
 // These raise BufferError for a device that DLPack cannot name.
 std::pair<int, int> DLPackDeviceOf(const DeviceArray& array);
 // For a copy of either kind, the array is a new, dense one. This does not wait for the queue.
 enum class Exported : uint8_t { kShared, kCopy, kHostCopy };
-py::object ExportDLPack(const DeviceArray& array, bool versioned, Exported form);
+py::object ExportDLPack(const DeviceArray& array, bool versioned, Exported form,
+                        bool to_other_queue);
 
 }  // namespace opkiln

@@ -170,7 +170,7 @@ def array_to_dlpack(
     """The capsule is ready for any `stream`. The queue is waited for, unless it is that stream."""
     versioned = max_version is not None and max_version[0] >= 1
     if dl_device == _DLPACK_CPU and copy is not False:
-        return _core.export_dlpack(_core.tile(x, (), None), versioned, _HOST_COPY)
+        return _core.export_dlpack(_core.tile(x, (), None), versioned, _HOST_COPY, False)
     own = x.__dlpack_device__()
     if dl_device not in (None, own):
         raise BufferError(f"an array on {x.device} cannot go to DLPack device {dl_device}")
@@ -179,6 +179,7 @@ def array_to_dlpack(
         raise ValueError(f"__dlpack__: stream is {stream!r}; it must be None, -1, 1, 2 or a handle")
     exported = _core.tile(x, (), None) if copy else x
     # None and 1 are CUDA's legacy default stream, which is the queue. -1 asks for no wait.
-    if not (is_cuda and stream in (None, 1, -1)):
+    to_other_queue = not (is_cuda and stream in (None, 1, -1))
+    if to_other_queue:
         synchronize(x.device)
-    return _core.export_dlpack(exported, versioned, _COPY if copy else _SHARED)
+    return _core.export_dlpack(exported, versioned, _COPY if copy else _SHARED, to_other_queue)

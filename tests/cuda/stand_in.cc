@@ -139,6 +139,10 @@ int GiveText(char* result, const std::string& text) {
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
+// The tests read these.
+int stream_waits = 0;
+int context_waits = 0;
+
 int cuInit(unsigned) { return ActsOut("no-device") ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS; }
 int cuDriverGetVersion(int* version) { return Give(version, ActsOut("old") ? 11040 : 12090); }
 int cuGetErrorName(CUresult, const char** name) { return Give(name, "CUDA_ERROR"); }
@@ -176,7 +180,10 @@ int cuMemcpyDtoH_v2(void* dst, CUdeviceptr src, size_t bytes) {
   return InContext([&] { std::memcpy(dst, HostAddress(src), bytes); });
 }
 int cuStreamSynchronize(CUstream) {
-  return InContext([] {});
+  return InContext([] { ++stream_waits; });
+}
+int cuCtxSynchronize() {
+  return InContext([] { ++context_waits; });
 }
 
 int cuModuleLoadData(CUmodule* module, const void* image) {

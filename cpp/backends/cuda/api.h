@@ -52,6 +52,7 @@ inline constexpr int NVRTC_SUCCESS = 0;
   X(cuDevicePrimaryCtxRetain, CUcontext*, CUdevice)                                         \
   X(cuCtxPushCurrent_v2, CUcontext)                                                         \
   X(cuCtxPopCurrent_v2, CUcontext*)                                                         \
+  X(cuCtxSynchronize)                                                                       \
   X(cuMemAlloc_v2, CUdeviceptr*, size_t)                                                    \
   X(cuMemFree_v2, CUdeviceptr)                                                              \
   X(cuMemcpyHtoD_v2, CUdeviceptr, const void*, size_t)                                      \

@@ -158,6 +158,10 @@ Status Finish(void* device) {
                 [](Gpu&) { Check(Cu().cuStreamSynchronize(nullptr), "cuStreamSynchronize"); });
 }
 
+Status FinishAll(void* device) {
+  return Within(device, [](Gpu&) { Check(Cu().cuCtxSynchronize(), "cuCtxSynchronize"); });
+}
+
 }  // namespace
 
 const gpu::Driver& GetDriver(const std::string& cache_folder) {
@@ -170,7 +174,8 @@ const gpu::Driver& GetDriver(const std::string& cache_folder) {
                                        .upload = Upload,
                                        .download = Download,
                                        .launch = Launch,
-                                       .finish = Finish};
+                                       .finish = Finish,
+                                       .finish_all = FinishAll};
   Shared().cache = gpu::ProgramCache(cache_folder);
   return kDriver;
 }

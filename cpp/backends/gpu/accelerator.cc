@@ -120,6 +120,15 @@ Buffer Accelerator::Adopt(void* address, std::function<void()> give_back) {
           }};
 }
 
+Buffer Accelerator::Lend(Buffer buffer) {
+  if (driver_.finish_all == nullptr) return buffer;
+  Memory* memory = buffer.get();
+  return {memory, [this, buffer = std::move(buffer)](const Memory*) {
+            if (!forked_ && driver_.finish_all(device_) != Status::kOk)
+              has_unreported_failure_ = true;
+          }};
+}
+
 void Accelerator::Recycle(const Block& block) noexcept {
   if (forked_) return;
   const int64_t limit = cache_limit_;

@@ -32,6 +32,9 @@ class Accelerator {
   Buffer Allocate(int64_t bytes);
   // Another library's memory. `give_back` is called once no queued work uses it.
   Buffer Adopt(void* address, std::function<void()> give_back);
+  // Holds a buffer for a library that uses it on another queue. Dropping this waits for that queue,
+  // so that the buffer is not reused under it.
+  Buffer Lend(Buffer buffer);
 
   void Upload(const void* src, const Memory& dst, int64_t bytes);
   void Download(const Memory& src, void* dst, int64_t bytes);

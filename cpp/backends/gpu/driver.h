@@ -133,6 +133,8 @@ struct Driver {
 
   Status (*launch)(void* device, const KernelLaunch* launch);
   Status (*finish)(void* device);
+  // Waits for other libraries' queues on the device too. Null if the driver cannot.
+  Status (*finish_all)(void* device) = nullptr;
 };
 
 // What a plugin exports, under this name, as `extern "C" const Driver* ()`.

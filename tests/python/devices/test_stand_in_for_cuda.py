@@ -25,6 +25,9 @@ def show_error(fn, *args, **kwargs):
     except Exception as error:
         print(f"{type(error).__name__}: {error}")
 
+def waits(kind):
+    return ctypes.c_int.in_dll(ctypes.CDLL("libcuda.so.1"), f"{kind}_waits").value
+
 class Foreign:
     "Another library's array, which notes how it is asked for."
     def __init__(self, array):
@@ -172,3 +175,15 @@ def test_an_export_waits_only_for_a_consumer_on_another_stream(on_stand_in):
         ("2", "Device"),
         ("32512", "Device"),
     ]
+
+
+def test_memory_that_another_stream_may_still_read_is_not_reused(on_stand_in):
+    """PyTorch's own streams do not wait for the default one, nor it for them."""
+    shown = on_stand_in("""
+        for stream, copy in ((1, None), (0x7F00, None), (0x7F00, True)):
+            capsule = placed().__dlpack__(stream=stream, copy=copy)
+            before = waits("context")
+            del capsule
+            print(waits("context") - before)
+    """)
+    assert shown.split() == ["0", "1", "1"]
