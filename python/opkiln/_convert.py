@@ -19,6 +19,7 @@ MAX_ITEMS = 1 << 24  # The compiled module's limit on a list argument.
 _SHARED_NAMES = re.compile(
     r"bool|u?int(8|16|32|64)|float(16|32|64)|bfloat16|float8_\w+|complex(64|128)|string"
 )
+_DLPACK_CUDA = 2
 _DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _DLPACK_BYTES = {
     6: "bool",
@@ -91,7 +92,9 @@ def export_dlpack(producer: Any) -> object:
     if kind in ("string", "resource", "variant") or str(kind).startswith(("qint", "quint")):
         raise TypeError(f"has dtype {kind}, which DLPack cannot carry")
     # Left out, the stream would be CUDA's legacy default too, but PyTorch then waits for nothing.
-    stream = {"stream": 1} if getattr(producer, "is_cuda", False) is True else {}
+    # Its tensors on ROCm claim `is_cuda` too, and have no such stream.
+    is_cuda = getattr(producer, "is_cuda", False) is True
+    stream = {"stream": 1} if is_cuda and producer.__dlpack_device__()[0] == _DLPACK_CUDA else {}
     try:
         try:
             return producer.__dlpack__(max_version=(1, 0), **stream)

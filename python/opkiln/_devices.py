@@ -71,6 +71,17 @@ def resolve(device: object) -> Device:
     raise ValueError(f"device is {wanted!r}, but {name} has only {', '.join(map(str, found))}")
 
 
+def _on_its_gpu(x: Any) -> contextlib.AbstractContextManager[object]:
+    """PyTorch exports only from the current GPU, and CuPy orders only the current GPU's stream."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    scope: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
+    if torch and isinstance(x, torch.Tensor) and x.is_cuda:
+        scope = torch.cuda.device(x.device)
+    elif cupy and isinstance(x, cupy.ndarray):
+        scope = x.device
+    return scope
+
+
 def _adopted(x: Any) -> Any:
     """Return another library's array as an Array, if it is on a device."""
     driver = hasattr(x, "__dlpack_device__") and _DLPACK_DRIVERS.get(x.__dlpack_device__()[0])
@@ -82,7 +93,8 @@ def _adopted(x: Any) -> Any:
         x.sycl_queue.wait()
     elif getattr(x, "is_xpu", False):
         sys.modules["torch"].xpu.synchronize(x.device)
-    return _core.adopt(x)
+    with _on_its_gpu(x):
+        return _core.adopt(x)
 
 
 def _moved(x: Any, dtype: AnyDType, device: DeviceLike) -> Result:

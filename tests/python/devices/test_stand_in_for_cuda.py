@@ -187,3 +187,34 @@ def test_memory_that_another_stream_may_still_read_is_not_reused(on_stand_in):
             print(waits("context") - before)
     """)
     assert shown.split() == ["0", "1", "1"]
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_a_producers_gpu_is_current_while_it_exports(on_stand_in, library):
+    shown = on_stand_in(f"""
+        from types import SimpleNamespace as Names
+
+        class Current:
+            def __enter__(self):
+                theirs.streams.append("enter")
+            def __exit__(self, *error):
+                theirs.streams.append("exit")
+
+        theirs = Foreign(placed())
+        theirs.is_cuda, theirs.device = True, Current()
+        cuda = Names(device=lambda device: device)
+        sys.modules["{library}"] = Names(Tensor=Foreign, ndarray=Foreign, cuda=cuda)
+        ok.asarray(theirs)
+        print(theirs.streams)
+    """)
+    assert shown == "['enter', 1, 'exit']"
+
+
+def test_pytorch_on_rocm_is_not_told_a_stream_of_cuda(on_stand_in):
+    shown = on_stand_in("""
+        theirs = Foreign(X)
+        theirs.is_cuda, theirs.__dlpack_device__ = True, lambda: (10, 0)
+        ok.relu(theirs)
+        print(theirs.streams)
+    """)
+    assert shown == "['default']"
