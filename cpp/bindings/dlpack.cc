@@ -236,8 +236,13 @@ DeviceArray ImportDeviceDLPack(py::handle producer, Name name) {
   for (int i = 0; i < tensor.ndim; ++i)
     array.strides.push_back((tensor.strides != nullptr ? tensor.strides : dense)[i] *
                             array.item_bytes());
+  // On CUDA, a misaligned load loses the device for every library in the process.
+  std::byte* data = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+  const int64_t alignment = array.item_bytes() / (tensor.dtype.code == kDLComplex ? 2 : 1);
+  Require<ValueError>(array.bytes() == 0 || reinterpret_cast<uintptr_t>(data) % alignment == 0,
+                      name, " is not aligned to its items' ", alignment, " bytes; copy it first");
   array.buffer = device->Adopt(
-      static_cast<std::byte*>(tensor.data) + tensor.byte_offset,
+      data,
       [owner = std::shared_ptr<void>(std::move(consumed.owner))]() mutable { owner.reset(); });
   return array;
 }

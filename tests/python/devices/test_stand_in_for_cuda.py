@@ -218,3 +218,14 @@ def test_pytorch_on_rocm_is_not_told_a_stream_of_cuda(on_stand_in):
         print(theirs.streams)
     """)
     assert shown == "['default']"
+
+
+def test_a_shared_array_need_only_be_aligned_to_its_items(on_stand_in):
+    shown = on_stand_in("""
+        def shared(offset):
+            return ok.asarray(Foreign(ok._core.as_strided(placed(), offset, (64,), (4,))))
+
+        assert (ok.to_numpy(ok.relu(shared(4))) == np.maximum(X.ravel()[1:65], 0)).all()
+        show_error(shared, 2)
+    """)
+    assert shown == "ValueError: asarray: x is not aligned to its items' 4 bytes; copy it first"
