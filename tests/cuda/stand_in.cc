@@ -2,7 +2,7 @@
 // with the host's compiler, and runs a block's threads as fibres. A misaligned access traps, as it
 // does on a GPU. It shows nothing about NVIDIA's generated code, races or asynchrony.
 //
-// CUDA_STAND_IN names a fault to act out: old, no-device, build, memory or lost.
+// CUDA_STAND_IN names a fault to act out: old, no-device, forked, suspended, build, memory or lost.
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -143,7 +143,11 @@ extern "C" {
 int stream_waits = 0;
 int context_waits = 0;
 
-int cuInit(unsigned) { return ActsOut("no-device") ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS; }
+int cuInit(unsigned) {
+  if (ActsOut("forked")) return CUDA_ERROR_NOT_INITIALIZED;
+  if (ActsOut("suspended")) return CUDA_ERROR_UNKNOWN;
+  return ActsOut("no-device") ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
+}
 int cuDriverGetVersion(int* version) { return Give(version, ActsOut("old") ? 11040 : 12090); }
 int cuGetErrorName(CUresult, const char** name) { return Give(name, "CUDA_ERROR"); }
 int cuDeviceGetCount(int* count) { return Give(count, 1); }

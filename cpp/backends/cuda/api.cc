@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <string_view>
+
 #include "core/errors.h"
 
 namespace opkiln::cuda {
@@ -49,8 +51,16 @@ NvrtcApi OpenNvrtc() {
   return api;
 }
 
-const char* Remedy(CUresult code) {
+const char* Remedy(std::string_view call, CUresult code) {
+  if (call == "cuInit" && code == CUDA_ERROR_UNKNOWN)
+    return "; load the nvidia_uvm kernel module again, or restart the machine";
   switch (code) {
+    case CUDA_ERROR_NOT_INITIALIZED:
+      return "; if this process was forked from one that used CUDA, start it with 'spawn'";
+    case CUDA_ERROR_DEVICE_UNAVAILABLE:
+      return "; another process may hold the GPU, so check its compute mode in nvidia-smi";
+    case CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
+      return "; take CUDA's compat folder off the library path, or upgrade NVIDIA's driver";
     case CUDA_ERROR_NO_DEVICE:
       return "; check CUDA_VISIBLE_DEVICES, and that nvidia-smi shows a GPU";
     case CUDA_ERROR_STUB_LIBRARY:
@@ -73,7 +83,7 @@ std::string Described(const char* call, CUresult code) {
   const char* name = nullptr;
   Cu().cuGetErrorName(code, &name);
   return Join(call, " returned ", name != nullptr ? name : "an error", " (", code, ")",
-              Remedy(code));
+              Remedy(call, code));
 }
 
 }  // namespace

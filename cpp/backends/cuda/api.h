@@ -22,7 +22,9 @@ using nvrtcProgram = struct NvrtcProgram*;
 
 inline constexpr int CUDA_SUCCESS = 0;
 inline constexpr int CUDA_ERROR_OUT_OF_MEMORY = 2;
+inline constexpr int CUDA_ERROR_NOT_INITIALIZED = 3;
 inline constexpr int CUDA_ERROR_STUB_LIBRARY = 34;
+inline constexpr int CUDA_ERROR_DEVICE_UNAVAILABLE = 46;
 inline constexpr int CUDA_ERROR_NO_DEVICE = 100;
 inline constexpr int CUDA_ERROR_ECC_UNCORRECTABLE = 214;
 inline constexpr int CUDA_ERROR_ILLEGAL_ADDRESS = 700;
@@ -30,6 +32,7 @@ inline constexpr int CUDA_ERROR_LAUNCH_TIMEOUT = 702;
 inline constexpr int CUDA_ERROR_MISALIGNED_ADDRESS = 716;
 inline constexpr int CUDA_ERROR_LAUNCH_FAILED = 719;
 inline constexpr int CUDA_ERROR_SYSTEM_DRIVER_MISMATCH = 803;
+inline constexpr int CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE = 804;
 inline constexpr int CUDA_ERROR_UNKNOWN = 999;
 inline constexpr int CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 1;
 inline constexpr int CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK = 8;

@@ -104,7 +104,12 @@ _SHOW_WHY_NONE = """
 
 @pytest.mark.parametrize(
     ("fault", "message"),
-    [("old", r"is for CUDA 11\.4; install .* 525"), ("no-device", "check CUDA_VISIBLE_DEVICES")],
+    [
+        ("old", r"is for CUDA 11\.4; install .* 525"),
+        ("no-device", "check CUDA_VISIBLE_DEVICES"),
+        ("forked", "start it with 'spawn'"),
+        ("suspended", "load the nvidia_uvm kernel module"),
+    ],
 )
 def test_a_driver_that_cannot_serve(on_stand_in, fault, message):
     assert re.match(f"DeviceError: asarray: .*{message}", on_stand_in(_SHOW_WHY_NONE, fault))
