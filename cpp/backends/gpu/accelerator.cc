@@ -183,7 +183,10 @@ void Accelerator::Upload(const void* src, const Memory& dst, int64_t bytes) {
 
 void Accelerator::Download(const Memory& src, void* dst, int64_t bytes) {
   void* device = Open();
-  if (bytes > 0) Check(driver_.download(device, src.handle, dst, bytes), "in a download");
+  if (bytes > 0) {
+    unfinished_launches_ = 0;  // It waits for them.
+    Check(driver_.download(device, src.handle, dst, bytes), "in a download");
+  }
   if (has_unreported_failure_) Finish();
 }
 

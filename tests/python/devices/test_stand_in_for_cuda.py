@@ -234,3 +234,13 @@ def test_a_shared_array_need_only_be_aligned_to_its_items(on_stand_in):
         show_error(shared, 2)
     """)
     assert shown == "ValueError: asarray: x is not aligned to its items' 4 bytes; copy it first"
+
+
+def test_launches_that_a_download_has_waited_for_cause_no_other_wait(on_stand_in):
+    shown = on_stand_in("""
+        x = placed()
+        for _ in range(300):
+            ok.to_numpy(ok.relu(x))
+        print(waits("stream"))
+    """)
+    assert shown == "0"
