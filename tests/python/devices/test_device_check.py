@@ -192,14 +192,22 @@ def test_what_agrees(actual, expected, is_moved, agrees):
 
 
 @pytest.mark.parametrize(
-    ("kinds", "chosen"), [(["cpu", "gpu", "gpu"], "opencl:1"), (["cpu", "cpu"], "opencl:1")]
+    ("kinds", "chosen"),
+    [
+        ({"opencl": ["cpu", "gpu", "gpu"]}, "opencl:1"),
+        ({"opencl": ["cpu", "cpu"]}, "opencl:1"),
+        ({"sycl": ["gpu"], "opencl": ["gpu"], "cuda": ["gpu"]}, "cuda:0"),
+    ],
 )
-def test_the_default_is_the_first_gpu_or_else_the_last_device(monkeypatch, capsys, kinds, chosen):
-    others = [ok.Device(f"opencl:{i}", "", kind, []) for i, kind in enumerate(kinds)]
-    monkeypatch.setattr(ok, "devices", lambda: [_drivers.host(), *others])
+def test_the_default_is_the_best_gpu_or_else_the_last_device(monkeypatch, capsys, kinds, chosen):
+    def load(name):
+        own = enumerate(kinds.get(name, []))
+        return _drivers.Driver([ok.Device(f"{name}:{i}", "", kind, []) for i, kind in own], "")
+
+    monkeypatch.setattr(_drivers, "load", load)
 
     assert check._chosen(None).id == chosen
-    assert ("no GPU" in capsys.readouterr().out) == ("gpu" not in kinds)
+    assert ("no GPU" in capsys.readouterr().out) == ("gpu" not in kinds["opencl"])
 
 
 def test_with_no_device_it_gives_each_reason(command, monkeypatch):

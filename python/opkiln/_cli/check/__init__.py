@@ -35,9 +35,8 @@ def _chosen(wanted: str | None) -> ok.Device:
     if not found:
         reasons = (f"  {name}: {_drivers.load(name).why_none}" for name in _drivers.NAMES)
         sys.exit("\n".join(["opkiln: there is no device to check", *reasons]))
-    for device in found:
-        if device.kind == "gpu":
-            return device
+    if any(device.kind == "gpu" for device in found):
+        return _devices.resolve("gpu")
     _say(f"There is no GPU, so this checks {found[-1]}.\n")
     return found[-1]
 
