@@ -116,6 +116,8 @@ Promoted ReadWithUnpromoted(Call& call, const Binding& binding, PyArguments args
                       : kind == Kind::kMask  ? ToMask
                                              : ToCondition;
     inputs[apart] = read(call, args[apart], binding.names[apart]);
+  } else if (call.is_recording()) {  // An Array becomes a constant.
+    inputs[apart] = ToTraced(call, args[apart], binding.names[apart]);
   }
   return {inputs, others.dtype};
 }

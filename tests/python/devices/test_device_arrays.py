@@ -242,3 +242,20 @@ def test_explain_names_the_launches_and_runs_none(x):
     inside = []
     ok.explain(lambda: inside.append(ok.add(x, x)))
     assert_result(ok.to_numpy(inside[0]), np.zeros_like(X))
+
+
+@pytest.mark.parametrize(
+    ("fn", "constant"),
+    [
+        pytest.param(lambda x, c: ok.take(x, c, axis=0), np.array([2, -3]), id="indices"),
+        pytest.param(lambda x, c: ok.take(x, c, axis=0), np.array([], int), id="no indices"),
+        pytest.param(lambda x, c: ok.where(c, x, 0), X > 1, id="condition"),
+        pytest.param(lambda x, c: ok.attention(x, x, x, c), np.eye(3, dtype=bool), id="mask"),
+    ],
+)
+def test_an_array_that_keeps_its_dtype_may_be_a_constant_of_a_trace(x, fn, constant):
+    placed = ok.asarray(constant, device=x.device)
+
+    result = ok.compile(lambda x: fn(x, placed))(x)
+
+    np.testing.assert_allclose(ok.to_numpy(result), fn(X, constant), 1e-6)
