@@ -116,6 +116,14 @@ def test_agreement_exits_with_0(accelerator, command):
     assert re.search(r"(?m)^copy .* 100%$", report)
 
 
+def test_the_timing_stops_on_a_slow_device(accelerator, command, monkeypatch):
+    monkeypatch.setattr(sys.modules["opkiln._cli.check"], "_TIMING_SECONDS", -1)
+    status, report = command("--device", accelerator, map=[ADD])
+
+    assert status == 0
+    assert "the timing stops at copy" in report
+
+
 def test_a_wrong_result_fails(accelerator, command, monkeypatch):
     download = _core.download
 

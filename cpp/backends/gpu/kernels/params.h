@@ -10,9 +10,9 @@ enum {
   kTileSide = 32,
   kTileRows = 2,  // A depthwise tile's outputs.
   kTileColumns = 4,
+  kAttentionLanes = 32,  // The items that share the keys of one query.
   // The rows that an item of a product takes; twice that with a CPU's vectors. A convolution's rows
   // are its pixels, and its columns are its filters.
-  kAttentionLanes = 32,  // The items that share the keys of one query.
   kProductItemRows = 4,
   kProductTileRows = 32,  // What a group takes, in steps of kProductTileDepth terms.
   kProductTileColumns = 64,

@@ -20,6 +20,7 @@ from opkiln import _core, _devices, _drivers
 from opkiln._cli.check import speed, trials
 from opkiln._cli.terminal import progress
 
+_TIMING_SECONDS = 30
 _MAX_FAILURE_LINES = 30  # A compiler's log can run to thousands.
 
 _say = partial(print, flush=True)
@@ -141,7 +142,11 @@ def _time_kernels(device: ok.Device) -> int:
     times: dict[speed.Workload, float] = {}
     faults = 0
     # The copy goes last too: an idle device takes a while to raise its clocks.
+    deadline = time.perf_counter() + _TIMING_SECONDS
     for workload in [*workloads, copy]:
+        if time.perf_counter() > deadline:
+            _say(f"The device is slow, so the timing stops at {workload.name}.")
+            break
         try:
             with progress(partial("timing {}".format, workload.name)):
                 seconds = speed.seconds_of(workload, device)

@@ -77,5 +77,8 @@ def seconds_of(workload: Workload, device: ok.Device) -> float:
         return (time.perf_counter() - start) / calls
 
     batch(1)  # It may build a kernel, and it allocates.
-    calls = min(math.ceil(_BATCH_SECONDS / batch(1)), _MAX_BATCH_CALLS)
+    once = batch(1)
+    if once > _BATCHES * _BATCH_SECONDS:  # A slow device would keep its user waiting.
+        return once
+    calls = min(math.ceil(_BATCH_SECONDS / once), _MAX_BATCH_CALLS)
     return min(batch(calls) for _ in range(_BATCHES))
