@@ -2,7 +2,6 @@
 #pragma once
 
 #define __global__
-#define __launch_bounds__(threads)
 #define __forceinline__ inline
 #define __shared__ static
 #define memcpy __builtin_memcpy

@@ -8,7 +8,8 @@ namespace opkiln::opencl {
 namespace {
 
 using ProgramHolder =
-    std::unique_ptr<Program, decltype([](cl_program program) { Cl().clReleaseProgram(program); })>;
+    std::unique_ptr<ClProgram,
+                    decltype([](cl_program program) { Cl().clReleaseProgram(program); })>;
 
 // OpenCL 1.2 cannot pass buffers in an array, so each is an argument.
 std::string BufferMacros(int slot_count) {
