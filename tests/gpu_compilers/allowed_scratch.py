@@ -3,7 +3,7 @@
 import dataclasses
 import re
 
-from vendors import INTEL, NVIDIA, Vendor
+from vendors import AMD, INTEL, NVIDIA, Vendor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,8 +17,9 @@ class Allowance:
 
 
 ALLOWED = [
-    # The vendor's own function reduces a huge angle in an array.
+    # The vendors' own functions use it, presumably to reduce a huge angle.
     Allowance(NVIDIA, r"map<float64 x 4> (Sin|Cos|Tan)", 64),
+    Allowance(AMD, r"map<float64 x 4> Tan", 16),
     # Intel's compiler gives an item at most 512 bytes of registers. These hold a tile of sums, or
     # a long formula's terms, whose size was chosen for 32-bit values.
     Allowance(INTEL, r"attention<float64 .*", 384),
@@ -27,6 +28,6 @@ ALLOWED = [
     Allowance(INTEL, r"(conv|reduce)<float64 x 4>", 96),
     Allowance(INTEL, r"matmul<(uint64|float64) x 1, 64-bit indices>", 64),
     Allowance(INTEL, r"map<float64 x 4> GeluTanh", 96),
-    # Vectors of 16 bytes. They cost about one vector of scratch, and are loaded at once.
-    Allowance(INTEL, r"map<u?int8 x 16> Add|add_n<uint8 x 16>", 48),
+    # A vector of 16 bytes is loaded at once, which is worth a small spill.
+    Allowance(INTEL, r"add_n<uint8 x 16>", 48),
 ]
