@@ -109,7 +109,7 @@ check-gpu-builds: install $(GPU_TOOLS)/nvidia/versions $(GPU_TOOLS)/amd/run $(GP
 	$(BIN)/python $(PYTEST) $(GPU_TESTS) $(ARGS)
 
 # docs/development.md says why these are left out.
-NOT_ON_MESA := (within_4_ulp and gelu-) or test_memory_is_linear or test_top_k_orders
+NOT_ON_MESA := (within_4_ulp and gelu-) or test_memory_is_linear
 MESA_TESTS ?= tests/python/ops tests/python/devices/test_device_kernels.py
 
 check-mesa: install $(GPU_TOOLS)/mesa/run
