@@ -39,7 +39,7 @@ CPP_FILES = $(shell find cpp tests benchmarks -name '*.cc' -o -name '*.c' -o -na
 
 .PHONY: demo install test test-long test-asan test-arm test-oldest test-newest test-free-threaded wheels
 .PHONY: sanitize sanitize-address sanitize-thread asan-module lint format bench peers opencl sycl cuda clean
-.PHONY: check-gpu-compilers check-gpu-builds check-mesa
+.PHONY: check-gpu-compilers check-gpu-builds check-mesa docs site
 
 demo: install $(VENV)/.demo
 	$(BIN)/python examples/demo.py
@@ -172,12 +172,22 @@ test-newest: dist/$(NEWEST)
 test-free-threaded: dist/$(FREE)
 	$(call test_wheel,$(FREE),numpy)
 
-lint: install $(VENV)/.lint
+lint: install site $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
 	$(BIN)/python .ci/tidy.py $(BUILD)
+
+docs: install
+	$(BIN)/python -m tools.manual
+	$(MAKE) site
+
+# The pages keep the repository's layout, so that one link serves the site and a git host.
+site: $(VENV)/.docs
+	rm -rf build/manual && mkdir -p build/manual
+	cp -r README.md LICENSE NOTICE docs examples build/manual
+	$(BIN)/zensical build --strict --clean
 
 format: $(VENV)/.lint
 	$(BIN)/ruff check --fix-only --quiet .
@@ -209,7 +219,7 @@ $(STAND_IN)/libcuda.so.1: $(wildcard tests/cuda/*) cpp/backends/cuda/api.h
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.cuda $(VENV)/.demo $(VENV)/.dev $(VENV)/.lint $(VENV)/.sycl: $(VENV)/.%: requirements-%.txt | $(BIN)/python
+$(VENV)/.cuda $(VENV)/.demo $(VENV)/.dev $(VENV)/.docs $(VENV)/.lint $(VENV)/.sycl: $(VENV)/.%: requirements-%.txt | $(BIN)/python
 	$(PIP) -r $< && touch $@
 
 $(VENV)/.dev: requirements-test.txt
@@ -219,4 +229,4 @@ $(VENV)/.peers: requirements-long.txt benchmarks/requirements.txt benchmarks/req
 	$(PIP) -r $< && $(PIP) --no-deps -r benchmarks/requirements-no-deps.txt && touch $@
 
 clean:
-	rm -rf build dist $(VENV)
+	rm -rf build dist .cache $(VENV)

@@ -137,10 +137,10 @@ void ForEachKernel(const std::function<void(const KernelLaunch&)>& visit) {
     const MapParams map = MapOfOneStep(fn, kernel.element);
     visit({kernel, &map, sizeof(map), kMaxPieces + 2, nullptr, 0, false, 0});
   };
-  for (uint8_t body = 0; body < std::size(kBodies); ++body) {
+  for (size_t body = 0; body < std::size(kBodies); ++body) {
     for (uint8_t element = 0; element < kScalarTypeCount; ++element) {
       for (const uint8_t width : {1, 2, 4, 16}) {
-        for (uint8_t form = 0; form < 2 * (kBodies[body].last_variant + 1); ++form) {
+        for (int form = 0; form < 2 * (kBodies[body].last_variant + 1); ++form) {
           const KernelId id{static_cast<Body>(body), static_cast<ScalarType>(element), width,
                             form % 2 == 1, static_cast<uint8_t>(form / 2)};
           if (Exists(id)) visit_with(id, Fn::kAdd);
