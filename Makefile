@@ -113,6 +113,7 @@ NOT_ON_MESA := (within_4_ulp and gelu-) or test_memory_is_linear
 MESA_TESTS ?= tests/python/ops tests/python/devices/test_device_kernels.py
 
 check-mesa: install $(GPU_TOOLS)/mesa/run
+	$(GPU_TESTS)/on_mesa.sh $(GPU_TOOLS)/mesa $(BIN)/python -m pytest -q $(GPU_TESTS)/mesa_scratch.py
 	HYPOTHESIS_PROFILE=brief $(GPU_TESTS)/on_mesa.sh $(GPU_TOOLS)/mesa $(BIN)/python $(PYTEST) \
 		-k 'opencl:0 and not ($(NOT_ON_MESA))' $(MESA_TESTS) $(ARGS)
 

@@ -15,7 +15,7 @@ Divider DividerOf(int64_t divisor) {
 
 LoopNest NestOf(Loops loops, int64_t unit) {
   LoopNest nest{};
-  nest.rank = std::ssize(loops);
+  nest.rank = static_cast<Int>(loops.size());
   for (size_t i = 0; i < loops.size(); ++i) {
     const Loop& loop = loops[loops.size() - 1 - i];
     nest.size[i] = DividerOf(loop.size);

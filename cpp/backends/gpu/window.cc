@@ -10,7 +10,7 @@ namespace opkiln::gpu {
 namespace {
 
 AxisParams ParamsOf(const WindowAxis& a) {
-  return {a.input, a.output, a.size, a.stride, a.dilation, a.before, a.after};
+  return {0, a.input, a.output, a.size, a.stride, a.dilation, a.before, a.after};
 }
 
 // One long running sum would drift.

@@ -30,7 +30,8 @@ typedef struct {
 
 // Loops over two operands, innermost first.
 typedef struct {
-  Long rank;
+  Int unread;  // If an inner struct's first member is read, Mesa 25 copies all the arguments.
+  Int rank;
   Divider size[kMaxLoops];
   Long first_stride[kMaxLoops];
   Long second_stride[kMaxLoops];
@@ -201,6 +202,7 @@ typedef struct {
 } SoftmaxParams;
 
 typedef struct {
+  Long unread;  // As in LoopNest.
   Long input;
   Long output;
   Long size;
