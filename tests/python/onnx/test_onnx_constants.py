@@ -115,7 +115,7 @@ def test_only_what_has_no_kernel_goes_to_the_evaluator(evaluated):
     constants = {"zero": np.int64(0), "one": np.int64(1), "two": np.int64(2)}
 
     check(nodes, normal(3), reference=[ints(-1, -1, 0)], **constants)
-    assert evaluated == ["Cast", "Cast"]
+    assert evaluated == ["Cast", "Cast"] * 2  # `check` loads the model twice.
 
 
 def test_the_body_of_a_branch_runs_on_our_kernels_too():
