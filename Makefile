@@ -52,9 +52,24 @@ test: install
 	$(BUILD)/opkiln_tests --gtest_brief=1
 	$(BIN)/python $(PYTEST)
 
-test-long: install peers sanitize test-asan test-arm test-oldest test-newest test-free-threaded \
-		check-gpu-compilers
-	HYPOTHESIS_PROFILE=long $(BIN)/python $(PYTEST) -m ""
+# Each part that passes leaves a stamp, so an interrupted run goes on where it stopped. A change to
+# the code or the tests outdates all the stamps.
+PACKAGED := $(shell find cpp python third_party -type f -not -name '*.pyc') CMakeLists.txt pyproject.toml
+TESTED := $(PACKAGED) $(shell find tests benchmarks examples tools -type f -not -name '*.pyc') Makefile
+SUITES := $(notdir $(patsubst %/,%,$(sort $(dir $(wildcard tests/python/*/test_*.py)))))
+LONG_PARTS := $(addprefix test-long-,$(SUITES)) sanitize-address test-asan sanitize-thread test-arm \
+	test-oldest test-newest test-free-threaded check-gpu-builds check-mesa
+PASSED := build/passed/$(OPKILN_TEST_DEVICES)
+
+test-long: $(addprefix $(PASSED)/,$(LONG_PARTS))
+
+$(PASSED)/%: $(TESTED)
+	mkdir -p $(@D) && touch $@.started
+	$(MAKE) $*
+	mv $@.started $@
+
+$(addprefix test-long-,$(SUITES)): test-long-%: install peers
+	HYPOTHESIS_PROFILE=long $(BIN)/python $(PYTEST) -m "" tests/python/$* $(ARGS)
 
 sanitize: sanitize-address sanitize-thread
 
@@ -131,7 +146,6 @@ $(GPU_TOOLS)/%/run:
 OLDEST := 3.10
 NEWEST := 3.15
 FREE := 3.14t
-PACKAGED := $(shell find cpp python third_party -type f -not -name '*.pyc') CMakeLists.txt pyproject.toml
 
 wheels: dist/$(OLDEST) dist/$(NEWEST)
 
