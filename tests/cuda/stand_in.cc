@@ -251,8 +251,8 @@ int nvrtcCompileProgram(nvrtcProgram program, int, const char* const*) {
                               "-ffp-contract=off -fno-strict-aliasing -fwrapv -fsanitize=alignment "
                               "-fsanitize-undefined-trap-on-error "
                               "-include '" ON_HOST_HEADER "' kernel.cc -o kernel.so 2>log";
-  const bool built =
-      std::system(command.c_str()) == 0;  // NOLINT(cert-env33-c, concurrency-mt-unsafe)
+  // NOLINTNEXTLINE(bugprone-command-processor, cert-env33-c, concurrency-mt-unsafe)
+  const bool built = std::system(command.c_str()) == 0;
   const std::string library = Contents(folder + "/kernel.so");
   program->image = std::to_string(library.size()) + " " + library;
   program->log = Contents(folder + "/log");
