@@ -10,7 +10,7 @@ from opkiln import _core
 
 
 def fast(names: list[str], args: Namespace) -> bool:
-    _core.set_eager_threads(True)  # The bfloat16 kernel then runs without its instruction too.
+    _core.ignore_thresholds(True)  # The bfloat16 kernel then runs without its instruction too.
     for name in names:
         feed = MODELS[name].inputs(*MODELS[name].sizes[0])
         got = opkiln.onnx.load(fetched(name), precision="fast").run(feed)

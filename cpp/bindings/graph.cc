@@ -108,11 +108,11 @@ class PyGraph {
     return graph_.nodes.emplace_back(std::move(node)).outputs;
   }
 
-  void Finish(std::vector<ValueId> outputs, const std::set<ValueId>& on_host, py::handle device,
+  void Finish(std::vector<ValueId> outputs, const std::set<ValueId>& needed, py::handle device,
               int precision) {
     for (Node& node : graph_.nodes)
-      node.on_host =
-          std::ranges::any_of(node.outputs, [&](ValueId v) { return on_host.contains(v); });
+      node.needs_values =
+          std::ranges::any_of(node.outputs, [&](ValueId v) { return needed.contains(v); });
     graph_.outputs = std::move(outputs);
     graph_.keeps_eager_bits = false;
     graph_.precision = static_cast<Precision>(precision);

@@ -65,7 +65,7 @@ void DefineTestHooks(py::module_& module) {
     Host::Get().table().Prefer(name.value_or(""));
     DeviceKernels::Get().table.Prefer(name.value_or(""));
   });
-  module.def("set_eager_threads", [](bool eager) { Host::Get().set_eager(eager); });
+  module.def("ignore_thresholds", [](bool ignores) { Host::Get().IgnoreThresholds(ignores); });
 }
 
 }  // namespace

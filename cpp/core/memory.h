@@ -10,12 +10,13 @@
 
 namespace opkiln {
 
+inline constexpr size_t kHugePage = size_t{2} << 20;
+
 // Uninitialised host memory that lasts: a program's weights and its workspace. It starts on a cache
 // line. A large block is mapped, so that freeing it always gives it back, and starts on a huge
 // page.
 inline std::shared_ptr<void> AllocateAligned(int64_t bytes) {
   constexpr size_t kMinMappedBytes = size_t{256} << 10;
-  constexpr size_t kHugePage = size_t{2} << 20;
   const auto size = static_cast<size_t>(bytes);
   void* memory = nullptr;
   if (size < kMinMappedBytes) {

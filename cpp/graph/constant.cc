@@ -33,6 +33,12 @@ size_t DigestOf(const std::byte* data, int64_t size) {
   return digest;
 }
 
+Constant Converted(const void* items, ScalarType type, Dims shape, DType dtype) {
+  Arena arena;
+  return Constant::CopyOf(DenseTensor(arena, const_cast<void*>(items), DTypeOf(type), shape),
+                          dtype);
+}
+
 }  // namespace
 
 std::shared_ptr<Storage> Storage::Yielding(Bytes data, int64_t size) {
@@ -94,6 +100,14 @@ Constant Constant::CopyOf(const Tensor& on_host, DType dtype) {
   EagerContext ctx;
   const Tensor copy = opkiln::CopyOf(ctx, on_host, dtype);
   return Of(std::make_shared<Storage>(Bytes(ctx.MemoryOf(copy)), copy.bytes()), copy);
+}
+
+Constant Constant::FromValues(std::span<const double> values, Dims shape, DType dtype) {
+  return Converted(values.data(), ScalarType::kFloat64, shape, dtype);
+}
+
+Constant Constant::FromIntegers(std::span<const int64_t> values, Dims shape, DType dtype) {
+  return Converted(values.data(), ScalarType::kInt64, shape, dtype);
 }
 
 Constant Constant::AsDense(DType wanted) const {

@@ -19,7 +19,8 @@ using Bytes = std::shared_ptr<const void>;
 class Storage {
  public:
   using Compute = std::function<Bytes()>;
-  // Tells the storages that some bytes were computed from how those can be had without them.
+  // Weights *yield* to their packed form: the original bytes are freed, and are unpacked again if
+  // anything needs them. This hands that function, `restore`, to the storage that has the original.
   using Yield = std::function<void(const Compute& restore)>;
 
   Storage(Bytes data, int64_t size) : data_(std::move(data)), size_(size) {}
@@ -71,6 +72,9 @@ struct Constant {
   // With the layout of `view`.
   static Constant Of(std::shared_ptr<Storage> storage, const Tensor& view);
   static Constant CopyOf(const Tensor& on_host, DType dtype);
+  // `values` in row-major order, converted to `dtype`.
+  static Constant FromValues(std::span<const double> values, Dims shape, DType dtype);
+  static Constant FromIntegers(std::span<const int64_t> values, Dims shape, DType dtype);
 
   // It points at this constant's dims.
   Tensor At(const void* buffer) const {

@@ -2,12 +2,11 @@
 
 #include "graph/rewrite.h"
 #include "ops/copy.h"
+#include "ops/onnx/windows.h"
 #include "runtime/eager.h"
 
 namespace opkiln {
 namespace {
-
-constexpr DType kDouble = DTypeOf(ScalarType::kFloat64);
 
 // y * scale + shift, with a number of each for each channel.
 struct Affine {
@@ -26,9 +25,8 @@ struct Layer {
 };
 
 std::optional<Layer> LayerOf(const Graph& graph, const Links& links, const Node& node) {
-  constexpr size_t kGroupsAttr = 5;
-  const bool is_transposed =
-      node.Is("onnx.conv_transpose2d") && std::get<int64_t>(node.attrs.get()[kGroupsAttr]) == 1;
+  const bool is_transposed = node.Is("onnx.conv_transpose2d") &&
+                             std::get<int64_t>(node.attrs.get()[onnx::kGroupsAttr]) == 1;
   const bool is_conv = node.Is("onnx.conv2d") || is_transposed;
   const int weights_axis = node.Is("onnx.conv2d") ? 0 : 1;
   if (!is_conv && !node.Is("matmul")) return std::nullopt;
@@ -103,15 +101,9 @@ std::optional<Affine> AffineOf(const Graph& graph, const Node& node, ValueId y,
   return affine;
 }
 
-Constant Rounded(const std::vector<double>& values, DType dtype, Dims shape) {
-  Arena arena;
-  return Constant::CopyOf(DenseTensor(arena, const_cast<double*>(values.data()), kDouble, shape),
-                          dtype);
-}
-
 bool StayFinite(const std::vector<double>& values, DType dtype) {
   const int64_t shape[] = {std::ssize(values)};
-  return std::ranges::all_of(Rounded(values, dtype, shape).ToDoubles(),
+  return std::ranges::all_of(Constant::FromValues(values, shape, dtype).ToDoubles(),
                              [](double value) { return std::isfinite(value); });
 }
 
@@ -119,7 +111,12 @@ bool AreAll(const std::vector<double>& values, double wanted) {
   return std::ranges::count(values, wanted) == std::ssize(values);
 }
 
-// `first` and then `second`, unless the weights could not carry that.
+// The weights are not read here. Any from 2^-90 to 2^90 stay normal floats under such a scale.
+bool IsModerate(double scale) {
+  return scale == 0 || (std::abs(scale) >= 0x1p-32 && std::abs(scale) <= 0x1p32);
+}
+
+// `first` and then `second`, unless the weights or the bias might leave their type's range.
 std::optional<Affine> Composed(const Affine& first, Affine second, DType dtype) {
   // Scaled weights could leave the narrow range of a half type.
   if (dtype.bytes < 4 && !AreAll(second.scale, 1)) return std::nullopt;
@@ -127,7 +124,8 @@ std::optional<Affine> Composed(const Affine& first, Affine second, DType dtype) 
     second.shift[c] += first.shift[c] * second.scale[c];
     second.scale[c] *= first.scale[c];
   }
-  if (!StayFinite(second.scale, dtype) || !StayFinite(second.shift, dtype)) return std::nullopt;
+  if (!std::ranges::all_of(second.scale, IsModerate) || !StayFinite(second.shift, dtype))
+    return std::nullopt;
   return second;
 }
 
@@ -136,7 +134,8 @@ Constant ScaledWeights(const Constant& weights, const Layer& layer,
                        const std::vector<double>& scale) {
   std::vector<int64_t> shape(weights.shape.size(), 1);
   shape[layer.weights_axis] = layer.channels;
-  const auto compute = [weights, factors = Rounded(scale, layer.dtype, std::span(shape))] {
+  const auto compute = [weights,
+                        factors = Constant::FromValues(scale, std::span(shape), layer.dtype)] {
     const Bytes held = weights.storage->OnHost();
     const Tensor operands[] = {weights.At(held.get()), factors.At(factors.storage->held())};
     EagerContext ctx;
@@ -182,7 +181,7 @@ void FoldAffine(Graph& graph, Budget& budget) {
     const int64_t shape[] = {layer->channels};
     node.inputs.resize(2);
     if (!AreAll(all.shift, 0))
-      node.inputs.push_back(graph.NewValue(Rounded(all.shift, layer->dtype, shape)));
+      node.inputs.push_back(graph.NewValue(Constant::FromValues(all.shift, shape, layer->dtype)));
   }
 }
 

@@ -6,6 +6,7 @@
 #include "graph/rewrite.h"
 #include "ops/axis_order.h"
 #include "ops/onnx/integer_products.h"
+#include "ops/onnx/windows.h"
 
 namespace opkiln {
 namespace {
@@ -29,7 +30,7 @@ bool IsPlainScale(double scale) { return scale > 1e-12 && scale < 1e12; }
 // That of a node that quantizes to 8 bits, or dequantizes from them.
 std::optional<Quantization> QuantizationOf(const Graph& graph, const Node* node,
                                            std::string_view op) {
-  if (node == nullptr || !node->Is(op) || node->on_host) return std::nullopt;
+  if (node == nullptr || !node->Is(op) || node->needs_values) return std::nullopt;
   const auto [dtype] = Unpack<DType>(node->attrs.get());
   const Constant* scale = graph.ConstantAt(node->inputs[1]);
   const std::optional<double> zero = ScalarAt(graph, node->inputs[2]);
@@ -41,12 +42,10 @@ std::optional<Quantization> QuantizationOf(const Graph& graph, const Node* node,
 
 // A float32 constant. Several values get `spatial` more axes, to lie along an image's channels.
 ValueId NewFloats(Graph& graph, const Numbers& values, size_t spatial = 0) {
-  Arena arena;
   std::vector<int64_t> shape(values.size() == 1 ? 0 : spatial + 1, 1);
   if (!shape.empty()) shape[0] = std::ssize(values);
-  const Tensor view = DenseTensor(arena, const_cast<double*>(values.data()),
-                                  DTypeOf(ScalarType::kFloat64), std::span(shape));
-  return graph.NewValue(Constant::CopyOf(view, DTypeOf(ScalarType::kFloat32)));
+  return graph.NewValue(
+      Constant::FromValues(values, std::span(shape), DTypeOf(ScalarType::kFloat32)));
 }
 
 // Whether each item of the result is an item of the first input, and rising functions commute with
@@ -55,7 +54,7 @@ bool OnlySelects(const Node& node) {
   constexpr std::string_view kOps[] = {"transpose",    "onnx.matrix",     "onnx.reshape",
                                        "onnx.flatten", "onnx.squeeze",    "onnx.unsqueeze",
                                        "onnx.slice",   "onnx.max_pool2d", "onnx.concat"};
-  return node.outputs.size() == 1 && !node.on_host &&
+  return node.outputs.size() == 1 && !node.needs_values &&
          std::ranges::any_of(kOps, [&](std::string_view op) { return node.Is(op); });
 }
 
@@ -246,15 +245,14 @@ void FuseAveragePool(Graph& graph, const Links& links, Node& node) {
   const Attrs attrs = node.attrs.get();
   const auto [window, strides, dilations, pads, mode, ceils, counts_padding] =
       Unpack<Dims, Dims, Dims, Dims, int64_t, bool, bool>(attrs);
-  const bool has_padding = mode > 1 || std::ranges::count(pads, 0) < pads.rank();
+  const bool has_padding =
+      onnx::IsSame(static_cast<onnx::AutoPad>(mode)) || std::ranges::count(pads, 0) < pads.rank();
   const auto is_small = [](int64_t side) { return side > 0 && side <= 16; };
   if (!given || !quantizer || ceils || (has_padding && !counts_padding) ||
       !std::ranges::all_of(window, is_small))
     return;
-  static constexpr int8_t kOne = 1;
-  const DType byte = DTypeOf(ScalarType::kInt8);
   const Constant one =
-      Constant::CopyOf({const_cast<int8_t*>(&kOne), 0, byte, {nullptr, 0}, nullptr}, byte);
+      Constant::FromIntegers(std::vector<int64_t>{1}, {nullptr, 0}, DTypeOf(ScalarType::kInt8));
   IntegerOperands product{
       .inputs = {x->inputs[0], graph.NewValue(one), NewZeros(graph, {given->zero}),
                  NewZeros(graph, {0})},
@@ -295,10 +293,10 @@ const Node* OpenProduct(const Links& links, ValueId value, IntegerInput unset) {
 
 void TakeOver(Node& node, const Node& product, IntegerInput input, ValueId value) {
   std::vector<ValueId> outputs = std::move(node.outputs);
-  const bool on_host = node.on_host;
+  const bool needs_values = node.needs_values;
   node = product;
   node.outputs = std::move(outputs);
-  node.on_host = on_host;
+  node.needs_values = needs_values;
   node.inputs[input] = value;
 }
 

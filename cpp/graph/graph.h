@@ -51,7 +51,7 @@ struct Node {
   bool is_elementwise() const { return op != nullptr && op->emit != nullptr; }
   bool is_reduction() const { return op != nullptr && op->reduce != nullptr; }
 
-  const OpDef* op = nullptr;            // Null for a group, and if one of the next three is set.
+  const OpDef* op = nullptr;  // Null for a group, and with `callee`, `choose` or `foreign`.
   std::shared_ptr<const Graph> callee;  // It has been rewritten.
   Chooser choose;
   ForeignFunction foreign;
@@ -63,15 +63,15 @@ struct Node {
   // What the inputs are promoted to. Without it, the `typed_inputs` must all have one dtype.
   std::optional<DType> dtype;
   Range typed_inputs = {0, 1};
-  bool keeps_shape = false;  // Elementwise: the other inputs must broadcast to the first.
-  bool on_host = false;  // A setting or a foreign node needs its values, however large they are.
+  bool keeps_shape = false;   // Elementwise: the other inputs must broadcast to the first.
+  bool needs_values = false;  // A setting or a foreign node reads it, so planning evaluates it.
 
   // A group is nodes that can run as one kernel, in order. Only the last one's output is read
   // outside it. It is a product with its Followers, or all elementwise but perhaps for a reduction
   // at the end.
   std::vector<Node> members;
-  Activation activation =
-      Activation::kNone;  // What the last follower is, unless it is an addition.
+  // What the last follower is, unless it is an addition.
+  Activation activation = Activation::kNone;
 };
 
 struct GraphInput {
@@ -87,6 +87,10 @@ struct Graph {
   // Null if the value is not a constant.
   const Constant* ConstantAt(ValueId value) const {
     return value != kNoValue && constants[value].storage != nullptr ? &constants[value] : nullptr;
+  }
+  // A rewrite removes a node by emptying it, which keeps pointers to the others valid until this.
+  void DropEmptyNodes() {
+    std::erase_if(nodes, [](const Node& node) { return node.outputs.empty(); });
   }
 
   std::vector<GraphInput> inputs;

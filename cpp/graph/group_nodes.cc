@@ -47,7 +47,7 @@ void MakeGroup(std::span<Node* const> nodes, Activation activation) {
 void GroupProducts(Graph& graph) {
   const Links links(graph);
   for (Node& product : graph.nodes) {
-    if (!product.is_product() || product.on_host) continue;
+    if (!product.is_product() || product.needs_values) continue;
     std::vector<Node*> nodes{&product};
     Activation activation = Activation::kNone;
     while (activation == Activation::kNone) {
@@ -72,7 +72,7 @@ void GroupChains(Graph& graph) {
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     Node& node = graph.nodes[i];
     int chain = kElsewhere;
-    if ((node.is_elementwise() || node.is_reduction()) && !node.on_host) {
+    if ((node.is_elementwise() || node.is_reduction()) && !node.needs_values) {
       if (node.is_elementwise()) chain = read_by[node.outputs[0]];
       if (chain < 0 || chains[chain].size() == kMaxChainNodes) {
         chain = static_cast<int>(chains.size());
@@ -96,7 +96,7 @@ void GroupChains(Graph& graph) {
 void GroupNodes(Graph& graph) {
   GroupProducts(graph);
   GroupChains(graph);
-  std::erase_if(graph.nodes, [](const Node& node) { return node.outputs.empty(); });
+  graph.DropEmptyNodes();
 }
 
 }  // namespace opkiln

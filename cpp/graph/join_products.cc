@@ -41,11 +41,8 @@ Constant SideBySide(const std::vector<Constant>& parts) {
 Constant BiasOf(const Graph& graph, const Node& product) {
   if (product.inputs.size() > 2) return graph.constants[product.inputs[2]];
   const Constant& weights = graph.constants[product.inputs[1]];
-  static constexpr double kZero = 0;
-  const int64_t strides[] = {0};
-  return Constant::CopyOf({const_cast<double*>(&kZero), 0, DTypeOf(ScalarType::kFloat64),
-                           weights.dims().From(1), strides},
-                          weights.dtype);
+  const Dims shape = weights.dims().From(1);
+  return Constant::FromValues(std::vector<double>(shape.Product()), shape, weights.dtype);
 }
 
 // The first product becomes the joint one. Returns the node that takes its result apart.
@@ -77,7 +74,7 @@ void JoinProducts(Graph& graph) {
   for (Node& node : graph.nodes) {
     const Constant* weights = node.Is("matmul") ? graph.ConstantAt(node.inputs[1]) : nullptr;
     if (weights == nullptr || weights->shape.size() != 2 || !IsFloat(weights->dtype) ||
-        node.on_host)
+        node.needs_values)
       continue;
     // An addition or an activation after it would no longer be its epilogue.
     const Node* reader = links.OnlyReaderOf(node.outputs[0]);

@@ -91,7 +91,7 @@ std::span<Tensor> Planner::InputsOf(const Node& node) {
 }
 
 void Planner::Lower(const Node& node, bool evaluates) {
-  evaluates = evaluates || node.on_host;
+  evaluates = evaluates || node.needs_values;
   if (node.is_elementwise()) return LowerChain({&node, 1}, evaluates);
   if (node.callee) return LowerCall(node, *node.callee, evaluates);
   if (node.choose) return LowerChosen(node, evaluates);

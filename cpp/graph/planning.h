@@ -19,8 +19,8 @@ struct PlannedBuffer : gpu::Memory {
     kResult,
     kTemporary,
     kConstant,
-    kBlock
-  };  // See row_blocks.h for the last.
+    kBlock,  // See row_blocks.h.
+  };
   struct Copy {
     Tensor source;
     Tensor dense;

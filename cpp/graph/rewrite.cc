@@ -2,6 +2,7 @@
 
 #include "graph/planner.h"
 #include "ops/layout_ops.h"
+#include "ops/onnx/windows.h"
 
 namespace opkiln {
 namespace {
@@ -36,11 +37,8 @@ std::pair<Node*, ValueId> Links::ReaderWithOperand(ValueId value, std::string_vi
 }
 
 ValueId NewIntegers(Graph& graph, const std::vector<int64_t>& values) {
-  Arena arena;
   const int64_t shape[] = {std::ssize(values)};
-  const DType dtype = DTypeOf(ScalarType::kInt64);
-  return graph.NewValue(Constant::CopyOf(
-      DenseTensor(arena, const_cast<int64_t*>(values.data()), dtype, shape), dtype));
+  return graph.NewValue(Constant::FromIntegers(values, shape, DTypeOf(ScalarType::kInt64)));
 }
 
 void Become(Node& node, std::string_view op, std::vector<ValueId> inputs, Attrs attrs) {
@@ -63,7 +61,7 @@ void DropUnneeded(Graph& graph) {
       if (value != kNoValue) needed[value] = true;
     }
   }
-  std::erase_if(graph.nodes, [](const Node& node) { return node.outputs.empty(); });
+  graph.DropEmptyNodes();
   for (size_t value = 0; value < needed.size(); ++value) {
     if (!needed[value]) graph.constants[value] = {};
   }
@@ -103,11 +101,10 @@ void FoldConstants(Graph& graph, Budget& budget, bool keeps_quantized) {
     }
     node = {};
   }
-  std::erase_if(graph.nodes, [](const Node& node) { return node.outputs.empty(); });
+  graph.DropEmptyNodes();
 }
 
 void FoldPadding(Graph& graph) {
-  constexpr size_t kBorderAttr = 6;
   const Links links(graph);
   for (Node& pad : graph.nodes) {
     // (x, pads, value), without axes.
@@ -132,7 +129,7 @@ void FoldPadding(Graph& graph) {
     }
     if (!is_spatial) continue;
     conv->inputs[0] = pad.inputs[0];
-    conv->attrs = conv->attrs.With(kBorderAttr, Dims(std::span(border)));
+    conv->attrs = conv->attrs.With(onnx::kBorderAttr, Dims(std::span(border)));
   }
 }
 

@@ -6,7 +6,7 @@
 
 namespace opkiln {
 
-// Runs them all, in the order below.
+// Runs all of those below.
 Graph Rewrite(Graph graph, Budget& budget);
 
 // Drops the nodes and the constants that no output needs.

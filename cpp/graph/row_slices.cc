@@ -143,7 +143,7 @@ void RunSlice(const Schedule::Step& step, int64_t rows, Range slice, std::span<T
     code->loops = {loops, std::ranges::copy(code->loops, loops).out};
     loops[0].size = loops[0].size / rows * slice.size();
   }
-  if (step.on_host) step.on_host->Serial().Run(plan, io);
+  if (step.cpu_kernel) step.cpu_kernel->Serial().Run(plan, io);
 }
 
 }  // namespace opkiln

@@ -152,7 +152,7 @@ void Schedule::ChooseKernel(Step& step, Budget& budget) {
     facts->half_type = Constant::Of(BufferOf(step.inputs[1]).storage, step.inputs[1]).half_type();
   }
   const Host::Kernel kernel = Host::Get().Select(step.plan, step.operands().scalar());
-  step.on_host = kernel;
+  step.cpu_kernel = kernel;
   if (!packs || !kernel.prepares()) return;
 
   const Tensor& given = step.inputs[1];
@@ -261,8 +261,8 @@ void Schedule::Run(WorkspacePool& workspaces, Tensors inputs, Tensors results,
     const Operands io{bind(step.inputs, bound.data()),
                       bind(step.outputs, bound.data() + step.inputs.size()), step.prepared};
     try {
-      if (step.on_host) {
-        Host::Get().WithCurrentThreads(*step.on_host).Run(step.plan, io);
+      if (step.cpu_kernel) {
+        Host::Get().WithCurrentThreads(*step.cpu_kernel).Run(step.plan, io);
       } else {
         RunPlan(device_, step.plan, io);
       }
@@ -277,7 +277,7 @@ void Schedule::Run(WorkspacePool& workspaces, Tensors inputs, Tensors results,
 
 std::string Schedule::KernelName(const Step& step) const {
   if (device_ != nullptr) return DeviceKernels::Get().Name(*device_, step.plan, step.operands());
-  return step.on_host ? step.on_host->name() : Host::kCastName;
+  return step.cpu_kernel ? step.cpu_kernel->name() : Host::kCastName;
 }
 
 std::string Schedule::Explain(const Step& step) const {

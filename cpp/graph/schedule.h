@@ -24,7 +24,7 @@ struct RowBlocks {
 class Schedule {
  public:
   struct Step : PlannedLaunch {
-    std::optional<Host::Kernel> on_host;  // Not for a device, nor for NumPy's casts.
+    std::optional<Host::Kernel> cpu_kernel;  // Not for a device, nor for NumPy's casts.
     const void* prepared = nullptr;
     double work = 0;
     RowBlocks blocks;  // Of the steps from this one on.
@@ -37,7 +37,6 @@ class Schedule {
   const std::vector<Step>& steps() const { return steps_; }
   Tensors results() const { return results_; }  // Only their dtypes and shapes.
   double work() const { return work_; }
-  int64_t workspace_bytes() const { return workspace_bytes_; }
 
   // The tensors are dense and aligned. If `seconds` is not empty, it gets each step's time.
   void Run(WorkspacePool& workspaces, Tensors inputs, Tensors results,

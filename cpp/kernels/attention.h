@@ -11,7 +11,7 @@ enum class MaskKind : uint8_t { kNone, kKeeps, kAdds };
 
 // What becomes of a query that may see no key, or that has a NaN among its scores.
 enum class Softmaxed : uint8_t {
-  kLenient,  // The first gives zeros. A key that the mask gives -inf counts for nothing.
+  kLenient,  // With no key it gives zeros. A key that the mask gives -inf counts for nothing.
   kPlain,    // Both give NaN, as separate ops would.
   kGuarded,  // Both have probabilities of 0, as with where(isnan(p), 0, p) after the softmax.
 };

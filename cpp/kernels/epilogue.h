@@ -19,8 +19,8 @@ struct Epilogue {
   Activation activation = Activation::kNone;
 };
 
-// kExact bars what lets an output depend on inputs that it does not read. kFast allows bfloat16
-// factors.
+// kExact bars Winograd's method, in which an output's rounding depends on pixels outside its
+// window. kFast allows bfloat16 factors.
 enum class Precision : uint8_t { kDefault, kExact, kFast };
 
 // What a program knows about a product's second factor.

@@ -12,7 +12,9 @@ namespace opkiln {
 // position is that of the first such item.
 enum class Reduction : uint8_t { kSum, kProduct, kMax, kMin, kArgMax, kArgMin };
 
-constexpr bool GivesPositions(Reduction kind) { return kind >= Reduction::kArgMax; }
+constexpr bool GivesPositions(Reduction kind) {
+  return kind == Reduction::kArgMax || kind == Reduction::kArgMin;
+}
 
 // A signed sum or product has the bits of the unsigned one.
 inline constexpr TypeSet kSummable = kWideFloats | SetOf(ScalarType::kInt64, ScalarType::kUInt64);

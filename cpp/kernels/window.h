@@ -75,8 +75,16 @@ struct Window {
 
 // One row of pixels, each with a window of its own cell: the rows of a matrix.
 inline Window RowsAsPixels(int64_t m, int64_t lda) {
-  return {
-      .batch = 1, .rows = {1, 1, 1, 1, 1, 0, 0}, .columns = {m, m, 1, 1, 1, 0, 0}, .channels = lda};
+  const auto pointwise = [](int64_t length) {
+    return WindowAxis{.input = length,
+                      .output = length,
+                      .size = 1,
+                      .stride = 1,
+                      .dilation = 1,
+                      .before = 0,
+                      .after = 0};
+  };
+  return {.batch = 1, .rows = pointwise(1), .columns = pointwise(m), .channels = lda};
 }
 
 enum class PoolKind : uint8_t {
@@ -92,7 +100,9 @@ struct PoolPlan {
   Window window;
   PoolKind kind;
 
-  bool is_average() const { return kind >= PoolKind::kAverage; }
+  bool is_average() const {
+    return kind == PoolKind::kAverage || kind == PoolKind::kAverageWithPad;
+  }
 };
 
 // The inputs are the images, dense weights [rows, columns, channels, multiplier], and optionally a

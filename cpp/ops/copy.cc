@@ -4,7 +4,9 @@
 #include "ops/map.h"
 
 namespace opkiln {
+namespace {
 
+// For tensors of one shape and dtype, which are not empty.
 CopyPlan PlanCopy(Arena& arena, const Tensor& src, const Tensor& dst) {
   CopyPlan plan{.run_bytes = dst.dtype.bytes,
                 .loops = Fold(arena, dst.shape, src.strides, dst.strides)};
@@ -17,6 +19,8 @@ CopyPlan PlanCopy(Arena& arena, const Tensor& src, const Tensor& dst) {
   }
   return plan;
 }
+
+}  // namespace
 
 // Fn::kCast saturates a float that an integer type cannot hold, where NumPy warns.
 bool ConvertsNatively(DType from, DType to) {

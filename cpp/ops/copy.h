@@ -5,9 +5,6 @@
 
 namespace opkiln {
 
-// For tensors of one shape and dtype, which are not empty.
-CopyPlan PlanCopy(Arena& arena, const Tensor& src, const Tensor& dst);
-
 // Whether CopyInto converts with a kernel of ours, which cannot fail. Otherwise NumPy does.
 bool ConvertsNatively(DType from, DType to);
 

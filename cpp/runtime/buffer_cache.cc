@@ -10,10 +10,11 @@
 #include <limits>
 #include <utility>
 
+#include "core/memory.h"
+
 namespace opkiln {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
 // From this size, an idle buffer's pages are offered to the system, which takes them only if it
 // runs short. The system call would be a visible share of a smaller result's time.
 constexpr size_t kMinOfferedBytes = size_t{32} << 20;

@@ -56,14 +56,14 @@ class Host {
   // The kernel that Select would choose, and below it why each earlier candidate refused.
   std::string Explain(const Plan& plan, const Operands& io) const;
 
-  CpuDevice device() const { return {*tables_, threads(), eager_}; }
+  CpuDevice device() const { return {*tables_, threads(), ignores_thresholds_}; }
   int threads() const { return own_threads > 0 ? own_threads : threads_.load(); }
   // Gives the calling thread a count of its own, or with 0 none. Returns the one before.
   static int LimitThreads(int threads);
   void set_threads(int64_t threads);
   const char* isa() const { return tables_.load()->isa; }
   void set_isa(std::string_view name);
-  void set_eager(bool eager) { eager_ = eager; }
+  void IgnoreThresholds(bool ignores) { ignores_thresholds_ = ignores; }
   CpuTable& table() { return table_; }
 
  private:
@@ -73,7 +73,7 @@ class Host {
   CpuTable table_;
   std::atomic<const SimdTables*> tables_;
   std::atomic<int> threads_{1};
-  std::atomic<bool> eager_{false};
+  std::atomic<bool> ignores_thresholds_{false};
 };
 
 std::vector<std::string> SupportedIsas();

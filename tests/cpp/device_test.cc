@@ -14,8 +14,8 @@ namespace {
 
 using RangeList = std::vector<std::pair<int64_t, int64_t>>;
 
-CpuDevice DeviceWith(int threads, bool eager = false) {
-  return {SupportedSimdTables().front(), threads, eager};
+CpuDevice DeviceWith(int threads, bool ignores_thresholds = false) {
+  return {SupportedSimdTables().front(), threads, ignores_thresholds};
 }
 
 // What ParallelFor hands to its body, in ascending order.
@@ -45,9 +45,10 @@ TEST(ParallelFor, PartitionsTheRangeOnGrains) {
     for (const int64_t count : {0, 1, 2, 3, 63, 64, 65, 129, 1000, 100'003}) {
       for (const int64_t grain : {1, 7, 64}) {
         for (const int64_t cycles : {0, 1, 100, 1'000'000}) {
-          for (const bool eager : {false, true}) {
+          for (const bool ignores_thresholds : {false, true}) {
             const Cost cost{.cycles = cycles, .grain = grain};
-            ASSERT_TRUE(Partitions(RangesOf(DeviceWith(threads, eager), count, cost), count, grain))
+            ASSERT_TRUE(Partitions(RangesOf(DeviceWith(threads, ignores_thresholds), count, cost),
+                                   count, grain))
                 << Join(count, " x ", cycles, " cycles, grain ", grain, ", ", threads, " threads");
           }
         }
@@ -68,11 +69,11 @@ TEST(ParallelFor, DividesOnlyWorkThatPaysForThreads) {
   EXPECT_EQ(RangesOf(DeviceWith(1), 1 << 20, {.cycles = 100}).size(), 1U);
   EXPECT_GE(RangesOf(DeviceWith(4), 1 << 20, {.cycles = 100}).size(), 4U);
   EXPECT_GE(RangesOf(DeviceWith(4), 1 << 20, {.bytes = 100}).size(), 4U);
-  EXPECT_GE(RangesOf(DeviceWith(4, /*eager=*/true), 100, {.bytes = 8}).size(), 4U);
+  EXPECT_GE(RangesOf(DeviceWith(4, /*ignores_thresholds=*/true), 100, {.bytes = 8}).size(), 4U);
 }
 
 TEST(ParallelFor, RunsANestedLoopInline) {
-  const CpuDevice device = DeviceWith(3, /*eager=*/true);
+  const CpuDevice device = DeviceWith(3, /*ignores_thresholds=*/true);
   device.ParallelFor(6, {}, [&](int64_t, int64_t) {
     const std::thread::id outer = std::this_thread::get_id();
     int64_t covered = 0;
@@ -87,7 +88,8 @@ TEST(ParallelFor, RunsANestedLoopInline) {
 TEST(ParallelFor, ServesConcurrentCallers) {
   OnThreads(4, [](int) {
     for (int64_t count = 0; count < 300; ++count) {
-      ASSERT_TRUE(Partitions(RangesOf(DeviceWith(3, /*eager=*/true), count, {}), count, 1));
+      ASSERT_TRUE(
+          Partitions(RangesOf(DeviceWith(3, /*ignores_thresholds=*/true), count, {}), count, 1));
     }
   });
 }

@@ -74,8 +74,9 @@ void Sweep::Run(const std::string& what, const std::function<void(GuardedContext
     for (const std::string& candidate : candidates_) {
       table_.Prefer(candidate);
       for (const int threads : {1, 3}) {
-        SCOPED_TRACE(candidate + (threads == 1 ? " preferred" : " preferred, eager threads"));
-        GuardedContext ctx(table_, CpuDevice(tables, threads, /*eager=*/threads > 1), edge);
+        SCOPED_TRACE(candidate + (threads == 1 ? " preferred" : " preferred, three threads"));
+        GuardedContext ctx(table_, CpuDevice(tables, threads, /*ignores_thresholds=*/threads > 1),
+                           edge);
         body(ctx);
         launched_.insert(ctx.launched().begin(), ctx.launched().end());
       }

@@ -70,7 +70,7 @@ class Sweep {
   explicit Sweep(const std::string& kernel);
 
   // Calls body with a new context for each instruction set, edge and preferred candidate, on one
-  // thread and on eager threads. `what` describes the case if it fails.
+  // thread and on three threads. `what` describes the case if it fails.
   void Run(const std::string& what, const std::function<void(GuardedContext&)>& body);
 
   // Fails if the cases missed a candidate, as they will when one is added or a threshold moves.

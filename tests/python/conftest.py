@@ -123,7 +123,7 @@ def threads():
     """Split even tiny jobs over three threads. The test may set another count."""
     before = ok.get_num_threads()
     ok.set_num_threads(3)
-    _core.set_eager_threads(True)
+    _core.ignore_thresholds(True)
     yield
-    _core.set_eager_threads(False)
+    _core.ignore_thresholds(False)
     ok.set_num_threads(before)

@@ -28,7 +28,8 @@ struct Ranges {
 bool CpuDevice::TryThreads(int64_t count, int64_t grain, double cycles,
                            void (*run)(const void*, int64_t, int64_t), const void* body) const {
   const int64_t grains = CeilDiv(count, grain);
-  const double worth = eager_ ? threads_ : std::min<double>(threads_, cycles / kMinCyclesPerThread);
+  const double worth =
+      ignores_thresholds_ ? threads_ : std::min<double>(threads_, cycles / kMinCyclesPerThread);
   const int64_t threads = std::min(static_cast<int64_t>(worth), grains);
   if (threads < 2) return false;
 

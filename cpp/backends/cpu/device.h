@@ -27,9 +27,10 @@ class CpuDevice {
   // last-level cache. This is half of that cache on Zen 3 and Zen 4.
   static constexpr int64_t kMinStreamedBytes = int64_t{16} << 20;
 
-  // With `eager`, jobs of any size are threaded and streamed: small tests then reach those paths.
-  CpuDevice(const SimdTables& tables, int threads, bool eager = false)
-      : tables_(&tables), threads_(threads), eager_(eager) {}
+  // `ignores_thresholds` lets small tests reach the paths of large jobs: every job is threaded,
+  // about a third are streamed, and a candidate does not refuse a job for being small.
+  CpuDevice(const SimdTables& tables, int threads, bool ignores_thresholds = false)
+      : tables_(&tables), threads_(threads), ignores_thresholds_(ignores_thresholds) {}
 
   const char* isa() const { return tables_->isa; }
   // The row kernels, by family.
@@ -40,14 +41,14 @@ class CpuDevice {
   const WindowKernels& window() const { return *tables_->window; }
 
   int threads() const { return threads_; }
-  CpuDevice WithThreads(int threads) const { return {*tables_, threads, eager_}; }
+  CpuDevice WithThreads(int threads) const { return {*tables_, threads, ignores_thresholds_}; }
   CpuDevice Serial() const { return WithThreads(1); }
-  bool eager() const { return eager_; }
+  bool ignores_thresholds() const { return ignores_thresholds_; }
   bool ShouldThread(double cycles) const {
-    return threads_ > 1 && (cycles >= 2 * kMinCyclesPerThread || eager_);
+    return threads_ > 1 && (cycles >= 2 * kMinCyclesPerThread || ignores_thresholds_);
   }
   bool ShouldStream(int64_t output_bytes) const {
-    return output_bytes >= kMinStreamedBytes || (eager_ && output_bytes % 3 == 0);
+    return output_bytes >= kMinStreamedBytes || (ignores_thresholds_ && output_bytes % 3 == 0);
   }
 
   // Calls body(first, last) on disjoint ranges that cover [0, count). It must not throw.
@@ -72,7 +73,7 @@ class CpuDevice {
 
   const SimdTables* tables_;
   int threads_;
-  bool eager_;
+  bool ignores_thresholds_;
 };
 
 template <typename T = std::byte>

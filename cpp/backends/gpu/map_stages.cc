@@ -14,6 +14,15 @@ static_assert(kBoolType == static_cast<int>(ScalarType::kBool) &&
               kFloat16Type == static_cast<int>(ScalarType::kFloat16) &&
               kFloat64Type == static_cast<int>(ScalarType::kFloat64));
 
+// The type of an input, of a constant or of an instruction's result.
+ScalarType TypeOfValue(const MapPlan& plan, int value) {
+  const size_t index = value;
+  if (index < plan.inputs.size()) return plan.inputs[index];
+  const size_t constant = index - plan.inputs.size();
+  return constant < plan.constants.size() ? plan.constants[constant].type
+                                          : plan.code[constant - plan.constants.size()].result;
+}
+
 // OpenCL would find a missing expression only when a user first called the function.
 constexpr bool EveryFunctionHasAnExpression() {
   TypeSet written[kFnCount] = {};
@@ -189,13 +198,5 @@ class StagePlanner {
 }  // namespace
 
 std::vector<MapStage> StagesOf(const MapPlan& plan) { return StagePlanner(plan).Plan(); }
-
-ScalarType TypeOfValue(const MapPlan& plan, int value) {
-  const size_t index = value;
-  if (index < plan.inputs.size()) return plan.inputs[index];
-  const size_t constant = index - plan.inputs.size();
-  return constant < plan.constants.size() ? plan.constants[constant].type
-                                          : plan.code[constant - plan.constants.size()].result;
-}
 
 }  // namespace opkiln::gpu

@@ -27,7 +27,4 @@ struct MapStage {
 // In the order in which they must run. The last one writes the plan's output.
 std::vector<MapStage> StagesOf(const MapPlan& plan);
 
-// The type of an input, of a constant or of an instruction's result.
-ScalarType TypeOfValue(const MapPlan& plan, int value);
-
 }  // namespace opkiln::gpu

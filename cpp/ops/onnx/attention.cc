@@ -90,7 +90,9 @@ Tensors LowerAttention(Context& ctx, const Arguments& args) {
                        ", ", mask.dtype);
   }
   const bool is_bool = mask.dtype.scalar == ScalarType::kBool;
-  if (!FitsKernel(ctx.arena(), args, spelling) || (spelling.masking > Masking::kAdds && !is_bool))
+  const bool selects =
+      spelling.masking == Masking::kKeepsIfTrue || spelling.masking == Masking::kKeepsIfFalse;
+  if (!FitsKernel(ctx.arena(), args, spelling) || (selects && !is_bool))
     return Results(ctx, AsWritten(ctx, args, spelling));
 
   if (spelling.masking == Masking::kAdds && IsKnownZeros(ctx, mask)) mask = kAbsent;

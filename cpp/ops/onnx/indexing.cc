@@ -120,9 +120,9 @@ void ScatterInto(Context& ctx, ScatterPlan plan, const Tensor& updates, const Te
   if (plan.combine == Combine::kReplace) {
     const int32_t bytes = target.dtype.bytes;
     Require<TypeError>(bytes <= 8, "the input has dtype ", target.dtype, ", which is too wide");
-    const int narrowest = static_cast<int>(ScalarType::kUInt8);
-    target.dtype = inputs[0].dtype =
-        DTypeOf(static_cast<ScalarType>(narrowest + std::countr_zero<uint32_t>(bytes)));
+    using enum ScalarType;
+    constexpr ScalarType kWords[] = {kUInt8, kUInt16, kUInt32, kUInt64};
+    target.dtype = inputs[0].dtype = DTypeOf(kWords[std::countr_zero<uint32_t>(bytes)]);
   }
   ctx.Launch(plan, inputs, One(target));
 }

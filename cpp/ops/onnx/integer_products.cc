@@ -251,7 +251,7 @@ Tensors LowerIntegerPool(Context& ctx, const Arguments& args) {
   std::ranges::copy(window, shape.begin() + 2);
   shape[0] = x.shape[1];
   shape[1] = 1;
-  attrs[kIntegerAttrs + 5] = x.shape[1];
+  attrs[kIntegerAttrs + kGroupsAttr] = x.shape[1];
   inputs[kIntegerWeights] = BroadcastTo(arena, inputs[kIntegerWeights], shape).value_or(x);
   return LowerIntegerConv(ctx, {inputs, attrs, args.dtype});
 }

@@ -105,8 +105,8 @@ Tensors LowerMatrix(Context& ctx, const Arguments& args) {
   return Results(ctx, transposed ? Transpose(ctx, x, std::nullopt, x.dtype) : x);
 }
 
-// Before opset 7, an attribute says which axis of the second input meets the first of `x`. This
-// gives `x` the trailing axes that make it broadcast so. `vectors_only` leaves other ranks alone.
+// Gives `x` the trailing axes that make its first axis meet `axis` of the second input. Quantized
+// scales broadcast so, as arithmetic did before opset 7. `vectors_only` leaves other ranks alone.
 Tensors LowerAlign(Context& ctx, const Arguments& args) {
   const auto [axis, vectors_only] = Unpack<int64_t, bool>(args.attrs);
   const Tensor& x = args.inputs[0];

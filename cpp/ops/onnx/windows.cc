@@ -16,8 +16,6 @@
 namespace opkiln::onnx {
 namespace {
 
-enum class AutoPad : uint8_t { kNotSet, kValid, kSameUpper, kSameLower };
-
 // One or two numbers as a height and a width. None at all stands for `plain` on both.
 Pair SpatialPair(Dims values, int rank, int64_t plain, const char* name) {
   if (values.rank() == 0) return {plain, plain};
@@ -57,7 +55,7 @@ Geometry GeometryOf(const Tensor& x, Dims kernel, Attrs attrs, Dims border = {nu
     // In 128 bits, no attribute overflows. The op refuses what is then too large.
     __int128 before = mode == AutoPad::kNotSet ? sliding.padding.before[i] : 0;
     __int128 after = mode == AutoPad::kNotSet ? sliding.padding.after[i] : 0;
-    if (mode == AutoPad::kSameUpper || mode == AutoPad::kSameLower) {
+    if (IsSame(mode)) {
       const __int128 length = __int128{x.shape[rank + i]} + zeros.before[i] + zeros.after[i];
       const __int128 extent = __int128{geometry.size[i] - 1} * sliding.dilation[i] + 1;
       const __int128 last_start = (length - 1) / sliding.stride[i] * sliding.stride[i];
@@ -153,7 +151,7 @@ Tensors LowerConvTranspose(Context& ctx, const Arguments& args) {
                         "the strides and the dilations make the result too large");
     int64_t& before = sliding.padding.before[i];
     int64_t& after = sliding.padding.after[i];
-    if (given_shape.rank() > 0 || mode == AutoPad::kSameUpper || mode == AutoPad::kSameLower) {
+    if (given_shape.rank() > 0 || IsSame(mode)) {
       const auto total = static_cast<int64_t>(
           whole + extra[i] - (given_shape.rank() > 0 ? wanted[i] : length * stride));
       before = std::max<int64_t>((total + (mode == AutoPad::kSameUpper ? 0 : 1)) / 2, 0);
@@ -255,7 +253,7 @@ Tensor FromImages(Arena& arena, const Tensor& images, int rank) {
 
 Convolution ConvolutionOf(Arena& arena, const Tensor& x, const Tensor& weights, Attrs attrs) {
   const auto [kernel_shape] = Unpack<Dims>(attrs);
-  const auto [groups, border] = Unpack<int64_t, Dims>(attrs.subspan(5));
+  const auto [groups, border] = Unpack<int64_t, Dims>(attrs.subspan(kGroupsAttr));
   const Dims kernel = weights.shape.From(std::min(weights.rank(), 2));
   const Geometry geometry = GeometryOf(x, kernel, attrs, border);
   Require<ValueError>(kernel_shape.rank() == 0 || kernel_shape == kernel,

@@ -120,7 +120,7 @@ class Builder:
     def known(self, x: Value) -> Value:
         """Return `x` for an op that needs its values on the host. If it is data, a segment ends."""
         if x.is_data and x.id not in self._read_back:
-            (copy,) = self.on_host(lambda xs: [_devices.to_numpy(xs[0])], [x], [x])
+            (copy,) = self.host_function(lambda xs: [_devices.to_numpy(xs[0])], [x], [x])
             self._read_back[x.id] = copy._replace(is_data=False)
         x = self._read_back.get(x.id, x)
         self._wanted_on_host.append(x.id)
@@ -177,7 +177,7 @@ class Builder:
             self._wanted_on_host += record.reads
         return results
 
-    def on_host(
+    def host_function(
         self, function: HostFunction, inputs: Sequence[Operand], results: Sequence[Value]
     ) -> list[Value]:
         """Add a function from a list of values to others, which are like `results`.
@@ -198,8 +198,8 @@ class Builder:
         whole = self._recording
         reads = {v: r.reads for r in whole.records if not r.is_stage for v in r.outputs}
         while self._wanted_on_host:
-            if (value := self._wanted_on_host.pop()) not in whole.on_host:
-                whole.on_host.add(value)
+            if (value := self._wanted_on_host.pop()) not in whole.needed:
+                whole.needed.add(value)
                 self._wanted_on_host += reads.get(value, ())
         has_objects = self._takes_objects or any(x.is_object for x in outputs)
         is_one_segment = not has_objects and not any(record.is_stage for record in whole.records)

@@ -6,8 +6,6 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-Rename = Callable[[str], str]
-
 
 def opsets_of(entries: Iterable[Any]) -> dict[str, int]:
     return {domain_of(entry): entry.version for entry in entries}

@@ -53,7 +53,7 @@ class Recording:
     outputs: list[int]
     records: list[Record]
     constants: dict[int, Constant]
-    on_host: set[int]  # The values that planning needs.
+    needed: set[int]  # The values that planning needs.
     objects: set[int]  # Those that may be no tensors, such as sequences.
     precision: int
 
@@ -69,7 +69,7 @@ def _segment(
     whole: Recording, records: list[Record], inputs: list[int], outputs: list[int], device: str
 ) -> Segment:
     graph = _core.Graph()
-    is_setting = [value in whole.on_host for value in inputs]
+    is_setting = [value in whole.needed for value in inputs]
     ids = {NO_VALUE: NO_VALUE, **dict(zip(inputs, map(graph.add_input, is_setting), strict=True))}
 
     def id_of(value: int) -> int:
@@ -88,8 +88,8 @@ def _segment(
         )
         ids.update(zip(r.outputs, results, strict=True))
     results = list(map(id_of, outputs))
-    on_host = {ids[v] for v in whole.on_host & ids.keys()}
-    graph.finish(results, on_host, device, whole.precision)
+    needed = {ids[v] for v in whole.needed & ids.keys()}
+    graph.finish(results, needed, device, whole.precision)
     return Segment(graph, inputs, outputs, is_setting)
 
 
@@ -138,7 +138,7 @@ class Stages:
 
     def __init__(self, whole: Recording, device: str, is_one_segment: bool) -> None:
         self._inputs, self._outputs, self._device = whole.inputs, whole.outputs, device
-        self.is_setting = [value in whole.on_host for value in whole.inputs]
+        self.is_setting = [value in whole.needed for value in whole.inputs]
         self.graph: _core.Graph | None = None  # If that is all there is.
         if is_one_segment:
             self.graph = _segment(whole, whole.records, whole.inputs, whole.outputs, device).graph

@@ -55,7 +55,7 @@ def _schema_refusals(node: Node) -> list[str]:
     return [f"an invalid {node.op}: {fault}"] if fault else []
 
 
-def _foreign_refusals(node: Node, least: int, most: int, attributes: str) -> list[str]:
+def _contrib_refusals(node: Node, least: int, most: int, attributes: str) -> list[str]:
     unknown = [a.name for a in node.proto.attribute if a.name not in attributes.split()]
     refusals = [f"{node.op} with the unknown attribute {name}" for name in unknown]
     segments = (1, 4) if node.op.endswith("EmbedLayerNormalization") else ()
@@ -70,7 +70,7 @@ def faults(node: Node, reads_data: bool) -> list[str]:
     """Return the reasons why neither opkiln's kernels nor onnx's evaluator may run `node`."""
     if node.op in OPS:
         own = OPS[node.op].schema
-        return _schema_refusals(node) if own is None else _foreign_refusals(node, *own)
+        return _schema_refusals(node) if own is None else _contrib_refusals(node, *own)
     if reads_data:
         return [node.op]
     if not has_onnx():

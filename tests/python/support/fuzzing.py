@@ -241,7 +241,7 @@ class Judge:
             args, kwargs, made = self._arguments(case)
         except (*CONTRACT, odd_objects.CallersError):  # These arguments cannot be made.
             return False
-        _core.set_eager_threads(case.mode == "threaded")
+        _core.ignore_thresholds(case.mode == "threaded")
         written, failure = [], None
         try:
             result = self._call(case, args, kwargs)

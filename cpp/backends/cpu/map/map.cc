@@ -43,7 +43,8 @@ Refusal CheckMapRows(const CpuDevice& device, const MapPlan& plan) {
 bool TryOneCall(const CpuDevice& device, const MapPlan& plan, const Operands& io) {
   constexpr int64_t kMaxItems = 512;
   const NestLoop& row = plan.loops[0];
-  if (plan.code.size() > 1 || plan.loops.size() > 1 || row.size > kMaxItems || device.eager())
+  if (plan.code.size() > 1 || plan.loops.size() > 1 || row.size > kMaxItems ||
+      device.ignores_thresholds())
     return false;
   const Instr& instr = plan.code[0];
   const int arity = InfoOf(instr.fn).arity;

@@ -40,7 +40,7 @@ struct Rounded {
       if (!plan.weights.is_constant || plan.weights.precision != Precision::kFast)
         return "the weights are not constants of a \"fast\" program";
       // Tests run it on any processor.
-      if (!device.matmul().narrow.bfloat16.is_native && !device.eager())
+      if (!device.matmul().narrow.bfloat16.is_native && !device.ignores_thresholds())
         return "the processor has no bfloat16 dot product";
       if constexpr (std::is_same_v<Plan, MatMulPlan>) {
         if (plan.a_step != 1 || plan.lda < plan.k) return "the rows are not in order";

@@ -73,7 +73,7 @@ Refusal CheckCopyTransposed(const CpuDevice& device, const CopyPlan& plan) {
   if (plan.run_bytes >= 64) return "the runs fill cache lines by themselves";
   const int64_t rows = plan.loops.back().size;
   if (rows * plan.loops[columns].size < 64) return "the matrices are small";
-  const bool few = IterationCount(plan.loops) < kMinShuffledRuns && !device.eager();
+  const bool few = IterationCount(plan.loops) < kMinShuffledRuns && !device.ignores_thresholds();
   const bool narrow =
       rows * plan.run_bytes < (few ? 16 : 32) || plan.loops[columns].size * plan.run_bytes < 16;
   return narrow && Copier::Check(Copier::Method::kShuffle, device, plan) == kAccept

@@ -25,7 +25,7 @@ class Shuffle {
 
   // The tables take 2 to 40 us to build, which fewer runs would take many calls to repay.
   static bool Repays(const CpuDevice& device, int64_t run_count) {
-    return run_count >= (device.eager() ? 256 : 4096);
+    return run_count >= (device.ignores_thresholds() ? 256 : 4096);
   }
 
   // Within each row: target[target_offset + i] = source[source_offset + i] for i < bytes.

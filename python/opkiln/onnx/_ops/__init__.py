@@ -66,7 +66,7 @@ def _with_settings(
     return Op(translate, dtypes, 1, slice(1, None), **more)
 
 
-def _foreign(
+def _contrib(
     translate: Translation, least: int, most: int, attributes: str = "", **more: Any
 ) -> Op:
     return Op(
@@ -76,7 +76,7 @@ def _foreign(
 
 def _paired(translate: Translation, most: int, attributes: str = "", **more: Any) -> Op:
     """An op on 8-bit values. Which of its later inputs it needs is for `translate` to say."""
-    return _foreign(translate, 2, most, attributes, dtypes=BYTES, **more)
+    return _contrib(translate, 2, most, attributes, dtypes=BYTES, **more)
 
 
 _PADS: dict[str, Collection[Any]] = {"auto_pad": layers.AUTO_PADS}
@@ -290,8 +290,8 @@ OPS = {
     "Where": Op(elementwise.where, ORDERED),
     "Xor": Op(binary("not_equal"), {"bool"}),
     # ONNX Runtime gives this one ONNX's own domain.
-    "SimplifiedLayerNormalization": _foreign(norms.rms_norm, 2, 2, "axis epsilon stash_type"),
-    "com.microsoft.Attention": _foreign(
+    "SimplifiedLayerNormalization": _contrib(norms.rms_norm, 2, 2, "axis epsilon stash_type"),
+    "com.microsoft.Attention": _contrib(
         microsoft.attention,
         2,
         6,
@@ -299,9 +299,9 @@ OPS = {
         "rotary_embedding_dim past_present_share_buffer",
         choices={"do_rotary": (0,), "past_present_share_buffer": (0,)},
     ),
-    "com.microsoft.BiasGelu": _foreign(microsoft.gelu, 2, 2),
-    "com.microsoft.DequantizeLinear": _foreign(quantize.dequantize, 2, 3, "axis", dtypes=CASTABLE),
-    "com.microsoft.DynamicQuantizeLSTM": _foreign(
+    "com.microsoft.BiasGelu": _contrib(microsoft.gelu, 2, 2),
+    "com.microsoft.DequantizeLinear": _contrib(quantize.dequantize, 2, 3, "axis", dtypes=CASTABLE),
+    "com.microsoft.DynamicQuantizeLSTM": _contrib(
         qlinear.lstm,
         3,
         12,
@@ -309,29 +309,29 @@ OPS = {
         dtypes={"float32"},
         choices=_WAYS,
     ),
-    "com.microsoft.DynamicQuantizeMatMul": _foreign(integer_products.dynamic_mat_mul, 3, 5),
-    "com.microsoft.EmbedLayerNormalization": _foreign(
+    "com.microsoft.DynamicQuantizeMatMul": _contrib(integer_products.dynamic_mat_mul, 3, 5),
+    "com.microsoft.EmbedLayerNormalization": _contrib(
         microsoft.embed_layer_norm, 7, 9, "epsilon mask_index_type", dtypes=INTEGERS
     ),
-    "com.microsoft.FastGelu": _foreign(microsoft.fast_gelu, 1, 2),
-    "com.microsoft.FusedConv": _foreign(
+    "com.microsoft.FastGelu": _contrib(microsoft.fast_gelu, 1, 2),
+    "com.microsoft.FusedConv": _contrib(
         microsoft.fused_conv,
         2,
         4,
         "activation activation_params auto_pad dilations group kernel_shape pads strides",
         choices={**_PADS, **_FUSED},
     ),
-    "com.microsoft.FusedGemm": _foreign(
+    "com.microsoft.FusedGemm": _contrib(
         microsoft.fused_gemm,
         2,
         3,
         "activation activation_alpha activation_beta activation_gamma alpha beta transA transB",
         choices=_FUSED,
     ),
-    "com.microsoft.FusedMatMul": _foreign(
+    "com.microsoft.FusedMatMul": _contrib(
         microsoft.fused_mat_mul, 2, 2, "alpha transA transB transBatchA transBatchB"
     ),
-    "com.microsoft.GatherBlockQuantized": _foreign(
+    "com.microsoft.GatherBlockQuantized": _contrib(
         quantize.gather_blocks,
         3,
         4,
@@ -339,18 +339,18 @@ OPS = {
         dtypes={"int4", "uint4", "uint8"},
         choices={"bits": (2, 4, 8)},
     ),
-    "com.microsoft.Gelu": _foreign(microsoft.gelu, 1, 1),
-    "com.microsoft.MatMulIntegerToFloat": _foreign(
+    "com.microsoft.Gelu": _contrib(microsoft.gelu, 1, 1),
+    "com.microsoft.MatMulIntegerToFloat": _contrib(
         integer_products.mat_mul_to_float, 4, 7, dtypes=BYTES
     ),
-    "com.microsoft.MatMulNBits": _foreign(
+    "com.microsoft.MatMulNBits": _contrib(
         block_weights.mat_mul_n_bits,
         3,
         6,
         "K N bits block_size accuracy_level",
         choices={"bits": (2, 4, 8)},
     ),
-    "com.microsoft.QAttention": _foreign(
+    "com.microsoft.QAttention": _contrib(
         qlinear.attention, 5, 9, "num_heads unidirectional scale mask_filter_value", dtypes=BYTES
     ),
     "com.microsoft.QGemm": _paired(integer_products.gemm, 9, "alpha transA transB"),
@@ -361,7 +361,7 @@ OPS = {
         "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides",
         choices={**_PADS, **_NCHW},
     ),
-    "com.microsoft.QLinearConcat": _foreign(qlinear.concat, 5, sys.maxsize, "axis"),
+    "com.microsoft.QLinearConcat": _contrib(qlinear.concat, 5, sys.maxsize, "axis"),
     "com.microsoft.QLinearGlobalAveragePool": _paired(
         qlinear.between_pairs(reductions.global_pool("onnx.mean")),
         5,
@@ -374,11 +374,11 @@ OPS = {
     "com.microsoft.QLinearMul": _paired(qlinear.arithmetic("multiply"), 8),
     "com.microsoft.QLinearSigmoid": _paired(qlinear.between_pairs(unary("sigmoid")), 5),
     "com.microsoft.QLinearSoftmax": _paired(qlinear.softmax, 5, "axis opset"),
-    "com.microsoft.QLinearWhere": _foreign(qlinear.where, 9, 9, dtypes={"bool"}),
-    "com.microsoft.QuantizeLinear": _foreign(quantize.quantize, 2, 3, "axis"),
-    "com.microsoft.QuickGelu": _foreign(microsoft.quick_gelu, 1, 1, "alpha"),
-    "com.microsoft.SkipLayerNormalization": _foreign(microsoft.skip_layer_norm, 3, 5, "epsilon"),
-    "com.microsoft.SkipSimplifiedLayerNormalization": _foreign(
+    "com.microsoft.QLinearWhere": _contrib(qlinear.where, 9, 9, dtypes={"bool"}),
+    "com.microsoft.QuantizeLinear": _contrib(quantize.quantize, 2, 3, "axis"),
+    "com.microsoft.QuickGelu": _contrib(microsoft.quick_gelu, 1, 1, "alpha"),
+    "com.microsoft.SkipLayerNormalization": _contrib(microsoft.skip_layer_norm, 3, 5, "epsilon"),
+    "com.microsoft.SkipSimplifiedLayerNormalization": _contrib(
         microsoft.skip_layer_norm, 3, 4, "epsilon"
     ),
 }

@@ -64,7 +64,7 @@ def if_(graph: Builder, node: Node, condition: Value) -> list[Value]:
     def run(inputs: list[Any]) -> list[Any]:
         return (then if only_item(inputs[0], "the condition") else otherwise).stages(inputs[1:])
 
-    return graph.on_host(run, [condition, *captured], results)
+    return graph.host_function(run, [condition, *captured], results)
 
 
 def loop(
@@ -100,7 +100,7 @@ def loop(
                 scan.append(item)
         return [*carried, *map(_stacked, scans, results[count:], subgraph.outputs[1 + count :])]
 
-    return graph.on_host(run, [*operands, *body.captured], results)
+    return graph.host_function(run, [*operands, *body.captured], results)
 
 
 def scan(graph: Builder, node: Node, *given: Operand) -> list[Value]:
@@ -148,7 +148,9 @@ def scan(graph: Builder, node: Node, *given: Operand) -> list[Value]:
             rows.append([*row[:count], *padded])
         return [ok.stack(on_one_device(column)) for column in zip(*rows, strict=True)]
 
-    return graph.on_host(run_batch if is_batched else run, [*given, *body.captured], body.outputs)
+    return graph.host_function(
+        run_batch if is_batched else run, [*given, *body.captured], body.outputs
+    )
 
 
 def sequence_map(graph: Builder, node: Node, *operands: Value) -> list[Value]:
@@ -169,4 +171,4 @@ def sequence_map(graph: Builder, node: Node, *operands: Value) -> list[Value]:
         return [[row[k] for row in rows] for k in range(len(body.outputs))]
 
     results = [x._replace(is_object=True) for x in body.outputs]
-    return graph.on_host(run, [*operands, *body.captured], results)
+    return graph.host_function(run, [*operands, *body.captured], results)

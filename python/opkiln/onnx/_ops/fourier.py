@@ -117,7 +117,7 @@ def _table(compute: Any) -> Translation:
         def run(inputs: list[Any]) -> list[Any]:
             return [compute(node, *(only_item(x, "an input") for x in inputs)).astype(dtype)]
 
-        return graph.on_host(run, operands, [Value(NO_VALUE, dtype)])
+        return graph.host_function(run, operands, [Value(NO_VALUE, dtype)])
 
     return translate
 

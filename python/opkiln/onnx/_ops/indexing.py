@@ -60,7 +60,7 @@ def eye_like(graph: Builder, node: Node, x: Value) -> Value:
         rows, columns = inputs[0]
         return [np.eye(rows, columns, node.attributes.get("k", 0), bool)]
 
-    (eye,) = graph.on_host(run, [shape(graph, node, x)], [Value(NO_VALUE, np.dtype(bool))])
+    (eye,) = graph.host_function(run, [shape(graph, node, x)], [Value(NO_VALUE, np.dtype(bool))])
     code = node.attributes.get("dtype")
     return graph.cast_like(eye, x) if code is None else graph.cast(eye, dtype_of(code, str(node)))
 
@@ -68,9 +68,9 @@ def eye_like(graph: Builder, node: Node, x: Value) -> Value:
 @traced()
 def trilu(node: Node, x: Tensor, k: Tensor = None) -> Tensor:
     rows, columns = x.shape[-2:]
-    start = np.arange(rows)[:, None] if k is None else k.reshape(()) + np.arange(rows)[:, None]
-    compare = ok.less_equal if node.attributes.get("upper", 1) else ok.greater_equal
-    return ok.where(compare(start, np.arange(columns)), x, np.zeros((), x.dtype))
+    diagonals = ok.subtract(np.arange(columns), np.arange(rows)[:, None])
+    compare = ok.greater_equal if node.attributes.get("upper", 1) else ok.less_equal
+    return ok.where(compare(diagonals, 0 if k is None else k.reshape(())), x, np.zeros((), x.dtype))
 
 
 @traced()
@@ -83,9 +83,15 @@ def reverse_sequence(node: Node, x: Tensor, lengths: Tensor) -> Tensor:
     return ok.take_along_axis(x, sources.reshape(*x.shape[:2], *[1] * (x.ndim - 2)), time)
 
 
+def _block_side(node: Node) -> int:
+    side: int = node.attributes["blocksize"]
+    require(side > 0, f"blocksize is {side}; it must be positive")
+    return side
+
+
 @traced()
 def depth_to_space(node: Node, x: Tensor) -> Tensor:
-    (batch, channels, height, width), side = x.shape, node.attributes["blocksize"]
+    (batch, channels, height, width), side = x.shape, _block_side(node)
     depth = channels // side**2
     if node.attributes.get("mode", "DCR") == "DCR":
         y = ok.transpose(x.reshape(batch, side, side, depth, height, width), (0, 3, 4, 1, 5, 2))
@@ -96,7 +102,7 @@ def depth_to_space(node: Node, x: Tensor) -> Tensor:
 
 @traced()
 def space_to_depth(node: Node, x: Tensor) -> Tensor:
-    (batch, channels, height, width), side = x.shape, node.attributes["blocksize"]
+    (batch, channels, height, width), side = x.shape, _block_side(node)
     blocks = x.reshape(batch, channels, height // side, side, width // side, side)
     y = ok.transpose(blocks, (0, 3, 5, 1, 2, 4))
     return y.reshape(batch, channels * side**2, height // side, width // side)

@@ -21,7 +21,7 @@ def non_zero(graph: Builder, node: Node, x: Value) -> Value:
     def run(inputs: list[Any]) -> list[Any]:
         return [np.array(np.atleast_1d(ok.to_numpy(inputs[0])).nonzero(), np.int64)]
 
-    return graph.on_host(run, [graph.cast(x, bool)], [_INDICES])[0]
+    return graph.host_function(run, [graph.cast(x, bool)], [_INDICES])[0]
 
 
 def compress(graph: Builder, node: Node, x: Value, condition: Value) -> Value:
@@ -42,7 +42,7 @@ def unique(graph: Builder, node: Node, x: Value) -> list[Value]:
             inverse = np.argsort(order)[inverse]
         return [values, *(y.ravel().astype(np.int64) for y in (firsts, inverse, counts))]
 
-    return graph.on_host(run, [x], [x, _INDICES, _INDICES, _INDICES])
+    return graph.host_function(run, [x], [x, _INDICES, _INDICES, _INDICES])
 
 
 def _survivors(low: HostArray, high: HostArray, most: int, threshold: float) -> list[int]:
@@ -79,4 +79,4 @@ def non_max_suppression(graph: Builder, node: Node, *operands: Operand) -> list[
             selected += [(item, kind, box) for box in order[kept]]
         return [np.array(selected, np.int64).reshape(-1, 3)]
 
-    return graph.on_host(run, operands, [_INDICES])
+    return graph.host_function(run, operands, [_INDICES])

@@ -46,7 +46,7 @@ def _on_host(gives_object: bool, dtype: type | None = None) -> Callable[[Any], T
         def translate(graph: Builder, node: Node, *operands: Operand) -> list[Value]:
             own = np.dtype(dtype) if dtype else next((x.dtype for x in operands if x), None)
             like = Value(NO_VALUE, own, is_object=gives_object)
-            return graph.on_host(lambda inputs: [function(node, *inputs)], operands, [like])
+            return graph.host_function(lambda inputs: [function(node, *inputs)], operands, [like])
 
         return translate
 
@@ -55,7 +55,7 @@ def _on_host(gives_object: bool, dtype: type | None = None) -> Callable[[Any], T
 
 def empty(graph: Builder, node: Node) -> list[Value]:
     dtype = dtype_of(node.attributes.get("dtype", 1), str(node))
-    return graph.on_host(lambda inputs: [[]], [], [Value(NO_VALUE, dtype, is_object=True)])
+    return graph.host_function(lambda inputs: [[]], [], [Value(NO_VALUE, dtype, is_object=True)])
 
 
 @_on_host(gives_object=True)
@@ -112,7 +112,7 @@ def optional(graph: Builder, node: Node, x: Operand = None) -> list[Value]:
         x.is_object if x else any(a.tp and a.tp.sequence_type for a in node.proto.attribute)
     )
     like = Value(NO_VALUE, dtype, is_object=True, holds_tensor=not is_sequence)
-    return graph.on_host(lambda inputs: inputs, [x], [like])
+    return graph.host_function(lambda inputs: inputs, [x], [like])
 
 
 @_on_host(gives_object=False, dtype=bool)
@@ -126,4 +126,4 @@ def get_element(graph: Builder, node: Node, x: Value) -> Value:
         return inputs
 
     element = Value(NO_VALUE, x.dtype, is_object=not x.holds_tensor)
-    return graph.on_host(run, [x], [element])[0] if x.is_object else x
+    return graph.host_function(run, [x], [element])[0] if x.is_object else x
