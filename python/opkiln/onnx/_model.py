@@ -12,7 +12,7 @@ import numpy as np
 
 import opkiln as ok
 from opkiln import _core, _devices
-from opkiln._errors import describe, renamed
+from opkiln._errors import describe, prefixed, renamed
 from opkiln._precision import Precision, code_of
 from opkiln._program import Profile, best_of_runs
 from opkiln._typing import ArrayLike, Result
@@ -29,6 +29,12 @@ _LEAST_BUDGET = 32 << 20
 _UNTYPED = (list, tuple, int, float)
 
 
+def _converts(array: Result, dtype: np.dtype[Any]) -> bool:
+    """Whether a list's items are of a kind that `dtype` holds. NumPy then checks their range."""
+    are_integers = array.dtype.kind in "iu" and dtype.kind in "iu"
+    return array.size == 0 or are_integers or np.can_cast(array.dtype, dtype, "same_kind")
+
+
 def checked_input(x: Any, info: TensorInfo) -> Result:
     if type(x) is np.ndarray and x.dtype is info.dtype and x.shape == info.shape:
         return x
@@ -37,8 +43,11 @@ def checked_input(x: Any, info: TensorInfo) -> Result:
     if info.dtype is not None and array.dtype != info.dtype:
         if array.dtype.newbyteorder("=") == info.dtype:
             array = array.astype(info.dtype)
-        elif type(x) in _UNTYPED and np.can_cast(array.dtype, info.dtype, "same_kind"):
-            array = np.asarray(x, info.dtype)
+        elif type(x) in _UNTYPED and _converts(array, info.dtype):
+            try:
+                array = np.asarray(x, info.dtype)
+            except OverflowError as error:
+                raise prefixed(what, error) from None
         else:
             raise TypeError(f"{what} has dtype {array.dtype}, but the model takes {info.dtype}")
     if info.shape is not None and array.shape != info.shape:

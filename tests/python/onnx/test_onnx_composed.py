@@ -116,6 +116,21 @@ def test_a_lone_pool_window_may_overhang_the_input():
     check(nodes, x, reference=[x.mean((2, 3), keepdims=True)])
 
 
+@pytest.mark.parametrize("op", ["DepthToSpace", "SpaceToDepth"])
+def test_a_block_size_of_zero_is_named(op):
+    x = normal(1, 4, 2, 2)
+
+    with pytest.raises(ValueError, match=f"{op}.*blocksize is 0"):
+        load(build(f"y = {op} <blocksize=0> (x)", {"x": x}))(x)
+
+
+def test_attention_takes_a_mask_of_no_axes():
+    x = normal(1, 2, 3, 4)
+    (expected,) = load(build("y = Attention(x, x, x)", {"x": x}, opset=23)).run({"x": x}).values()
+
+    check("y = Attention(x, x, x, m)", x, m=np.True_, opset=23, reference=[expected])
+
+
 def test_concat_skips_a_part_that_adds_nothing():
     x = normal(2, 3)
     check("y = Concat<axis=0>(e, x, x)", x, e=normal(0, 0), reference=[np.vstack([x, x])])

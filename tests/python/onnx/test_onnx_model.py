@@ -68,6 +68,20 @@ def test_inputs_may_lie_in_any_way():
     np.testing.assert_array_equal(model(dlpack.Tensor(x)), model(x))
 
 
+@pytest.mark.parametrize("dtype", ["i1", "u1", "u4", "i8", "u8"])
+def test_a_list_takes_any_integer_dtype_that_holds_it(dtype):
+    proto = build("y = Add(x, x)", {"x": np.zeros(2, dtype)})
+    proto.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
+    model = load(proto)
+
+    for items in ([1, 2], []):
+        np.testing.assert_array_equal(model(items), 2 * np.array(items, dtype), strict=True)
+    with pytest.raises(TypeError, match="input 'x' has dtype float64"):
+        model([1.5])
+    with pytest.raises(OverflowError, match="input 'x'"):
+        model([-1] if dtype[0] == "u" else [2**63])
+
+
 def test_a_model_takes_device_arrays_and_pickles_with_its_device(accelerator):
     model = pickle.loads(pickle.dumps(load(product(), device=accelerator)))
 

@@ -315,7 +315,7 @@ def test_a_same_transposed_convolution_crops_the_right_side(run, mode, kept):
 
 
 @pytest.mark.parametrize("groups", [1, 2])
-def test_a_batch_norm_scales_the_filters_of_a_transposed_convolution(run, groups):
+def test_a_batch_norm_after_a_transposed_convolution_goes_by_its_filters(run, groups):
     nodes = f"""
         p = ConvTranspose <strides=[2, 2], group={groups}> (x, w)
         y = BatchNormalization(p, g, b, m, v)
@@ -328,6 +328,34 @@ def test_a_batch_norm_scales_the_filters_of_a_transposed_convolution(run, groups
     y = run(nodes, X, w=w, g=g.ravel(), b=b.ravel(), m=m.ravel(), v=v.ravel())
 
     near(y, (p - m) / np.sqrt(v + 1e-5) * g + b)
+
+
+@pytest.mark.parametrize(("x", "w", "c"), [(1e-20, 1e20, 1e20), (1e30, 1e-25, 1e-25)])
+def test_an_extreme_scale_is_kept_out_of_the_weights(run, x, w, c):
+    w, c = np.float32([[w], [w]]), np.float32(c)
+
+    y = run("p = MatMul(x, w) y = Mul(p, c)", np.float32([[x, 0]]), w=w, c=c)
+
+    near(y, np.float32([[x, 0]]) @ w * c, atol=0)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_a_sample_outside_the_image_reads_none_of_it(run, mode):
+    grid = np.float32([[[[-5, -5], [5, 0], [INF, 0], [0, -INF], [1e30, 1e30]]]])
+
+    y = run(f'y = GridSample <mode="{mode}"> (x, g)', np.full((1, 1, 2, 2), NAN, "f4"), g=grid)
+
+    same(y, np.zeros((1, 1, 1, 5), "f4"))
+
+
+@pytest.mark.parametrize("upper", [0, 1])
+@pytest.mark.parametrize("k", [MIN64, MAX64])
+def test_a_far_diagonal_keeps_all_or_nothing(run, upper, k):
+    x = normal(2, 3)
+
+    y = run(f"y = Trilu <upper={upper}> (x, k)", x, k=np.int64(k))
+
+    same(y, x if (k < 0) == upper else np.zeros_like(x))
 
 
 def test_the_backward_half_of_an_lstm_starts_at_each_sequences_own_end(run):

@@ -79,7 +79,7 @@ def attention(
     queries, keys = q.shape[2], k.shape[2]
     if mask is not None and mask.dtype != bool:
         mask = mask.astype(q.dtype)
-    if mask is not None and 1 < mask.shape[-1] < keys:
+    if mask is not None and mask.ndim > 0 and 1 < mask.shape[-1] < keys:
         widths = [(0, 0)] * (mask.ndim - 1) + [(0, keys - mask.shape[-1])]
         mask = ok.pad(mask, widths, constant_values=False if mask.dtype == bool else -math.inf)
     causal = bool(node.attributes.get("is_causal"))

@@ -33,7 +33,7 @@ def _taps(at: Tensor, mode: str) -> Taps:
 
 
 def _inside(taps: Taps, length: int, padding: str, aligns_corners: bool = False) -> Taps:
-    """Return the taps with indices into the axis."""
+    """Return the taps with indices into the axis. With zeros, it has one more cell, of zero."""
     result = []
     for cell, weight in taps:
         if padding == "reflection":
@@ -41,10 +41,14 @@ def _inside(taps: Taps, length: int, padding: str, aligns_corners: bool = False)
             turned = ok.minimum(cell % period, period - (not aligns_corners) - cell % period)
             result.append((turned, weight))
         elif padding == "zeros":
-            result.append((cell, ((cell >= 0) & (cell < length)).astype(cell.dtype) * weight))
+            # A weight of 0 alone would not hide a NaN, and an infinite place has a weight of NaN.
+            is_outside = (cell < 0) | (cell >= length)
+            kept = weight if isinstance(weight, int) else ok.where(is_outside, 0, weight)
+            result.append((ok.where((cell >= 0) & (cell < length), cell, np.inf), kept))
         else:
             result.append((cell, weight))
-    return [(ok.clip(cell.astype(np.int64), 0, length - 1), weight) for cell, weight in result]
+    last = length if padding == "zeros" else length - 1
+    return [(ok.clip(cell.astype(np.int64), 0, last), weight) for cell, weight in result]
 
 
 def _pixels(x: Tensor) -> Tensor:
@@ -52,8 +56,10 @@ def _pixels(x: Tensor) -> Tensor:
     return ok.transpose(x, [0, *range(2, x.ndim), 1]).reshape(-1, x.shape[1])
 
 
-def _sampled(x: Tensor, taps: Sequence[Taps]) -> Tensor:
+def _sampled(x: Tensor, taps: Sequence[Taps], padding: str) -> Tensor:
     """The taps have a shape (images, ...). The result has the channels after that."""
+    if padding == "zeros":
+        x = ok.pad(x, [(0, 0), (0, 0), *[(0, 1)] * len(taps)])
     pixels, terms = _pixels(x), []
     for corner in itertools.product(*taps):
         index = np.arange(len(x)).reshape(-1, *[1] * (corner[0][0].ndim - 1))
@@ -85,7 +91,7 @@ def grid_sample(node: Node, x: Tensor, grid: Tensor) -> Tensor:
         unit = grid[..., -1 - i].astype(wide) + 1
         at = unit / 2 * (length - 1) if aligns_corners else (unit * length - 1) / 2
         taps.append(_inside(_taps(at, mode), length, padding, aligns_corners))
-    return _channels_second(_sampled(x.astype(wide), taps)).astype(x.dtype)
+    return _channels_second(_sampled(x.astype(wide), taps, padding)).astype(x.dtype)
 
 
 @traced(settings={1}, is_wide=True)
@@ -120,7 +126,7 @@ def deform_conv(
         cells = axis.cells().reshape(shape.ravel()).astype(x.dtype)
         at = offsets[(slice(None),) * (1 + rank) + (i,)] + cells
         taps.append(_inside(_taps(at, "linear"), axis.length, "zeros"))
-    values = _sampled(x.reshape(images, -1, *x.shape[2:]), taps)
+    values = _sampled(x.reshape(images, -1, *x.shape[2:]), taps, "zeros")
     if mask is not None:
         values = values * mask.reshape(images, *kernel, *outputs, 1)
     columns = _channels_second(values).reshape(len(x), groups, -1, math.prod(outputs))
