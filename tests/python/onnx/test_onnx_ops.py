@@ -138,7 +138,7 @@ def test_what_depends_only_on_shapes_is_folded():
         shape = Concat <axis=0> (n, rest) flat = Reshape(x, shape)
         like = CastLike(zero, x) scaled = Mul(flat, root) y = Add(scaled, like)
     """
-    check(nodes, normal(4, 3, 2), zero=ints(0), rest=ints(-1))
+    assert check(nodes, normal(4, 3, 2), zero=ints(0), rest=ints(-1)) == ["multiply+add"]
 
 
 def test_a_folded_softmax_before_opset_13_spans_all_later_axes():
@@ -162,7 +162,7 @@ def test_a_branch_on_a_shape_is_folded():
                      else_branch = b () => (q) { q = Identity(two) }>
         y = Mul(x, k)
     """
-    check(nodes, normal(5), four=np.int64(4), two=np.float32(2))
+    assert check(nodes, normal(5), four=np.int64(4), two=np.float32(2)) == ["multiply"]
 
 
 def test_outputs_may_be_inputs_constants_or_the_same_value():

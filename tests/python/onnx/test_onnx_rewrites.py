@@ -34,8 +34,10 @@ def test_a_convolution_and_what_follows_it_are_one_step(rest):
     assert len(steps(f"c = Conv(t, w, b) {rest}")) == 1
 
 
-def test_a_chain_of_scales_and_shifts_is_one_multiply_and_one_add():
-    assert len(steps("n = BatchNormalization(t, b, v, b, v) m = Mul(n, k) r = Add(m, k)")) <= 2
+def test_a_batch_norm_scales_the_filters_of_a_transposed_convolution():
+    nodes = "c = ConvTranspose(t, w) r = BatchNormalization(c, b, v, b, v)"
+
+    assert steps(nodes) == steps("r = ConvTranspose(t, w, b)")
 
 
 @pytest.mark.parametrize(
@@ -90,11 +92,17 @@ def test_a_border_of_zeros_joins_the_convolutions_padding(attributes):
     assert len(steps(nodes, pads=ints(0, 0, 1, 0, 0, 0, 2, 1), w=normal(4, 4, 3, 3))) == 1
 
 
-def test_other_padding_stays_apart():
-    steps("p = Pad(t, pads, six) r = Conv(p, w)", pads=ints(0, 0, 1, 0, 0, 0, 2, 1))
-    steps(
-        "p = Pad(t, pads) r = Conv(p, w)", pads=ints(0, 1, 1, 0, 0, 0, 0, 0), w=normal(2, 5, 1, 1)
-    )
+@pytest.mark.parametrize(
+    ("operands", "pads", "channels"),
+    [
+        ("t, pads, six", ints(0, 0, 1, 0, 0, 0, 2, 1), 4),
+        ("t, pads", ints(0, 1, 1, 0, 0, 0, 0, 0), 5),
+    ],
+)
+def test_other_padding_stays_apart(operands, pads, channels):
+    nodes = f"p = Pad({operands}) r = Conv(p, w)"
+
+    assert "pad" in steps(nodes, pads=pads, w=normal(2, channels, 1, 1))
 
 
 def test_images_stay_channels_last():

@@ -99,12 +99,13 @@ def test_a_wide_type_is_rounded_to_bfloat16_once(device, source):
     expected = np.concatenate([ends, ends + (ends & 1), ends + 1]).view(dtypes.BFLOAT16)
     if x.dtype.kind != "u":
         x, expected = np.concatenate([x, -x]), np.concatenate([expected, -expected])
-    if devices.computes_in(source):
-        Call("astype", x, dtypes.BFLOAT16).check(expected)
-        Call("concat", [x], dtype=dtypes.BFLOAT16).check(expected)
-        # In a chain, the cast is not the step that stores.
-        program = ok.compile(lambda a: ok.astype(ok.astype(a, dtypes.BFLOAT16), "f4"))
-        assert_result(devices.fetched(program(devices.placed(x))), expected.astype("f4"))
+    if not devices.computes_in(source):
+        pytest.skip(f"the device lacks {source}")
+    Call("astype", x, dtypes.BFLOAT16).check(expected)
+    Call("concat", [x], dtype=dtypes.BFLOAT16).check(expected)
+    # In a chain, the cast is not the step that stores.
+    program = ok.compile(lambda a: ok.astype(ok.astype(a, dtypes.BFLOAT16), "f4"))
+    assert_result(devices.fetched(program(devices.placed(x))), expected.astype("f4"))
 
 
 def test_the_same_dtype_gives_a_copy(device):

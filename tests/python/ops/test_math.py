@@ -111,9 +111,10 @@ def test_integers_wrap_in_a_difference(device, rng, dtype):
 
 def test_dividing_integers_by_zero_gives_floats_and_no_trap(device):
     x = np.array([1, -1, 0, -(2**31)], "i4")
-    if devices.computes_in("f8"):
-        Call("divide", x, 0).check(np.array([np.inf, -np.inf, np.nan, -np.inf]))
-        Call("divide", x, -1).check(np.array([-1, 1, -0.0, 2**31]))
+    if not devices.computes_in("f8"):
+        pytest.skip("the quotient is float64, which the device lacks")
+    Call("divide", x, 0).check(np.array([np.inf, -np.inf, np.nan, -np.inf]))
+    Call("divide", x, -1).check(np.array([-1, 1, -0.0, 2**31]))
 
 
 def test_two_python_integers_need_not_fit_to_be_divided():

@@ -33,7 +33,8 @@ def test_fusion_keeps_the_eager_bits_on_any_axes(isa, threads, op, dtype):
                 return getattr(ok, op)(ok.abs(ok.add(ok.multiply(a, b), a)), axis)
 
             for other in (shape, shape[1:], (shape[0], 1)):
-                checked_program(fn, shape, other, dtype=dtype, note=(shape, other, axis))
+                ops = checked_program(fn, shape, other, dtype=dtype, note=(shape, other, axis))
+                assert ops[0].startswith("multiply+add+abs")
 
 
 def test_a_chain_out_of_a_reduction_keeps_the_eager_bits(device):

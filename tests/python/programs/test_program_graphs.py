@@ -179,7 +179,9 @@ def test_fusion_keeps_special_values(device, rng, names, activation):
     values[0, 0, 0, 0], values[0, -1, -1, 1], values[0, 2, 3, 2] = np.nan, np.inf, -np.inf
     values[1, :2], values[1, 2:] = -0.0, -np.finfo("f4").smallest_subnormal
     fn, x = Layers().chain(f"{names} {activation}"), devices.placed(values)
-    assert_same_results(ok.Program(fn, x)(x), fn(x))
+    program = ok.Program(fn, x)
+    assert_same_results(program(x), fn(x))
+    assert len(program.profile(x)) == 1
 
 
 def test_weights_and_a_bias_may_be_inputs_or_computed(device):
