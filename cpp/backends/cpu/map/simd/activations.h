@@ -47,10 +47,11 @@ HWY_INLINE V ErrorOfProduct(V a, V b, V product) {
 // relative accuracy, where 1 + erf would cancel.
 template <typename V>
 HWY_INLINE V GeluOf(V x) {
-  // With u = a / (a + 4), the tail is exp(-a^2 / 2) u P(u - 1/2).
+  // With u = a / (a + 4), the tail is exp(-a^2 / 2) u P(u - 1/2). For floats, P is fitted from a =
+  // 1/2 on.
   constexpr auto kP = ByPrecision<V>(
-      std::array{0.10022264F, 0.19655702F, -0.23529023F, -0.24127153F, 0.9671409F, -1.4921551F,
-                 1.5485321F, -1.2157935F, 0.7552852F},
+      std::array{0.068313986F, 0.18769741F, -0.22858569F, -0.23989534F, 0.966656F, -1.4922118F,
+                 1.5485445F, -1.215793F, 0.75528514F},
       std::array{
           0.0036185949944764883, 0.011458460632597376, 0.004494651760656746, -0.01902893766538677,
           -0.018985657315715006, 0.0171199220851864,   0.033144397924483114, -0.010229147869198074,
