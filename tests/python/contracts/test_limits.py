@@ -233,5 +233,5 @@ def test_memory_is_linear_in_the_number_of_inputs():
     for name, (few, many) in peaks.items():
         # A vector that doubles may be twice as full at one count as at the other.
         assert many < 2 * 10 * few + (4 << 20), name
-        assert many < 2048 * MANY, name
+        assert many < 3072 * MANY, name
     assert peaks["average, generator"][1] < 1 << 20

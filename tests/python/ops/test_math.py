@@ -15,6 +15,7 @@ pytestmark = pytest.mark.arithmetic
 
 MAX_ULPS = 4
 ERF_STEPS = 1 << 12  # For each unit of x.
+ERF_GRID = np.array([math.erf(i / ERF_STEPS) for i in range(6 * ERF_STEPS + 1)])
 
 floats = pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
 
@@ -26,8 +27,7 @@ def erf_of_float32(x):
     at = index / ERF_STEPS
     step, slope = size - at, 2 / math.sqrt(math.pi) * np.exp(-at * at)
     rest = slope * step * (1 - at * step + (2 * at * at - 1) / 3 * step * step)
-    grid = np.array([math.erf(i / ERF_STEPS) for i in range(6 * ERF_STEPS + 1)])
-    return np.copysign(grid[index] + rest, x)
+    return np.copysign(ERF_GRID[index] + rest, x)
 
 
 EXACT = {"sqrt": np.sqrt, "erf": np.vectorize(math.erf)}
@@ -56,7 +56,7 @@ def test_the_quick_reference_of_erf_is_right(rng):
 @pytest.mark.long
 @pytest.mark.parametrize("op", EXACT)
 def test_every_float32_is_within_4_ulp(device, op):
-    block = 1 << 23  # One power of two.
+    block = 1 << 15 if devices.on_host() else 1 << 20  # The temporaries stay in the cache.
     for start in range(0, 0x7F800000, block):
         x = np.arange(start, start + block, dtype="u4").view("f4")
         assert worst_ulps(op, x, erf_of_float32 if op == "erf" else np.sqrt) <= MAX_ULPS, x[0]

@@ -117,7 +117,7 @@ class Soak:
         refused(odd_objects.CallersError, ok.concat, [self.tensor, odd_objects.Failing()])
         refused(TypeError, ok.raw_ops.AddN, [self.large, np.ones(2)])
         refused(ValueError, self.program, self.tensor)
-        refused(TypeError, ok.Program, lambda x: self._network(x) + 1, self.image)
+        refused(TypeError, ok.Program, lambda x: bool(self._network(x).sum()), self.image)
         refused(ValueError, self.compiled, self.tensor)
         refused(TypeError, self.compiled, {})
         refused(IndexError, ok.take, self.tensor, [0, LARGE])
