@@ -37,7 +37,7 @@ export OPKILN_TEST_DEVICES := cpu$(subst $() ,,$(addprefix $(COMMA),$(DRIVERS)))
 PYTEST := -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 CPP_FILES = $(shell find cpp tests benchmarks -name '*.cc' -o -name '*.c' -o -name '*.h' -o -name '*.inc')
 
-.PHONY: demo install test test-long test-asan test-arm test-oldest test-newest test-free-threaded wheels
+.PHONY: demo install test test-long test-asan test-arm test-avx512 test-oldest test-newest test-free-threaded wheels
 .PHONY: sanitize sanitize-address sanitize-thread asan-module lint format bench peers opencl sycl cuda clean
 .PHONY: check-gpu-compilers check-gpu-builds check-mesa docs site
 
@@ -58,7 +58,7 @@ PACKAGED := $(shell find cpp python third_party -type f -not -name '*.pyc') CMak
 TESTED := $(PACKAGED) $(shell find tests benchmarks examples tools -type f -not -name '*.pyc') Makefile
 SUITES := $(notdir $(patsubst %/,%,$(sort $(dir $(wildcard tests/python/*/test_*.py)))))
 LONG_PARTS := $(addprefix test-long-,$(SUITES)) sanitize-address test-asan sanitize-thread test-arm \
-	test-oldest test-newest test-free-threaded check-gpu-builds check-mesa
+	test-avx512 test-oldest test-newest test-free-threaded check-gpu-builds check-mesa
 PASSED := build/passed/$(OPKILN_TEST_DEVICES)
 
 test-long: $(addprefix $(PASSED)/,$(LONG_PARTS))
@@ -114,6 +114,20 @@ test-arm: $(VENV)/.dev
 	qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu build/arm/opkiln_tests --gtest_brief=1 \
 		--gtest_filter='IntegerConv.*:BFloat16Conv.*'  # With the dot product instructions.
 
+# qemu lacks AVX-512. Bochs has it, with VNNI and bfloat16. Debian's build of it needs a display.
+BOCHS := build/bochs
+
+test-avx512: install $(BOCHS)/source/bochs
+	$(BIN)/cmake --build $(BUILD) --target opkiln_tests
+	tests/on_bochs.sh $(BOCHS) $(BUILD)/opkiln_tests --gtest_brief=1 $(ARGS)
+
+$(BOCHS)/source/bochs:
+	SOURCE=bochs tests/unpack_debian.sh $(BOCHS) trixie bochsbios vgabios busybox-static \
+		linux-image-cloud-amd64 isolinux syslinux-common xorriso
+	cd $(@D) && ./configure --quiet --with-nogui --enable-x86-64 --enable-avx --enable-evex --enable-pci \
+		--enable-all-optimizations --disable-docbook --disable-stats CXXFLAGS='-O2 -w'
+	$(MAKE) --silent -C $(@D) -j$$(nproc) bochs
+
 # What can be checked of GPUs without one: their makers' compilers, and Mesa's OpenCL.
 GPU_TOOLS := build/gpu-compilers
 GPU_TESTS := tests/gpu_compilers
@@ -140,7 +154,7 @@ $(GPU_TOOLS)/amd/run: DEBIAN := bookworm clang-15 rocm-device-libs
 $(GPU_TOOLS)/intel/run: DEBIAN := sid intel-ocloc libigc2 libigdfcl2
 $(GPU_TOOLS)/mesa/run: DEBIAN := trixie mesa-opencl-icd
 $(GPU_TOOLS)/%/run:
-	$(GPU_TESTS)/unpack_debian.sh $(@D) $(DEBIAN)
+	tests/unpack_debian.sh $(@D) $(DEBIAN)
 
 # The ends of the range that pyproject.toml claims.
 OLDEST := 3.10
