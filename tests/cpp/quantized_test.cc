@@ -106,6 +106,30 @@ TEST(IntegerConv, GivesTheSameIntegersOnEachInstructionSet) {
   sweep.ExpectEveryCandidateRan();
 }
 
+// Two products of 255 pass 16 bits once their weights add up to more than 128 in size.
+TEST(IntegerConv, DoesNotSaturateOnARarePairOfLargeWeights) {
+  Sweep sweep("integer_conv");
+  const ConvPlan conv = Strips(13, 64, 2, 90);
+  const Reals x(conv.pixels() * conv.window.channels, 255);
+  const Reals zeros(conv.filters, 0);
+  for (const auto& [first, second] :
+       {std::pair{64, 64}, {64, 65}, {127, 127}, {-64, -64}, {-128, -1}, {-128, -128}}) {
+    Reals weights = Scattered(conv.depth() * conv.filters, -64, 129);
+    for (const int64_t at : {int64_t{0}, 34 * conv.filters + 44, 95 * conv.filters - 1}) {
+      weights[at] = first;
+      weights[at + conv.filters] = second;
+    }
+    const Reals sums = StripSums(conv, x, 0, weights, zeros);
+    const std::vector<Array> factors = {VectorOf(kUInt8, x), VectorOf(kInt8, weights),
+                                        VectorOf(kInt32, {0}), VectorOf(kInt32, zeros)};
+    sweep.Run(Join(first, " and ", second), [&](GuardedContext& ctx) {
+      ctx.packs = true;
+      const IntegerConvPlan plan{.conv = conv, .has_signed_weights = true};
+      EXPECT_EQ(Launched(ctx, plan, factors, kInt32, std::ssize(sums)), sums);
+    });
+  }
+}
+
 TEST(BFloat16Conv, IsExactOnSmallWholeNumbers) {
   Sweep sweep("conv");
   bool ran = false;

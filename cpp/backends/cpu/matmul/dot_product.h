@@ -27,6 +27,7 @@ struct DotSums {
   const void* sums;
   int64_t step;
   const int32_t* row_sums;
+  const DotBlock* block = nullptr;  // What was multiplied.
 };
 
 class DotProduct {
@@ -67,6 +68,19 @@ class DotProduct {
         }
       }
     });
+  }
+
+  // Calls visit(first, words, step) for each vector of packed columns, in order. `first` points to
+  // its first word, and the others follow at `step` bytes.
+  template <typename Visit>
+  void ForEachPackedVector(void* packed, Visit visit) const {
+    const int64_t vector_bytes = simd_.lanes * simd_.b_word_bytes;
+    for (int64_t i = 0; i < plan_.groups * panels_.count(); ++i) {
+      const Range panel = panels_.At(i % panels_.count());
+      const int64_t step = CeilDiv(panel.size(), simd_.lanes) * vector_bytes;
+      std::byte* first = static_cast<std::byte*>(packed) + Offset(i / panels_.count(), panel.first);
+      for (int64_t at = 0; at < step; at += vector_bytes) visit(first + at, words_, step);
+    }
   }
 
   struct Source {
@@ -128,19 +142,21 @@ class DotProduct {
     for (int64_t row = 0, count = 0; row < pixels.size(); row += count) {
       const int64_t left = pixels.size() - row;
       count = left < std::min(turn + kTileRows, DotScratch::kSumRows) ? left : turn;
-      simd_.multiply({.a = scratch.rows + row * pitch,
-                      .pitch = pitch,
-                      .m = count,
-                      .words = words_,
-                      .b = static_cast<const std::byte*>(packed) + Offset(group, panel.first),
-                      .vectors = vectors,
-                      .sums = scratch.sums});
+      const DotBlock block{.a = scratch.rows + row * pitch,
+                           .pitch = pitch,
+                           .m = count,
+                           .words = words_,
+                           .b = static_cast<const std::byte*>(packed) + Offset(group, panel.first),
+                           .vectors = vectors,
+                           .sums = scratch.sums};
+      simd_.multiply(block);
       store(DotSums{.group = group,
                     .pixels = {pixels.first + row, pixels.first + row + count},
                     .columns = panel,
                     .sums = scratch.sums,
                     .step = vectors * simd_.lanes,
-                    .row_sums = scratch.row_sums + row});
+                    .row_sums = scratch.row_sums + row,
+                    .block = &block});
     }
   }
 

@@ -35,6 +35,14 @@ struct DotBlock {
   void* sums;
 };
 
+// Vectors of weights that were left out of a panel of B; see spills.h.
+struct SpilledWords {
+  int64_t vector;  // Of the panel.
+  int64_t count;
+  const int32_t* words;   // The word of A that each one meets.
+  const int8_t* weights;  // [count][lanes][4]
+};
+
 struct DotKernels {
   int64_t lanes;
   int64_t panel_vectors;
@@ -98,6 +106,10 @@ struct BlockWeights {
 
 struct NarrowKernels {
   DotKernels integers;
+  // Quicker than `integers` where that is not native, but its B must be without its spills. Only
+  // x86 from AVX2 on has these two.
+  DotKernels saturating;
+  void (*add_spills)(const DotBlock& block, const SpilledWords& spills);
   DotKernels bfloat16;
   void (*store_integers)(const IntegerConvPlan& plan, ScalarType type, const SumsToStore& sums,
                          const ZeroTerms& zeros);

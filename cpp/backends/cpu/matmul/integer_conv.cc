@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/matmul/dot_product.h"
+#include "backends/cpu/matmul/spills.h"
 
 namespace opkiln::cpu {
 namespace {
@@ -28,37 +28,60 @@ template <typename Device, typename T>
 struct IntegerDots {
   using Plan = IntegerConvPlan;
 
-  static DotProduct ProductOf(const Device& device, const Plan& plan) {
-    return {device, device.matmul().narrow.integers, plan.conv, plan.conv.group_channels()};
-  }
+  struct Packed {
+    const DotKernels* simd;
+    std::shared_ptr<void> weights;
+    std::vector<int32_t> column_sums;
+    Spills spills;
+  };
 
-  // The packed weights, and after them the sum of each column.
-  static Prepared Pack(const Device& device, const Plan& plan, const void* weights) {
-    const DotProduct product = ProductOf(device, plan);
-    const int64_t columns = plan.conv.groups * product.padded_columns();
-    const std::shared_ptr<void> packed = AllocateAligned(product.packed_bytes() + 4 * columns);
-    auto* sums =
-        reinterpret_cast<int32_t*>(static_cast<std::byte*>(packed.get()) + product.packed_bytes());
-    std::fill_n(sums, columns, 0);
-    const uint8_t flip = plan.has_signed_weights ? 0 : 0x80;
-    product.Pack<int8_t>(static_cast<const uint8_t*>(weights), packed.get(),
-                         [=](uint8_t weight, int64_t column) {
+  static uint8_t FlipOfWeights(const Plan& plan) { return plan.has_signed_weights ? 0 : 0x80; }
+
+  static Packed Pack(const Device& device, const DotKernels& simd, const Plan& plan,
+                     const void* weights) {
+    const DotProduct product(device, simd, plan.conv, plan.conv.group_channels());
+    Packed packed{.simd = &simd,
+                  .weights = AllocateAligned(product.packed_bytes()),
+                  .column_sums = std::vector<int32_t>(plan.conv.groups * product.padded_columns()),
+                  .spills = {}};
+    product.Pack<int8_t>(static_cast<const uint8_t*>(weights), packed.weights.get(),
+                         [flip = FlipOfWeights(plan), sums = packed.column_sums.data()](
+                             uint8_t weight, int64_t column) {
                            const auto item = static_cast<int8_t>(weight ^ flip);
                            sums[column] += item;
                            return item;
                          });
     return packed;
   }
-  static Prepared Prepare(const Device& device, const Plan& plan, const DenseWeights& weights) {
-    return Pack(device, plan, weights().get());
+
+  static Prepared Prepare(const Device& device, const Plan& plan, const DenseWeights& dense) {
+    // A spilled vector is multiplied twice. Beyond this share of them, that loses to Pairs (Zen 3).
+    constexpr double kMostSpilled = 0.3;
+    const NarrowKernels& simd = device.matmul().narrow;
+    const Prepared weights = dense();
+    const bool forced = device.ignores_thresholds();
+    if (simd.add_spills != nullptr && (!simd.integers.is_native || forced)) {
+      const double share =
+          ShareThatSaturates(static_cast<const uint8_t*>(weights.get()), plan.conv.depth(),
+                             plan.conv.filters, FlipOfWeights(plan));
+      const int64_t lanes = simd.saturating.lanes;
+      if (share * 2 * static_cast<double>(lanes) <= kMostSpilled || forced) {
+        Packed packed = Pack(device, simd.saturating, plan, weights.get());
+        const DotProduct product(device, simd.saturating, plan.conv, plan.conv.group_channels());
+        if (share > 0) packed.spills = Spills(product, lanes, packed.weights.get());
+        return std::make_shared<Packed>(std::move(packed));
+      }
+    }
+    return std::make_shared<Packed>(Pack(device, simd.integers, plan, weights.get()));
   }
 
   void operator()(const Device& device, const Plan& plan, const Operands& io) const {
-    const Prepared own =
-        io.prepared == nullptr ? Pack(device, plan, Data(io.inputs[kWeights])) : nullptr;
-    const auto* packed = static_cast<const std::byte*>(own != nullptr ? own.get() : io.prepared);
-    const DotProduct product = ProductOf(device, plan);
-    const auto* column_sums = reinterpret_cast<const int32_t*>(packed + product.packed_bytes());
+    const NarrowKernels& simd = device.matmul().narrow;
+    const Packed own = io.prepared == nullptr
+                           ? Pack(device, simd.integers, plan, Data(io.inputs[kWeights]))
+                           : Packed{};
+    const Packed& packed = io.prepared == nullptr ? own : *static_cast<const Packed*>(io.prepared);
+    const DotProduct product(device, *packed.simd, plan.conv, plan.conv.group_channels());
     const int32_t* zeros = Data<int32_t>(io.inputs[kWeightZeros]);
     const int32_t shift = plan.has_signed_weights ? 0 : 128;
     const Tensor& x = io.inputs[kX];
@@ -69,12 +92,14 @@ struct IntegerDots {
         .flip = FlipOf(x),
         .zero = UnsignedZero(io),
         .sums_rows = std::count(zeros, zeros + plan.conv.filters, shift) < plan.conv.filters};
-    const int32_t a_zero = device.matmul().narrow.integers.staged_zero(source.zero);
-    product.Run(source, packed, [&](const DotSums& done) {
+    const int32_t a_zero = packed.simd->staged_zero(source.zero);
+    product.Run(source, packed.weights.get(), [&](const DotSums& done) {
+      const int64_t column = done.group * product.padded_columns() + done.columns.first;
+      packed.spills.AddTo(simd, *done.block, column);
       StoreIntegerSums(
           device, plan, io, done,
           {.a_zero = a_zero,
-           .column_sums = column_sums + done.group * product.padded_columns() + done.columns.first,
+           .column_sums = &packed.column_sums[column],
            .b_zeros = zeros + done.group * plan.conv.group_filters() + done.columns.first,
            .b_shift = shift,
            .row_sums = source.sums_rows ? done.row_sums : nullptr});

@@ -4,6 +4,8 @@
 // processors with and without them.
 #pragma once
 
+#include <array>
+
 #include "backends/cpu/simd/lanes.h"
 
 #if HWY_ARCH_X86
@@ -88,6 +90,24 @@ struct Quads : WholeWords {
     }
   }
 };
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+// The same by vpmaddubsw, which adds pairs of products in 16 bits, and saturates. On Zen 3 it takes
+// 1.3 times as many terms a cycle as Pairs.
+struct SaturatingQuads : Quads<false> {
+  static HWY_INLINE void Add(Words a, Words b, Sums& sums) {
+    alignas(64) static constexpr auto kOnes = [] {
+      std::array<int16_t, 32> ones{};
+      ones.fill(1);
+      return ones;
+    }();
+    auto pairs = hn::SatWidenMulPairwiseAdd(kAs<int16_t>, hn::BitCast(kAs<uint8_t>, a),
+                                            hn::BitCast(kAs<int8_t>, b));
+    // AVX2 has no register to spare for the ones.
+    asm("vpmaddwd %2, %1, %1\n\tvpaddd %1, %0, %0" : "+v"(sums.raw), "+v"(pairs.raw) : "m"(kOnes));
+  }
+};
+#endif
 
 // Two bfloat16 terms a word, rounded from float32. The instruction flushes subnormals.
 template <bool kIsNative>

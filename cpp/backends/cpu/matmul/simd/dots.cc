@@ -150,6 +150,37 @@ void MultiplyDots(const DotBlock& block) {
 }
 
 template <typename Dot>
+void AddSpills(const DotBlock& given, const SpilledWords& given_spills) {
+  const DotBlock block = given;
+  const SpilledWords spills = given_spills;
+  const Tag<int32_t> d;
+  int32_t* const first = static_cast<int32_t*>(block.sums) + spills.vector * kLanes<int32_t>;
+  const auto add = [&]<int kRows>(int64_t row) HWY_ATTR {
+    int32_t* const dst = first + row * block.vectors * kLanes<int32_t>;
+    Words sums[kRows];
+    HWY_UNROLL(6)
+    for (int p = 0; p < kRows; ++p)
+      sums[p] = hn::Load(d, dst + p * block.vectors * kLanes<int32_t>);
+    for (int64_t i = 0; i < spills.count; ++i) {
+      const Words b = hn::BitCast(d, hn::LoadU(kAs<int8_t>, spills.weights + i * kVector));
+      const std::byte* a = block.a + row * block.pitch + 4 * int64_t{spills.words[i]};
+      HWY_UNROLL(6)
+      for (int p = 0; p < kRows; ++p) {
+        int32_t word;
+        std::memcpy(&word, a + p * block.pitch, 4);
+        Dot::Add(hn::Set(d, word), b, sums[p]);
+      }
+    }
+    HWY_UNROLL(6)
+    for (int p = 0; p < kRows; ++p)
+      hn::Store(sums[p], d, dst + p * block.vectors * kLanes<int32_t>);
+  };
+  int64_t row = 0;
+  for (; row + kTileRows <= block.m; row += kTileRows) add.template operator()<kTileRows>(row);
+  for (; row < block.m; ++row) add.template operator()<1>(row);
+}
+
+template <typename Dot>
 DotKernels DotKernelsOf(bool is_native) {
   return {.lanes = kLanes<int32_t>,
           .panel_vectors = kDotVectors,
@@ -171,6 +202,10 @@ void AddDotKernels(NarrowKernels& narrow) {
   narrow.integers = DotKernelsOf<Quads<false>>(false);
 #else
   narrow.integers = found.quads ? DotKernelsOf<Quads<true>>(true) : DotKernelsOf<Pairs>(false);
+#endif
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  narrow.saturating = DotKernelsOf<SaturatingQuads>(false);
+  narrow.add_spills = AddSpills<SaturatingQuads>;
 #endif
   narrow.bfloat16 = DotKernelsOf<BFloatPairs<false>>(false);
 #if !HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX3
