@@ -59,9 +59,13 @@ bool TileCode::Compile(const TileKernels& simd, const MapPlan& plan, unsigned re
     if (instr.fn != Fn::kCast) {
       const int place = std::max(places[i], 0);
       const bool is_twice = InfoOf(instr.fn).arity == 2 && in[0] == in[1];
+      // The place of an unread operand is computed too, so it must be a value that has one.
+      const auto other = [&](int k) {
+        return k < InfoOf(instr.fn).arity && !is_twice ? in[k] : kOutput;
+      };
       *next++ = {.run = simd.functions[static_cast<int>(instr.fn)][is_twice ? 2 : place],
                  .loaded = places[i] < 0 && !converts ? in[0] : kNone,
-                 .in = {in[place == 0 ? 1 : 0], in[place == 2 ? 1 : 2]},
+                 .in = {other(place == 0 ? 1 : 0), other(place == 2 ? 1 : 2)},
                  .stored = kNone};
     }
     const auto result = static_cast<uint8_t>(first_result + i);
