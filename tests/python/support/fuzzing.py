@@ -32,12 +32,12 @@ import opkiln as ok
 from opkiln import _core
 from specs import ops_where
 from support import devices, dlpack, dtypes, layouts, odd_objects
-from support.memory import cap_memory
+from support.memory import IS_SANITIZED, cap_memory
 from support.public_calls import BLAMED, CALLS, INTEGERS, SIZES, WRONG, is_installed
 
 CONTRACT = (TypeError, ValueError, OverflowError, MemoryError, ok.DeviceError)
 SPARE_BYTES = 512 << 20
-CALL_CPU_SECONDS = 10
+CALL_CPU_SECONDS = 200 if IS_SANITIZED else 10  # Some valid cases reduce 2^33 items.
 IS_LONG = devices.PROFILE == "long"
 EXAMPLES = 350 if IS_LONG else 25
 SWEPT_SHARE = 1 if IS_LONG else 0.2  # Of the cases that can be listed.
