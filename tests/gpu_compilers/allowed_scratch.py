@@ -30,4 +30,6 @@ ALLOWED = [
     Allowance(INTEL, r"map<float64 x 4> GeluTanh", 96),
     # A vector of 16 bytes is loaded at once, which is worth a small spill.
     Allowance(INTEL, r"add_n<uint8 x 16>", 48),
+    # The price of the padding in AxisParams, which spares Mesa a copy of all the arguments.
+    Allowance(INTEL, r"conv<(float16|bfloat16|float32) x 1>", 12),
 ]
