@@ -118,7 +118,10 @@ late = Late()
 """
 
 
-@pytest.mark.parametrize("program", [pytest.param(SMALL_STACK, marks=pytest.mark.no_asan), DAEMONS_IN_CASTS, CALL_AT_EXIT])
+@pytest.mark.parametrize(
+    "program",
+    [pytest.param(SMALL_STACK, marks=pytest.mark.no_asan), DAEMONS_IN_CASTS, CALL_AT_EXIT],
+)
 def test_the_process_ends_well(program):
     source = "import threading, time, numpy as np, opkiln as ok" + program
     done = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)

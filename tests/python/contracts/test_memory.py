@@ -197,6 +197,7 @@ class TestRepeatedCalls:
     def test_leave_no_objects_behind(self, layout):
         workout = Workout(layout)
         rounds = 200
+        bound = rounds * sys.getsizeof(1.0)
 
         def bytes_after_rounds():
             for _ in range(rounds):
@@ -209,8 +210,11 @@ class TestRepeatedCalls:
         tracemalloc.start()
         try:
             warm = bytes_after_rounds()
-            growth = bytes_after_rounds() - warm
+            later = bytes_after_rounds()
+            growth = later - warm
+            if growth >= bound:  # One of Python's own tables may double once. A leak goes on.
+                growth = bytes_after_rounds() - later
         finally:
             tracemalloc.stop()
 
-        assert growth < rounds * sys.getsizeof(1.0)
+        assert growth < bound

@@ -220,9 +220,9 @@ def test_pytorch_on_rocm_is_not_told_a_stream_of_cuda(on_stand_in):
         theirs = Foreign(X)
         theirs.is_cuda, theirs.__dlpack_device__ = True, lambda: (10, 0)
         ok.relu(theirs)
-        print(theirs.streams)
+        print(set(theirs.streams))  # NumPy 2.0 is asked twice, as it lacks max_version.
     """)
-    assert shown == "['default']"
+    assert shown == "{'default'}"
 
 
 def test_a_shared_array_need_only_be_aligned_to_its_items(on_stand_in):

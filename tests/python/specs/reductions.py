@@ -68,7 +68,7 @@ def _total(function):
 
 
 def _running_sum(x, axis, **options):
-    return np.cumulative_sum(x.ravel() if axis is None else x, axis=axis, **options)
+    return np.cumsum(x, axis, **options)
 
 
 def _as_floats(x, dtype):
