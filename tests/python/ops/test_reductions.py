@@ -27,7 +27,7 @@ def test_every_set_of_axes(threads, rng, op, dtype):
             Call(op, x.T, axes).check()
 
 
-@pytest.mark.parametrize("op", [*OVER_ANY_AXES, "prod", "argmax", "argmin", "cumulative_sum"])
+@pytest.mark.parametrize("op", [*OVER_ANY_AXES, "prod", "argmax", "argmin", "cumsum"])
 def test_the_result_has_numpys_dtype_and_shape(op):
     for dtype in ["?", "u1", "i2", "u4", "i8", "f2", "f4", "f8"]:
         x = np.ones(3, dtype)

@@ -67,8 +67,10 @@ def _total(function):
     return reference
 
 
-def _running_sum(x, axis, **options):
-    return np.cumsum(x, axis, **options)
+def _running_sum(x, axis, include_initial=False, **options):
+    """NumPy 2.0 lacks cumulative_sum."""
+    sums = np.cumsum(x, axis, **options)
+    return np.insert(sums, 0, 0, axis or 0) if include_initial else sums
 
 
 def _as_floats(x, dtype):
