@@ -83,7 +83,7 @@ def test_cibuildwheel_builds_each_claimed_python_for_both_processors():
     command = [sys.executable, "-m", "cibuildwheel", "--print-build-identifiers"]
     assert set(run_outside(REPOSITORY, *command, "--platform", "linux").split()) == {
         f"cp{python.replace('.', '')}-manylinux_{processor}"
-        for python in PYTHONS
+        for python in (*PYTHONS, "3.14t", "3.15t")
         for processor in ("x86_64", "aarch64")
     }
 
