@@ -68,9 +68,10 @@ def eye_like(graph: Builder, node: Node, x: Value) -> Value:
 @traced()
 def trilu(node: Node, x: Tensor, k: Tensor = None) -> Tensor:
     rows, columns = x.shape[-2:]
-    diagonals = ok.subtract(np.arange(columns), np.arange(rows)[:, None])
-    compare = ok.greater_equal if node.attributes.get("upper", 1) else ok.less_equal
-    return ok.where(compare(diagonals, 0 if k is None else k.reshape(())), x, np.zeros((), x.dtype))
+    diagonal = 0 if k is None else ok.clip(k.reshape(()), -rows, columns)  # So no sum wraps.
+    start = diagonal + np.arange(rows)[:, None]
+    compare = ok.less_equal if node.attributes.get("upper", 1) else ok.greater_equal
+    return ok.where(compare(start, np.arange(columns)), x, np.zeros((), x.dtype))
 
 
 @traced()
