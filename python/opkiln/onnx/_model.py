@@ -12,7 +12,7 @@ import numpy as np
 
 import opkiln as ok
 from opkiln import _core, _devices
-from opkiln._errors import describe, prefixed, renamed
+from opkiln._errors import describe, renamed
 from opkiln._precision import Precision, code_of
 from opkiln._program import Profile, best_of_runs
 from opkiln._typing import ArrayLike, Result
@@ -30,7 +30,7 @@ _UNTYPED = (list, tuple, int, float)
 
 
 def _converts(array: Result, dtype: np.dtype[Any]) -> bool:
-    """Whether a list's items are of a kind that `dtype` holds. NumPy then checks their range."""
+    """Whether a list's items are of a kind that `dtype` holds."""
     are_integers = array.dtype.kind in "iu" and dtype.kind in "iu"
     return array.size == 0 or are_integers or np.can_cast(array.dtype, dtype, "same_kind")
 
@@ -44,10 +44,12 @@ def checked_input(x: Any, info: TensorInfo) -> Result:
         if array.dtype.newbyteorder("=") == info.dtype:
             array = array.astype(info.dtype)
         elif type(x) in _UNTYPED and _converts(array, info.dtype):
-            try:
-                array = np.asarray(x, info.dtype)
-            except OverflowError as error:
-                raise prefixed(what, error) from None
+            if info.dtype.kind in "iu" and array.size > 0:
+                limits = np.iinfo(info.dtype)
+                for item in int(array.min()), int(array.max()):
+                    if not limits.min <= item <= limits.max:
+                        raise OverflowError(f"{what} holds {item}, which {info.dtype} cannot")
+            array = np.asarray(x, info.dtype)
         else:
             raise TypeError(f"{what} has dtype {array.dtype}, but the model takes {info.dtype}")
     if info.shape is not None and array.shape != info.shape:

@@ -82,6 +82,15 @@ def test_a_list_takes_any_integer_dtype_that_holds_it(dtype):
         model([-1] if dtype[0] == "u" else [2**63])
 
 
+@pytest.mark.parametrize("dtype", ["i1", "u1"])
+def test_a_list_of_wider_arrays_does_not_wrap(dtype):
+    model = load(build("y = Identity(x)", {"x": np.zeros((1, 2), dtype)}))
+
+    np.testing.assert_array_equal(model([ints(1, 2)]), np.array([[1, 2]], dtype), strict=True)
+    with pytest.raises(OverflowError, match="input 'x' holds 300"):
+        model([ints(1, 300)])
+
+
 def test_a_model_takes_device_arrays_and_pickles_with_its_device(accelerator):
     model = pickle.loads(pickle.dumps(load(product(), device=accelerator)))
 
