@@ -153,6 +153,7 @@ Graph Rewrite(Graph graph, Budget& budget) {
       find(graph);
       DropUnneeded(graph);
     }
+    if (graph.precision != Precision::kExact) FlushDeadWeights(graph, budget);
     FoldAffine(graph, budget);
     DropUnneeded(graph);
     JoinProducts(graph);

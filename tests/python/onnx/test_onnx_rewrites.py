@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
-from onnx_graphs import check, ints, normal
+from onnx_graphs import build, check, ints, normal
+
+import opkiln.onnx
 
 CONSTANTS = {
     "w": normal(4, 4, 1, 1),
@@ -148,3 +150,60 @@ def test_heads_are_multiplied_where_they_lie():
     inputs = {"x": normal(2, 5, 12), "p": normal(2, 3, 5, 5)}
 
     assert check(nodes, inputs, heads=ints(2, 5, 3, 4)) == ["matmul+relu"]
+
+
+DEAD = np.float32(1e-40)
+
+
+def last_channel(nodes, precision="default", **constants):
+    """The last output channel of a layer with four, for an input of ones."""
+    x = np.ones((1, 4, 4, 4), np.float32)
+    model = opkiln.onnx.load(build(nodes, {"x": x}, **constants), precision=precision)
+    return np.take(model(x), -1, axis=-1 if "MatMul" in nodes else 1)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "axis", "shape"),
+    [
+        ("y = Conv(x, w, b)", 0, (4, 4, 1, 1)),
+        ("y = Conv <group=4> (x, w, b)", 0, (4, 1, 3, 3)),
+        ("y = ConvTranspose(x, w, b)", 1, (4, 4, 1, 1)),
+        ("m = MatMul(x, w) y = Add(b, m)", 1, (4, 4)),
+        ("t = Transpose(w) m = MatMul(x, t) y = Add(m, b)", 0, (4, 4)),
+    ],
+)
+def test_a_dead_channel_is_zero_unless_the_precision_is_exact(nodes, axis, shape):
+    w, b = normal(*shape), normal(4)
+    np.moveaxis(w, axis, 0)[-1] = b[-1] = DEAD
+
+    assert not last_channel(nodes, w=w, b=b).any()
+    assert (last_channel(nodes, "exact", w=w, b=b) > DEAD).all()
+    check(nodes, normal(1, 4, 4, 4), w=w, b=b)
+
+
+@pytest.mark.parametrize("row", [0, 77, 299])
+def test_one_subnormal_weight_is_found_wherever_it_is(row):
+    w = np.zeros((300, 3), np.float32)
+    w[:, 0], w[row, 2] = 1, DEAD
+    x = np.ones((1, 300), np.float32)
+
+    y = opkiln.onnx.load(build("y = MatMul(x, w)", {"x": x}, w=w))(x)
+
+    np.testing.assert_array_equal(y, [[300, 0, 0]])
+
+
+@pytest.mark.parametrize("others", [DEAD, np.float32(1e-25)])
+def test_subnormal_weights_count_where_all_are_tiny(others):
+    w = np.full((4, 4), others)
+    w[:, -1] = DEAD
+
+    np.testing.assert_array_equal(last_channel("y = MatMul(x, w)", w=w), 4 * DEAD)
+
+
+def test_a_flushed_weight_stays_whole_for_its_other_readers():
+    w = normal(4, 4)
+    w[-1, -1] = DEAD
+    x = normal(4, 4)
+    proto = build("y = MatMul(x, w) z = Mul(x, w)", {"x": x}, outputs="y, z", w=w)
+
+    np.testing.assert_array_equal(opkiln.onnx.load(proto).run({"x": x})["z"], x * w)
