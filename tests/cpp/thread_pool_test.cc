@@ -1,6 +1,7 @@
 #include "backends/cpu/thread_pool.h"
 
 #include <gtest/gtest.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -64,6 +65,45 @@ TEST(ThreadPool, RunsEveryBlockOnce) {
       }
     }
   }
+}
+
+// Each of the worker's blocks outlasts its turn, and the caller waits until it has done the rest.
+TEST(ThreadPool, AWorkerComesBackToAJobAfterItsTurn) {
+  ThreadPool pool;
+  constexpr int kBlocks = 6;
+  const std::thread::id caller = std::this_thread::get_id();
+  int most = 0;
+  for (int attempt = 0; attempt < 20 && most < kBlocks - 1; ++attempt) {
+    const auto deadline = std::chrono::steady_clock::now() + 1s;
+    std::atomic<int> by_worker = 0;
+    ASSERT_TRUE(TryBlocks(pool, kBlocks, 2, [&](int64_t) {
+      if (std::this_thread::get_id() != caller) {
+        std::this_thread::sleep_for(2ms);
+        ++by_worker;
+        return;
+      }
+      while (by_worker < kBlocks - 1 && std::chrono::steady_clock::now() < deadline)
+        std::this_thread::sleep_for(1ms);
+    }));
+    most = std::max<int>(most, by_worker);
+  }
+  EXPECT_GE(most, kBlocks - 1);
+}
+
+// With more threads than cores, some workers meet the caller on its core and leave it.
+TEST(ThreadPool, WorkersKeepTheirAffinity) {
+  cpu_set_t wanted;
+  ASSERT_EQ(sched_getaffinity(0, sizeof(wanted), &wanted), 0);
+  ThreadPool pool;
+  std::atomic<int> changed = 0;
+  for (int round = 0; round < 10; ++round) {
+    ASSERT_TRUE(Gathers(pool, CPU_COUNT(&wanted) + 2, [&] {
+      cpu_set_t own;
+      if (sched_getaffinity(0, sizeof(own), &own) != 0 || !CPU_EQUAL(&own, &wanted)) ++changed;
+    }));
+    std::this_thread::sleep_for(2ms);
+  }
+  EXPECT_EQ(changed, 0);
 }
 
 TEST(ThreadPool, AWorkerGivesWayToACallerThatRunsAlone) {

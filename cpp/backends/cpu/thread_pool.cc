@@ -1,6 +1,7 @@
 #include "backends/cpu/thread_pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <chrono>
@@ -16,6 +17,9 @@ constexpr std::chrono::microseconds kSpinTime{100};
 constexpr int kSpinsPerClockRead = 64;
 // About 50 us. A worker that takes longer has probably lost its core, perhaps to the caller.
 constexpr int kSpinsBeforeYield = 2000;
+// A worker that shares its core is preempted every few milliseconds, and the caller would then wait
+// as long for its block. So it offers the core itself, between blocks, before that happens.
+constexpr std::chrono::microseconds kTurnTime{1000};
 
 constexpr uint64_t kInsideMask = 0xFFFF;
 constexpr int kWantedShift = 16;
@@ -27,6 +31,18 @@ void Pause() {
 #else
   asm volatile("yield");
 #endif
+}
+
+// When no core is idle, Linux is content to leave a worker on the caller's, where it adds nothing.
+// This moves it to any other that it may use, and then allows them all again.
+void LeaveCore(int core) {
+  cpu_set_t allowed;
+  if (core < 0 || sched_getcpu() != core || sched_getaffinity(0, sizeof(allowed), &allowed) != 0)
+    return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof(others), &others) == 0)
+    sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
 std::atomic<ThreadPool*> shared_pool{nullptr};
@@ -67,11 +83,12 @@ bool ThreadPool::TryRun(const Job& job) {
   }
   const uint64_t serial = (state_.load(std::memory_order_relaxed) >> kSerialShift) + 1;
   const uint64_t wanted = static_cast<uint64_t>(threads) << kWantedShift;
+  caller_core_.store(sched_getcpu(), std::memory_order_relaxed);
   job_ = job;
   job_.threads = threads;
   state_.store(serial << kSerialShift | wanted, std::memory_order_release);
 
-  Work(0);
+  Work(0, Clock::time_point::max());
 
   uint64_t state = state_.fetch_sub(wanted, std::memory_order_acq_rel);
   for (int spins = 0; (state & kInsideMask) != 0; state = state_.load(std::memory_order_acquire)) {
@@ -115,12 +132,24 @@ void ThreadPool::WorkerMain(Thread& self, int index) {
   pthread_setname_np(pthread_self(), "opkiln");
   const DefaultFloatMode mode;
   uint64_t last_job = 0;
-  auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  Clock::time_point deadline;
+  Clock::time_point turn_end;
+  const auto start_turn = [&] {
+    LeaveCore(caller_core_.load(std::memory_order_relaxed));
+    const Clock::time_point now = Clock::now();
+    deadline = now + kSpinTime;
+    turn_end = now + kTurnTime;
+  };
+  start_turn();
   for (unsigned spins = 1; !stopping_; ++spins) {
     if (TryJoin(index, last_job)) {
-      Work(index);
+      if (!Work(index, turn_end)) last_job = 0;  // It may join this job again.
       state_.fetch_sub(1, std::memory_order_release);
-    } else if (spins % kSpinsPerClockRead != 0 || std::chrono::steady_clock::now() < deadline) {
+      const Clock::time_point now = Clock::now();
+      deadline = now + kSpinTime;
+      if (now < turn_end) continue;
+      std::this_thread::yield();
+    } else if (spins % kSpinsPerClockRead != 0 || Clock::now() < deadline) {
       Pause();
       continue;
     } else {
@@ -129,7 +158,7 @@ void ThreadPool::WorkerMain(Thread& self, int index) {
       self.asleep = true;
       self.wake.wait(lock, [&] { return !self.asleep || stopping_; });
     }
-    deadline = std::chrono::steady_clock::now() + kSpinTime;
+    start_turn();
   }
 }
 
@@ -146,7 +175,7 @@ bool ThreadPool::TryJoin(int index, uint64_t& last_job) {
   return false;
 }
 
-void ThreadPool::Work(int index) {
+bool ThreadPool::Work(int index, Clock::time_point turn_end) {
   const Job job = job_;
   // Waking costs a system call, so each thread wakes only its two children in a binary tree.
   for (int child = 2 * index + 1; child < std::min(2 * index + 3, job.threads); ++child) {
@@ -155,11 +184,13 @@ void ThreadPool::Work(int index) {
   for (int i = 0; i < job.threads; ++i) {
     Thread& owner = *threads_[(index + i) % job.threads];
     while (owner.next_block.load(std::memory_order_relaxed) < owner.end_block) {
-      if (index > 0 && index >= Allowed(job)) return;
+      if (index > 0 && index >= Allowed(job)) return true;
+      if (index > 0 && Clock::now() >= turn_end) return false;
       const int64_t block = owner.next_block.fetch_add(1, std::memory_order_relaxed);
       if (block < owner.end_block) job.run(job.closure, block);
     }
   }
+  return true;
 }
 
 void ThreadPool::Wake(Thread& thread) {

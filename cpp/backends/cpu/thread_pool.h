@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <memory>
@@ -41,6 +42,7 @@ class ThreadPool {
   void Run(const Job& job);
 
  private:
+  using Clock = std::chrono::steady_clock;
   static constexpr size_t kCacheLine = 64;
 
   // Thread 0 is the caller.
@@ -56,7 +58,8 @@ class ThreadPool {
   void StartThreads(int count);
   void WorkerMain(Thread& self, int index);
   bool TryJoin(int index, uint64_t& last_job);
-  void Work(int index);
+  // Returns false if it left some blocks because its turn was over.
+  bool Work(int index, Clock::time_point turn_end);
   int Allowed(const Job& job) const {
     return job.limit - lone_callers_.load(std::memory_order_relaxed);
   }
@@ -66,6 +69,7 @@ class ThreadPool {
   // 32-63: its serial number. The job and the shares change only while no worker is inside.
   alignas(kCacheLine) std::atomic<uint64_t> state_{0};
   Job job_{};
+  std::atomic<int> caller_core_{-1};
   std::atomic<bool> stopping_{false};
 
   alignas(kCacheLine) std::atomic<int> lone_callers_{0};
