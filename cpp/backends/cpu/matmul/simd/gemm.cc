@@ -35,6 +35,14 @@ HWY_NOINLINE void MultiplyTile(const GemmBlock<Real>& block, int64_t row, const 
   HWY_UNROLL(24)
   for (int i = 0; i < kRows * kVectors; ++i) sum[i] = hn::Zero(d);
 
+  // With few terms, the tile would wait longer for its outputs' lines than it takes to multiply.
+  HWY_UNROLL(6)
+  for (int p = 0; p < kRows; ++p) {
+    HWY_UNROLL(4)
+    for (int64_t i = 0; i < kVectors * kStep; i += kLine / int64_t{sizeof(Real)})
+      __builtin_prefetch(block.c + (row + p) * block.ldc + i);
+  }
+
   const Real* b = block.b;
   const int64_t ldb = block.ldb;
   const int64_t length = block.length;
