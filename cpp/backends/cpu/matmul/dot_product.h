@@ -102,9 +102,9 @@ class DotProduct {
                     [&](Range pixels, int64_t group, Range panels) {
                       for (int64_t first = pixels.first; first < pixels.last; first += fit) {
                         const Range part{first, std::min(first + fit, pixels.last)};
-                        Stage(source, group, part, pitch);
+                        const Rows rows = FindRows(source, group, part, pitch);
                         for (int64_t i = panels.first; i < panels.last; ++i)
-                          RunPanel(packed, group, part, panels_.At(i), pitch, store);
+                          RunPanel(packed, group, part, i, rows, store);
                       }
                     });
   }
@@ -114,12 +114,27 @@ class DotProduct {
     return (group * padded_columns() + column) * words_ * simd_.b_word_bytes;
   }
 
-  void Stage(const Source& source, int64_t group, Range pixels, int64_t pitch) const {
+  struct Rows {
+    const std::byte* first;
+    int64_t pitch;
+  };
+
+  // Whether each window is whole words of the input, which staging would only copy.
+  bool ReadsInPlace(const Source& source) const {
+    return simd_.stages_bytes_as_they_are && source.flip == 0 && !source.sums_rows &&
+           depth_ % simd_.word_terms == 0 && plan_.window.rows.IsPointwise() &&
+           plan_.window.columns.IsPointwise();
+  }
+
+  Rows FindRows(const Source& source, int64_t group, Range pixels, int64_t pitch) const {
+    const std::byte* src = Data(source.x) + group * channels_ * source.x.dtype.bytes;
+    if (const int64_t step = plan_.window.channels; ReadsInPlace(source))
+      return {src + pixels.first * step, step};
     DotScratch& scratch = *ThreadScratch<DotScratch>();
     simd_.stage({.window = plan_.window,
                  .pixels = pixels,
                  .channels = channels_,
-                 .src = Data(source.x) + group * channels_ * source.x.dtype.bytes,
+                 .src = src,
                  .src_end = source.end,
                  .flip = source.flip,
                  .zero = source.zero,
@@ -129,11 +144,18 @@ class DotProduct {
       scratch.row_sums[i] = simd_.row_sum(scratch.rows + i * pitch, depth_) -
                             static_cast<int32_t>(depth_) * simd_.staged_zero(source.zero);
     }
+    return {scratch.rows, pitch};
   }
 
   template <typename Store>
-  void RunPanel(const void* packed, int64_t group, Range pixels, Range panel, int64_t pitch,
+  void RunPanel(const void* packed, int64_t group, Range pixels, int64_t index, Rows rows,
                 Store store) const {
+    const Range panel = panels_.At(index);
+    const auto* const weights = static_cast<const std::byte*>(packed);
+    const std::byte* next = weights + Offset(group, index + 1 < panels_.count() ? panel.last : 0);
+    const int64_t word_bytes = RoundUp(panel.size(), simd_.lanes) * simd_.b_word_bytes;
+    const int64_t next_step =
+        std::min<int64_t>(CeilDiv(word_bytes, CeilDiv(pixels.size(), kTileRows)), 64);
     DotScratch& scratch = *ThreadScratch<DotScratch>();
     const int64_t vectors = CeilDiv(panel.size(), simd_.lanes);
     // Few rows at a time let the stores of one turn drain during the next.
@@ -142,13 +164,15 @@ class DotProduct {
     for (int64_t row = 0, count = 0; row < pixels.size(); row += count) {
       const int64_t left = pixels.size() - row;
       count = left < std::min(turn + kTileRows, DotScratch::kSumRows) ? left : turn;
-      const DotBlock block{.a = scratch.rows + row * pitch,
-                           .pitch = pitch,
+      const DotBlock block{.a = rows.first + row * rows.pitch,
+                           .pitch = rows.pitch,
                            .m = count,
                            .words = words_,
-                           .b = static_cast<const std::byte*>(packed) + Offset(group, panel.first),
+                           .b = weights + Offset(group, panel.first),
                            .vectors = vectors,
-                           .sums = scratch.sums};
+                           .sums = scratch.sums,
+                           .next = next + row / kTileRows * words_ * next_step,
+                           .next_step = next_step};
       simd_.multiply(block);
       store(DotSums{.group = group,
                     .pixels = {pixels.first + row, pixels.first + row + count},

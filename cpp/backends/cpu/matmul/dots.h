@@ -33,6 +33,9 @@ struct DotBlock {
   const std::byte* b;  // [words][columns]
   int64_t vectors;
   void* sums;
+  // Part of the next panel, to bring into L2 meanwhile: so many bytes for each word of each tile.
+  const std::byte* next;
+  int64_t next_step;
 };
 
 // Vectors of weights that were left out of a panel of B; see spills.h.
@@ -47,8 +50,9 @@ struct DotKernels {
   int64_t lanes;
   int64_t panel_vectors;
   int64_t word_terms;
-  int64_t b_word_bytes;  // The same terms of B may be narrower than A's.
-  bool is_native;        // Whether the processor has the instruction.
+  int64_t b_word_bytes;           // The same terms of B may be narrower than A's.
+  bool is_native;                 // Whether the processor has the instruction.
+  bool stages_bytes_as_they_are;  // Unsigned ones.
   void (*stage)(const DotRows& rows);
   void (*multiply)(const DotBlock& block);
   // For integers: what `zero` is staged as, and the sum of the first n terms of a staged row.

@@ -100,7 +100,7 @@ int32_t SumOfRow(const std::byte* row, int64_t n) {
 }
 
 template <typename Dot, int kRows, int kVectors>
-HWY_NOINLINE void MultiplyWords(const DotBlock& block, int64_t row) {
+HWY_NOINLINE void MultiplyWords(const DotBlock& block, int64_t row, const std::byte* next) {
   using Sums = typename Dot::Sums;
   const hn::DFromV<Sums> d;
   constexpr int64_t kBVector = kLanes<int32_t> * Dot::kBWordBytes;
@@ -112,12 +112,15 @@ HWY_NOINLINE void MultiplyWords(const DotBlock& block, int64_t row) {
   for (int p = 0; p < kRows; ++p) ends[p] = block.a + (row + p) * block.pitch + 4 * block.words;
 
   const std::byte* b = block.b;
+  const int64_t next_step = block.next_step;
   int64_t at = -4 * block.words;
   do {
     Words panel[kVectors];
     HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) panel[v] = Dot::LoadB(b + v * kBVector);
     b += kVectors * kBVector;
+    __builtin_prefetch(next, 0, 2);
+    next += next_step;
     HWY_UNROLL(6)
     for (int p = 0; p < kRows; ++p) {
       int32_t word;
@@ -142,10 +145,12 @@ void MultiplyDots(const DotBlock& block) {
   static constexpr auto kTiles = []<int... kRows>(std::integer_sequence<int, kRows...>) {
     return std::array{MultiplyWords<Dot, kRows + 1, kVectors>...};
   }(std::make_integer_sequence<int, kMost>());
+  const std::byte* next = block.next;
   for (int64_t row = 0, count = 0; row < block.m; row += count) {
     const int64_t left = block.m - row;
     count = left <= kMost ? left : HWY_MIN(left / 2, kMost);
-    kTiles[count - 1](block, row);
+    kTiles[count - 1](block, row, next);
+    next += block.words * block.next_step;
   }
 }
 
@@ -187,6 +192,7 @@ DotKernels DotKernelsOf(bool is_native) {
           .word_terms = kWordTerms<Dot>,
           .b_word_bytes = Dot::kBWordBytes,
           .is_native = is_native,
+          .stages_bytes_as_they_are = std::is_same_v<typename Dot::Staged, uint8_t>,
           .stage = StageRows<Dot>,
           .multiply = MultiplyDots<Dot>,
           .staged_zero = Dot::StagedZero,
