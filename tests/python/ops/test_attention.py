@@ -11,7 +11,9 @@ from support.memory import peak_growth
 from support.programs import unit_values
 
 # One query against a cache, ragged tiles, and more queries than keys.
-lengths = pytest.mark.parametrize(("queries", "keys"), [(1, 300), (5, 7), (70, 131), (131, 37)])
+lengths = pytest.mark.parametrize(
+    ("queries", "keys"), [(1, 300), (5, 7), (24, 100), (70, 131), (131, 37)]
+)
 
 
 def operands(rng, queries, keys, heads=2, key_heads=2):

@@ -54,7 +54,8 @@ struct AttentionPanelsFunctor {
   }
   static Refusal Check(const Device& device, const Plan& plan) {
     const int64_t width = device.matmul().attention.template For<T>().panel_queries;
-    if (4 * plan.queries <= width) return "there are few queries";
+    // From five on, even a vector of 16 lanes beats taking them one by one (Ice Lake).
+    if (plan.queries <= std::min<int64_t>(width / 4, 4)) return "there are few queries";
     return MostPanels(plan, width) > 0 ? kAccept : "the heads are deep";
   }
   void operator()(const Device& device, const Plan& plan, const Operands& io) const {

@@ -67,11 +67,11 @@ struct PanelProduct {
   const Real* factors;  // Of what `sums` holds. If this is null, that is overwritten.
 };
 
-template <int kRows, typename Real>
+template <int kRows, int kVectors, typename Real>
 HWY_NOINLINE void MultiplyByPanel(const PanelProduct<Real>& product, int64_t first_row) {
   constexpr int64_t kStep = kLanes<Real>;
   const Tag<Real> d;
-  Vec<Real> sum[kRows * kQueryVectors];
+  Vec<Real> sum[kRows * kVectors];
   HWY_UNROLL(24)
   for (Vec<Real>& v : sum) v = hn::Zero(d);
   const Real* a = product.a + first_row * product.row_stride;
@@ -80,42 +80,54 @@ HWY_NOINLINE void MultiplyByPanel(const PanelProduct<Real>& product, int64_t fir
   const int64_t term_stride = product.term_stride;
   int64_t left = product.terms;
   do {
-    Vec<Real> b[kQueryVectors];
+    Vec<Real> b[kVectors];
     HWY_UNROLL(4)
-    for (int v = 0; v < kQueryVectors; ++v) b[v] = Whole{}.Load(panel + v * kStep);
+    for (int v = 0; v < kVectors; ++v) b[v] = Whole{}.Load(panel + v * kStep);
     HWY_UNROLL(6)
     for (int r = 0; r < kRows; ++r) {
       const Vec<Real> x = hn::Set(d, a[r * row_stride]);
       HWY_UNROLL(4)
-      for (int v = 0; v < kQueryVectors; ++v)
-        sum[r * kQueryVectors + v] = hn::MulAdd(x, b[v], sum[r * kQueryVectors + v]);
+      for (int v = 0; v < kVectors; ++v)
+        sum[r * kVectors + v] = hn::MulAdd(x, b[v], sum[r * kVectors + v]);
     }
     a += term_stride;
     panel += kQueries<Real>;
   } while (--left != 0);
-  Real* dst = product.sums + first_row * kQueries<Real>;
+  Real* const sums = product.sums + first_row * kQueries<Real>;
+  const auto dst = [&](int i) {
+    return sums + i / kVectors * kQueries<Real> + i % kVectors * kStep;
+  };
   if (const Real* factors = product.factors) {
     HWY_UNROLL(24)
-    for (int i = 0; i < kRows * kQueryVectors; ++i) {
-      sum[i] = hn::MulAdd(hn::Load(d, dst + i * kStep),
-                          hn::Load(d, factors + i % kQueryVectors * kStep), sum[i]);
-    }
+    for (int i = 0; i < kRows * kVectors; ++i)
+      sum[i] = hn::MulAdd(hn::Load(d, dst(i)), hn::Load(d, factors + i % kVectors * kStep), sum[i]);
   }
   HWY_UNROLL(24)
-  for (int i = 0; i < kRows * kQueryVectors; ++i) hn::Store(sum[i], d, dst + i * kStep);
+  for (int i = 0; i < kRows * kVectors; ++i) hn::Store(sum[i], d, dst(i));
 }
 
-template <typename Real>
-void MultiplyRowsByPanel(const PanelProduct<Real>& product, int64_t rows) {
-  static constexpr std::array kTiles{MultiplyByPanel<1, Real>, MultiplyByPanel<2, Real>,
-                                     MultiplyByPanel<3, Real>, MultiplyByPanel<4, Real>,
-                                     MultiplyByPanel<5, Real>, MultiplyByPanel<6, Real>};
+// Only the first `width` lanes of the panel count, which are UsedLanes.
+template <typename Real, int kVectors = kQueryVectors>
+void MultiplyRowsByPanel(const PanelProduct<Real>& product, int64_t rows, int64_t width) {
+  if constexpr (kVectors > 1) {
+    if (width < kVectors * kLanes<Real>)
+      return MultiplyRowsByPanel<Real, kVectors / 2>(product, rows, width);
+  }
+  static constexpr auto kTiles = []<int... kRows>(std::integer_sequence<int, kRows...>) {
+    return std::array{MultiplyByPanel<kRows + 1, kVectors, Real>...};
+  }(std::make_integer_sequence<int, kTileRows>());
   for (int64_t row = 0; row < rows;) {
     const int64_t left = rows - row;
     const int64_t count = left <= kTileRows ? left : HWY_MIN(left / 2, kTileRows);
     kTiles[count - 1](product, row);
     row += count;
   }
+}
+
+// A panel of few queries is worked on in its first half or quarter alone.
+template <typename Real>
+HWY_INLINE int64_t UsedLanes(const Queries<Real>& queries) {
+  return std::max<int64_t>(std::bit_ceil(static_cast<uint64_t>(queries.count)), kLanes<Real>);
 }
 
 // `scores` is [key][query], for the keys from `first_key` on.
@@ -126,12 +138,13 @@ void MaskPanel(const AttentionPlan& plan, const Queries<Real>& queries, int64_t 
   const Vec<Real> replacing = hn::Set(d, ReplacingBias<Real>(plan));
   const Vec<Real> masked = hn::Set(d, static_cast<Real>(plan.masked_score));
   const int64_t query_stride = plan.row_strides[AttentionPlan::kMask];
+  const int64_t width = UsedLanes(queries);
   HWY_ALIGN Real biases[kQueries<Real>] = {};
   for (int64_t key = 0; plan.mask != MaskKind::kNone && key < keys; ++key) {
     const int64_t at = (first_key + key) * plan.mask_key_stride;
     for (int64_t i = 0; i < (query_stride == 0 ? 1 : queries.count); ++i)
       biases[i] = BiasAt<Real>(plan, queries.mask, at + i * query_stride);
-    for (int64_t i = 0; i < kQueries<Real>; i += kLanes<Real>) {
+    for (int64_t i = 0; i < width; i += kLanes<Real>) {
       Real* score = scores + key * kQueries<Real> + i;
       const Vec<Real> bias = query_stride == 0 ? hn::Set(d, biases[0]) : hn::Load(d, biases + i);
       hn::Store(hn::IfThenElse(hn::Eq(bias, replacing), masked, hn::Add(hn::Load(d, score), bias)),
@@ -192,12 +205,13 @@ struct QueryPanel {
     const Tag<Real> d;
     const int64_t keys = HWY_MIN(kAttentionKeys, SeenKeys(plan, queries) - first);
     if (keys <= 0) return;
+    const int64_t width = UsedLanes(queries);
     HWY_ALIGN Real factors[kWidth];
     MultiplyRowsByPanel<Real>({queries.k + first * plan.row_strides[kK], plan.row_strides[kK], 1,
                                plan.depth, panel, scores, nullptr},
-                              keys);
+                              keys, width);
     MaskPanel(plan, queries, first, keys, scores);
-    for (int64_t i = 0; i < kWidth; i += kStep) {
+    for (int64_t i = 0; i < width; i += kStep) {
       const auto score = [&](int64_t key)
                              HWY_ATTR { return hn::Load(d, scores + key * kWidth + i); };
       Vec<Real> most = hn::Max(hn::Load(d, mosts + i), score(keys - 1));
@@ -226,12 +240,12 @@ struct QueryPanel {
     }
     MultiplyRowsByPanel<Real>({queries.v + first * plan.row_strides[kV], 1, plan.row_strides[kV],
                                keys, scores, sums, factors},
-                              plan.value_depth);
+                              plan.value_depth, width);
   }
 
   HWY_INLINE void Finish() const {
     const Tag<Real> d;
-    for (int64_t i = 0; i < kWidth; i += kStep) {
+    for (int64_t i = 0; i < queries.count; i += kStep) {
       const Vec<Real> one = hn::Set(d, 1);
       const Vec<Real> total = hn::Load(d, totals + i);
       const Vec<Real> share = hn::IfThenElse(hn::Gt(total, hn::Zero(d)), hn::Div(one, total), one);
