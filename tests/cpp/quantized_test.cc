@@ -29,6 +29,13 @@ ConvPlan Strips(int64_t length, int64_t channels, int64_t groups, int64_t filter
           .epilogue = {}};
 }
 
+// The same pixels under a window of one. If its terms are whole words, they are read in place.
+ConvPlan Points(int64_t length, int64_t channels, int64_t groups, int64_t filters) {
+  ConvPlan plan = Strips(length, channels, groups, filters);
+  plan.window.columns = {length, length, 1, 1, 1, 0, 0};
+  return plan;
+}
+
 Reals StripSums(const ConvPlan& plan, const Reals& x, double x_zero, const Reals& weights,
                 const Reals& zeros) {
   const int64_t length = plan.window.columns.input;
@@ -38,7 +45,7 @@ Reals StripSums(const ConvPlan& plan, const Reals& x, double x_zero, const Reals
     const int64_t pixel = at / plan.filters;
     const int64_t filter = at % plan.filters;
     for (int64_t term = 0; term < plan.depth(); ++term) {
-      const int64_t step = term / channels - 1;
+      const int64_t step = term / channels - plan.window.columns.before;
       if (pixel % length + step < 0 || pixel % length + step >= length) continue;
       const int64_t channel = filter / plan.group_filters() * channels + term % channels;
       sums[at] += (x[(pixel + step) * plan.window.channels + channel] - x_zero) *
@@ -96,8 +103,10 @@ void CheckIntegerConv(Sweep& sweep, const ConvPlan& conv, ScalarType x_type,
 
 TEST(IntegerConv, GivesTheSameIntegersOnEachInstructionSet) {
   Sweep sweep("integer_conv");
-  for (const ConvPlan& conv : {Strips(1, 1, 1, 1), Strips(7, 5, 1, 18), Strips(31, 43, 1, 87),
-                               Strips(5, 6, 2, 50), Strips(19, 3, 3, 3), Strips(4, 70, 70, 70)}) {
+  for (const ConvPlan& conv :
+       {Strips(1, 1, 1, 1), Strips(7, 5, 1, 18), Strips(31, 43, 1, 87), Strips(5, 6, 2, 50),
+        Strips(19, 3, 3, 3), Strips(4, 70, 70, 70), Points(53, 44, 1, 86), Points(7, 24, 2, 20),
+        Points(7, 6, 1, 20), Points(7, 8, 1, 9)}) {
     for (const ScalarType x_type : {kUInt8, kInt8}) {
       for (const ScalarType weight_type : {kUInt8, kInt8})
         CheckIntegerConv(sweep, conv, x_type, weight_type);
