@@ -90,20 +90,29 @@ TEST(ThreadPool, AWorkerComesBackToAJobAfterItsTurn) {
   EXPECT_GE(most, kBlocks - 1);
 }
 
-// With more threads than cores, some workers meet the caller on its core and leave it.
-TEST(ThreadPool, WorkersKeepTheirAffinity) {
-  cpu_set_t wanted;
-  ASSERT_EQ(sched_getaffinity(0, sizeof(wanted), &wanted), 0);
+// The caller keeps moving to the worker's core, which the worker then leaves.
+TEST(ThreadPool, AWorkerKeepsItsAffinity) {
+  cpu_set_t all;
+  ASSERT_EQ(sched_getaffinity(0, sizeof(all), &all), 0);
   ThreadPool pool;
-  std::atomic<int> changed = 0;
-  for (int round = 0; round < 10; ++round) {
-    ASSERT_TRUE(Gathers(pool, CPU_COUNT(&wanted) + 2, [&] {
+  const std::thread::id caller = std::this_thread::get_id();
+  int narrowed = 0;
+  for (int round = 0; round < 20; ++round) {
+    cpu_set_t workers_core{};
+    EXPECT_TRUE(Gathers(pool, 2, [&] {
+      if (std::this_thread::get_id() == caller) return;
       cpu_set_t own;
-      if (sched_getaffinity(0, sizeof(own), &own) != 0 || !CPU_EQUAL(&own, &wanted)) ++changed;
+      if (sched_getaffinity(0, sizeof(own), &own) != 0 || !CPU_EQUAL(&own, &all)) ++narrowed;
+      for (const auto end = std::chrono::steady_clock::now() + 1ms;
+           std::chrono::steady_clock::now() < end;) {
+        CPU_ZERO(&workers_core);
+        CPU_SET(sched_getcpu(), &workers_core);
+      }
     }));
-    std::this_thread::sleep_for(2ms);
+    sched_setaffinity(0, sizeof(workers_core), &workers_core);
   }
-  EXPECT_EQ(changed, 0);
+  ASSERT_EQ(sched_setaffinity(0, sizeof(all), &all), 0);
+  EXPECT_EQ(narrowed, 0);
 }
 
 TEST(ThreadPool, AWorkerGivesWayToACallerThatRunsAlone) {

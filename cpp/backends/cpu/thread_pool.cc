@@ -34,14 +34,18 @@ void Pause() {
 }
 
 // When no core is idle, Linux is content to leave a worker on the caller's, where it adds nothing.
-// This moves it to any other that it may use, and then allows them all again.
-void LeaveCore(int core) {
+// If there are cores for all the threads, this moves it to any other, and then allows them all
+// again, unless someone has set another mask meanwhile.
+void LeaveCore(int core, int threads) {
   cpu_set_t allowed;
-  if (core < 0 || sched_getcpu() != core || sched_getaffinity(0, sizeof(allowed), &allowed) != 0)
+  if (core < 0 || sched_getcpu() != core || sched_getaffinity(0, sizeof(allowed), &allowed) != 0 ||
+      CPU_COUNT(&allowed) < threads)
     return;
   cpu_set_t others = allowed;
   CPU_CLR(core, &others);
-  if (sched_setaffinity(0, sizeof(others), &others) == 0)
+  cpu_set_t current;
+  if (sched_setaffinity(0, sizeof(others), &others) == 0 &&
+      sched_getaffinity(0, sizeof(current), &current) == 0 && CPU_EQUAL(&current, &others))
     sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
@@ -132,10 +136,11 @@ void ThreadPool::WorkerMain(Thread& self, int index) {
   pthread_setname_np(pthread_self(), "opkiln");
   const DefaultFloatMode mode;
   uint64_t last_job = 0;
+  int threads = index + 1;  // Of the last job.
   Clock::time_point deadline;
   Clock::time_point turn_end;
   const auto start_turn = [&] {
-    LeaveCore(caller_core_.load(std::memory_order_relaxed));
+    LeaveCore(caller_core_.load(std::memory_order_relaxed), threads);
     const Clock::time_point now = Clock::now();
     deadline = now + kSpinTime;
     turn_end = now + kTurnTime;
@@ -143,6 +148,7 @@ void ThreadPool::WorkerMain(Thread& self, int index) {
   start_turn();
   for (unsigned spins = 1; !stopping_; ++spins) {
     if (TryJoin(index, last_job)) {
+      threads = job_.threads;
       if (!Work(index, turn_end)) last_job = 0;  // It may join this job again.
       state_.fetch_sub(1, std::memory_order_release);
       const Clock::time_point now = Clock::now();
