@@ -26,7 +26,7 @@ void FoldPadding(Graph& graph);
 void FindActivations(Graph& graph);
 void FindNorms(Graph& graph);
 void FindAttention(Graph& graph);
-// The subnormal weights and biases of a float32 product become zeros.
+// A subnormal weight of a float32 product becomes zero, if its filter has far larger ones.
 void FlushDeadWeights(Graph& graph, Budget& budget);
 // A product with constant weights takes scales and shifts by channel into its weights and bias.
 void FoldAffine(Graph& graph, Budget& budget);

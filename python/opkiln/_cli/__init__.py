@@ -52,7 +52,7 @@ def _add_running_options(parser: argparse.ArgumentParser) -> None:
         "--precision",
         choices=get_args(Precision),
         default="default",
-        help="exact avoids Winograd convolutions; fast allows bfloat16 products",
+        help="exact avoids Winograd and keeps subnormal weights; fast allows bfloat16 products",
     )
     parser.add_argument("--profile", action="store_true", help="print each step's kernel and time")
 

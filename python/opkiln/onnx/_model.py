@@ -196,7 +196,8 @@ def load(
     input shapes are fixed is planned now, and any other when it first meets each shape.
 
     With `keep_on_device`, its results stay on the device. `seed` makes the random ops draw the
-    same numbers, call by call, each time the model is loaded. `precision` is as in `Program`.
+    same numbers, call by call, each time the model is loaded. `precision` is as in `Program`, and
+    "exact" also keeps the subnormal weights that are negligible beside the rest of their filter.
 
     Raises
     ------

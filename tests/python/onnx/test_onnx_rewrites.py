@@ -155,49 +155,49 @@ def test_heads_are_multiplied_where_they_lie():
 DEAD = np.float32(1e-40)
 
 
-def last_channel(nodes, precision="default", **constants):
-    """The last output channel of a layer with four, for an input of ones."""
-    x = np.ones((1, 4, 4, 4), np.float32)
-    model = opkiln.onnx.load(build(nodes, {"x": x}, **constants), precision=precision)
-    return np.take(model(x), -1, axis=-1 if "MatMul" in nodes else 1)
-
-
 @pytest.mark.parametrize(
-    ("nodes", "axis", "shape"),
+    ("nodes", "shape", "term_axis"),
     [
-        ("y = Conv(x, w, b)", 0, (4, 4, 1, 1)),
-        ("y = Conv <group=4> (x, w, b)", 0, (4, 1, 3, 3)),
-        ("y = ConvTranspose(x, w, b)", 1, (4, 4, 1, 1)),
-        ("m = MatMul(x, w) y = Add(b, m)", 1, (4, 4)),
-        ("t = Transpose(w) m = MatMul(x, t) y = Add(m, b)", 0, (4, 4)),
+        ("y = Conv(x, w)", (4, 4, 1, 1), 1),
+        ("y = MatMul(x, w)", (4, 4), 0),
+        ("t = Transpose(w) y = MatMul(x, t)", (4, 4), 1),
     ],
 )
-def test_a_dead_channel_is_zero_unless_the_precision_is_exact(nodes, axis, shape):
-    w, b = normal(*shape), normal(4)
-    np.moveaxis(w, axis, 0)[-1] = b[-1] = DEAD
+@pytest.mark.parametrize("precision", ["default", "exact"])
+def test_a_dead_weight_is_zero_unless_it_is_all_that_its_filter_has(
+    nodes, shape, term_axis, precision
+):
+    w = normal(*shape)
+    by_term = np.moveaxis(w, term_axis, 0)
+    by_term[0] = by_term[:, 3] = DEAD
+    by_term[1:, 2] = 1e-25
+    axis = 1 if "Conv" in nodes else 3
+    x = np.zeros((1, 4, 4, 4), np.float32)
+    np.moveaxis(x, axis, 0)[0] = 1
 
-    assert not last_channel(nodes, w=w, b=b).any()
-    assert (last_channel(nodes, "exact", w=w, b=b) > DEAD).all()
-    check(nodes, normal(1, 4, 4, 4), w=w, b=b)
+    y = opkiln.onnx.load(build(nodes, {"x": x}, w=w), precision=precision)(x)
+
+    dropped = DEAD if precision == "exact" else 0
+    np.testing.assert_array_equal(np.moveaxis(y, axis, -1)[0, 0, 0], [dropped, dropped, DEAD, DEAD])
+    check(nodes, normal(1, 4, 4, 4), w=w)
 
 
 @pytest.mark.parametrize("row", [0, 77, 299])
 def test_one_subnormal_weight_is_found_wherever_it_is(row):
-    w = np.zeros((300, 3), np.float32)
-    w[:, 0], w[row, 2] = 1, DEAD
-    x = np.ones((1, 300), np.float32)
+    w = np.ones((300, 3), np.float32)
+    w[row, 2] = DEAD
+    x = np.eye(300, dtype=np.float32)[[row]]
 
     y = opkiln.onnx.load(build("y = MatMul(x, w)", {"x": x}, w=w))(x)
 
-    np.testing.assert_array_equal(y, [[300, 0, 0]])
+    np.testing.assert_array_equal(y, [[1, 1, 0]])
 
 
-@pytest.mark.parametrize("others", [DEAD, np.float32(1e-25)])
-def test_subnormal_weights_count_where_all_are_tiny(others):
-    w = np.full((4, 4), others)
-    w[:, -1] = DEAD
+def test_a_subnormal_bias_is_kept():
+    x, b = np.zeros((1, 4), np.float32), np.float32([1, 1, 1, DEAD])
+    proto = build("m = MatMul(x, w) y = Add(m, b)", {"x": x}, w=normal(4, 4), b=b)
 
-    np.testing.assert_array_equal(last_channel("y = MatMul(x, w)", w=w), 4 * DEAD)
+    np.testing.assert_array_equal(opkiln.onnx.load(proto)(x), [b])
 
 
 def test_a_flushed_weight_stays_whole_for_its_other_readers():
