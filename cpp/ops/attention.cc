@@ -97,8 +97,15 @@ Tensor Attention(Context& ctx, Tensors operands, bool causal, std::optional<doub
     const bool is_mask = i == AttentionPlan::kMask;
     // A mask that repeats along the keys is read in place too, so that it never grows.
     const bool in_place = is_mask && (keeps || (mask.dtype == wide && IsOnItemBoundaries(mask)));
+    // One key that is broadcast is copied, so that memory bounds the length of the loop over keys.
+    const bool repeats_a_key =
+        i == AttentionPlan::kK && operands[i].strides[operands[i].rank() - 2] == 0;
     const Tensor& x = inputs[i] =
-        WithRank(arena, in_place ? mask : WithContiguousRows(ctx, operands[i], wide), rank);
+        WithRank(arena,
+                 in_place        ? mask
+                 : repeats_a_key ? Dense(ctx, operands[i], wide)
+                                 : WithContiguousRows(ctx, operands[i], wide),
+                 rank);
     const auto stride = [&](int along) {
       return x.shape[along] == 1 ? 0 : x.strides[along] / x.dtype.bytes;
     };

@@ -87,3 +87,14 @@ def test_shapes_that_disagree_are_given(shapes):
 def test_a_mask_of_integers_is_refused():
     with raises_from("attention", TypeError, "mask", "int64"):
         ok.attention(*np.ones((3, 2, 2)), np.ones((2, 2), "i8"))
+
+
+def test_a_broadcast_key_gives_the_mean_of_the_values(device, rng):
+    q, k, v = operands(rng, 5, 7)
+    Call("attention", q, np.broadcast_to(k[..., :1, :], k.shape), v).check()
+
+
+def test_more_broadcast_keys_than_memory_holds_are_refused():
+    keys = np.broadcast_to(np.ones(4, np.float32), (2**55, 4))
+    with pytest.raises(MemoryError, match=r"^attention: "):
+        ok.attention(np.ones((5, 4), np.float32), keys, keys)
