@@ -107,9 +107,9 @@ def squeeze(x: ArrayLike, /, axis: Shape | None = None) -> Result:
         axes = ones if axis is None else _core.normalized_axes(axis, len(shape), False)
         if not set(axes) <= set(ones):
             raise ValueError(f"axis is {axis} but x has shape {shape}; only a length of 1 can go")
+        return _core.reshape(array, [length for i, length in enumerate(shape) if i not in axes])
     except Exception as error:
         raise renamed("squeeze", error) from None
-    return _core.reshape(array, [length for i, length in enumerate(shape) if i not in axes])
 
 
 def expand_dims(x: ArrayLike, /, axis: Shape) -> Result:
@@ -125,6 +125,6 @@ def expand_dims(x: ArrayLike, /, axis: Shape) -> Result:
         shape = list(array.shape)
         for position in sorted(_core.normalized_axes(axis, len(shape), True)):
             shape.insert(position, 1)
+        return _core.reshape(array, shape)
     except Exception as error:
         raise renamed("expand_dims", error) from None
-    return _core.reshape(array, shape)

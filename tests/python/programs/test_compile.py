@@ -233,3 +233,12 @@ def test_one_number_on_the_host_may_stand_beside_an_array_on_a_device(accelerato
 
     for factor in (3, 4):
         assert ok.to_numpy(scaled(x, np.array(factor, "f4"))).tolist() == [factor, 2 * factor]
+
+
+@pytest.mark.parametrize("op", [ok.squeeze, ok.expand_dims])
+def test_a_view_of_a_stand_in_that_outlived_its_trace_names_its_op(op):
+    kept = []
+    ok.Program(lambda x: kept.append(x) or x, np.ones((1, 2), np.float32))
+
+    with pytest.raises(TypeError, match=f"^{op.__name__}: x is a stand-in"):
+        op(kept[0], 0)
