@@ -75,6 +75,7 @@ ON_FLOATS(HardSwish, HardSwish(a))
 ON_FLOATS(Gelu, Gelu(a))
 ON_FLOATS(GeluTanh, GeluTanh(a))
 ON_FLOATS(Silu, Gated(a, MATH1(fabs, a), Zero()))
-ON_FLOATS(RoughGelu, Finite(a) * (Acc)0.5F * (One() + MATH1(erf, a * (Acc)0.70710678F)))
+// 1 + erf would cancel, and some runtimes' erf is -1 too early.
+ON_FLOATS(RoughGelu, Finite(a) * (Acc)0.5F * MATH1(erfc, a * (Acc)-0.70710678F))
 ON_FLOATS(RoughSilu, Finite(a) * Sigmoid(a))
 ON_FLOATS(Softplus, AtLeast(Zero(), a) + MATH1(log1p, Exp(-MATH1(fabs, a))))
